@@ -1,0 +1,1 @@
+"""Regularization experiments for low-resource machine translation."""

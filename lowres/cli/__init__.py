@@ -1,0 +1,70 @@
+"""The `lowres` command: parses, calls, prints. Command modules import heavy libraries only when they run."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+from cyclopts import App, CycloptsError, Parameter
+
+from lowres.console import note
+from lowres.errors import Interrupted, LowresError
+from lowres.version import __version__
+
+COMMANDS = {
+    "prepare": "prepare:prepare",
+    "train": "train:train",
+    "translate": "translate:translate",
+    "evaluate": "translate:evaluate",
+    "status": "status:status",
+}
+
+
+def build_app() -> App:
+    app = App(
+        name="lowres",
+        help="Regularization experiments for low-resource machine translation.",
+        version=__version__,
+        default_parameter=Parameter(negative=()),
+        result_action="return_value",
+    )
+    for order, (name, target) in enumerate(COMMANDS.items()):
+        module, function = target.split(":")
+        command = getattr(__import__(f"lowres.cli.{module}", fromlist=[function]), function)
+        app.command(command, name=name, sort_key=order)
+    return app
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command and return its exit status."""
+    try:
+        build_app()(list(arguments), exit_on_error=False, print_error=False)
+        sys.stdout.flush()
+    except CycloptsError as error:
+        return _fail(error, 2)
+    except (LowresError, Interrupted) as error:
+        return _fail(error, error.exit_status)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush complains too
+        return 128 + signal.SIGPIPE
+    except OSError as error:
+        wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError | FileExistsError)
+        return _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 2 if wrong_path else 1)
+    return 0
+
+
+def main() -> NoReturn:
+    for signal_number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signal_number, _interrupt)
+    sys.exit(run(sys.argv[1:]))
+
+
+def _interrupt(signal_number: int, frame: FrameType | None) -> NoReturn:
+    raise Interrupted(signal_number)
+
+
+def _fail(message: object, exit_status: int) -> int:
+    note(f"error: {message}")
+    return exit_status

@@ -1,0 +1,38 @@
+"""Options and output that several commands share."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from typing import Annotated, Any
+
+from cyclopts import Parameter
+
+from lowres.settings import validate
+from lowres.training.runtime import Precision, Runtime
+
+JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
+
+
+@Parameter(name="*", group="Hardware")
+@dataclass(frozen=True, kw_only=True)
+class Hardware:
+    device: Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")] = "auto"
+    precision: Annotated[Precision, Parameter(help="auto is bf16 on hardware that has it, else fp32.")] = "auto"
+    threads: Annotated[int | None, Parameter(help="CPU threads of each process.")] = None
+
+    def runtime(self, **others: Any) -> Runtime:
+        return validate(Runtime, asdict(self) | others)
+
+
+AUTOMATIC = Hardware()
+
+
+def print_json(value: Mapping[str, Any]) -> None:
+    print(json.dumps(value, allow_nan=False))
+
+
+def print_columns(header: Sequence[str], rows: Sequence[Sequence[object]]) -> None:
+    lines = [list(header), *([str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
+    for line in lines:
+        print("  ".join(cell.ljust(width) for cell, width in zip(line, widths, strict=True)).rstrip())

@@ -1,0 +1,75 @@
+"""`lowres train`."""
+
+from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
+from lowres.console import format_duration
+from lowres.data.catalog import open_corpus
+from lowres.data.subsets import select_subset
+from lowres.recipe import load_recipe, parse_overrides
+from lowres.runs import RunRequest, get_or_train
+from lowres.workspace import Workspace
+
+
+def train(
+    recipe: str,
+    /,
+    *settings: str,
+    corpus: str,
+    size: str = "full",
+    sample: int = 1,
+    seed: int = 1,
+    processes: int = 1,
+    hardware: Hardware = AUTOMATIC,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train one run, resume it, or return it if it has finished.
+
+    Parameters
+    ----------
+    recipe
+        A TOML file, or the name of a shipped recipe.
+    settings
+        KEY=VALUE changes to the recipe, such as regularization.dropout=0.3.
+    corpus
+        A prepared or built-in corpus.
+    size
+        Training pairs: 5000, 5k or full.
+    sample
+        Which random subset of that size.
+    seed
+        Decides the initial weights, the batch order and the noise.
+    processes
+        Share each batch among this many processes (DDP), one per GPU.
+    """
+    workspace = Workspace()
+    resolved = load_recipe(recipe, parse_overrides(settings))
+    runtime = hardware.runtime(processes=processes)
+    subset = select_subset(open_corpus(workspace, corpus), size, sample)
+    outcome = get_or_train(workspace, RunRequest(resolved, subset, seed), runtime)
+    result = outcome.result
+    if as_json:
+        print_json(
+            {
+                "run": result.id,
+                "cached": outcome.cached,
+                "updates": result.updates,
+                "resumed_from": outcome.resumed_from,
+                "weights_sha256": result.weights_sha256,
+                "valid_bleu": result.best.bleu,
+                "valid_chrf": result.best.chrf,
+                "valid_loss": result.best.loss,
+                "best_update": result.best.update,
+                "tokens_per_second": result.tokens_per_second,
+                "seconds": result.seconds,
+                "validation_seconds": result.validation_seconds,
+                "parameters": result.parameters,
+                "vocabulary_size": result.vocabulary_size,
+                "precision": result.provenance[-1].precision,
+            }
+        )
+        return
+    print(f"run {result.id}{' (already finished)' if outcome.cached else ''}")
+    print(f"{result.updates:,} updates in {format_duration(result.seconds)}, {result.tokens_per_second:,.0f} tokens/s")
+    print(
+        f"best at update {result.best.update:,}: validation BLEU {result.best.bleu:.2f}, "
+        f"chrF++ {result.best.chrf:.2f}, loss {result.best.loss:.3f} ({result.corpus.form} text)"
+    )

@@ -1,0 +1,4 @@
+def translate() -> None:
+    pass
+def evaluate() -> None:
+    pass

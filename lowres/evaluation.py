@@ -1,0 +1,53 @@
+"""Scoring finished runs, or an ensemble of them, on a split. Each evaluation is decoded once and kept."""
+
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from lowres.data.corpus import Corpus, CorpusInfo, Split
+from lowres.identity import Decoding, EvaluationSpec
+from lowres.records import Evaluation, RunFolder, RunResult
+from lowres.scoring import score
+from lowres.training.runtime import Runtime
+from lowres.workspace import Workspace, write_lines
+
+
+def evaluation_spec(run_ids: Sequence[str], corpus: CorpusInfo, split: Split, decoding: Decoding) -> EvaluationSpec:
+    return EvaluationSpec(
+        runs=tuple(run_ids), split_digest=corpus.digests[split], decoding=decoding, bleu_tokenizer=corpus.bleu_tokenizer
+    )
+
+
+def hypotheses_path(workspace: Workspace, evaluation_id: str) -> Path:
+    return workspace.evaluations / f"{evaluation_id}.txt"
+
+
+def stored_evaluation(workspace: Workspace, spec: EvaluationSpec) -> Evaluation | None:
+    path = _record_path(workspace, spec.id)
+    return Evaluation.read(path) if path.exists() else None
+
+
+def get_or_evaluate(
+    workspace: Workspace, runs: Sequence[RunFolder], corpus: Corpus, split: Split, decoding: Decoding, runtime: Runtime
+) -> Evaluation:
+    spec = evaluation_spec([RunResult.read(run.result).id for run in runs], corpus.info, split, decoding)
+    with workspace.holding(f"evaluation-{spec.id}", "another process to finish the same evaluation"):
+        evaluation = stored_evaluation(workspace, spec)
+        if evaluation and hypotheses_path(workspace, spec.id).exists():
+            return evaluation.model_copy(update={"corpus": corpus.info, "split": split})
+        from lowres.translator import Translator  # imports torch
+
+        pairs = corpus.read(split)
+        translator = Translator(runs, runtime)
+        started = time.perf_counter()
+        hypotheses = translator.translate_prepared([source for source, _ in pairs], decoding)
+        seconds = time.perf_counter() - started
+        scores = score(hypotheses, [target for _, target in pairs], spec.bleu_tokenizer)
+        evaluation = Evaluation(id=spec.id, spec=spec, corpus=corpus.info, split=split, scores=scores, seconds=seconds)
+        write_lines(hypotheses_path(workspace, spec.id), hypotheses)
+        evaluation.write(_record_path(workspace, spec.id))
+        return evaluation
+
+
+def _record_path(workspace: Workspace, evaluation_id: str) -> Path:
+    return workspace.evaluations / f"{evaluation_id}.json"
