@@ -13,6 +13,7 @@ Pair = tuple[str, str]
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 SIDES = ("source", "target")
+Step = Literal["tokenize", "lowercase"]
 
 
 class CorpusInfo(Stored):
@@ -26,6 +27,8 @@ class CorpusInfo(Stored):
     lowercased: bool = False
     generated: bool = False
     bleu_tokenizer: str = "13a"
+    processing: tuple[Step, ...] = ()
+    """What turns raw text into this corpus's form; `translate` applies these steps and undoes them."""
 
     @property
     def digest(self) -> str:
