@@ -1,0 +1,131 @@
+"""Workers as Slurm jobs, through submitit. A job that runs out of time or is pre-empted saves and is requeued."""
+
+import re
+import shutil
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from lowres.console import note, warn
+from lowres.errors import InputError, Interrupted, LowresError
+from lowres.launch.local import Work, interrupt_on_signals, supervise
+from lowres.training.runtime import Runtime
+from lowres.workspace import Workspace
+
+if TYPE_CHECKING:
+    from submitit import Job
+
+DEFAULT_OPTIONS = {"job-name": "lowres", "time": "4:00:00", "requeue": True}
+# Logs, task counts and the warning signal are how a job's result and its requeue are found.
+RESERVED_OPTIONS = ("array", "error", "nodes", "ntasks", "ntasks-per-node", "output", "signal")
+MAX_REQUEUES = 1000
+MAX_POLL_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class _Job:
+    work: Work
+    runtime: Runtime
+    restarts: int
+
+    def __call__(self) -> LowresError | OSError | None:
+        requeue = signal.getsignal(signal.SIGUSR2)  # submitit's, which must wait until the run is saved
+        interrupt_on_signals()
+        try:
+            supervise(self.work, [self.runtime], self.restarts)
+        except Interrupted as stop:
+            note(str(stop))
+            if stop.signal_number == signal.SIGUSR2 and callable(requeue):
+                requeue(signal.SIGUSR2, None)
+            # After SIGTERM, Slurm itself requeues a pre-empted job and drops a canceled one.
+            sys.exit(stop.exit_status)
+        except (LowresError, OSError) as error:
+            return error
+        return None
+
+    def checkpoint(self) -> Any:
+        """What submitit requeues: the same call, since all progress is in the workspace."""
+        from submitit.helpers import DelayedSubmission
+
+        return DelayedSubmission(self)
+
+
+def parse_sbatch(options: Sequence[str]) -> dict[str, str | bool]:
+    parsed: dict[str, str | bool] = {}
+    for option in options:
+        match = re.fullmatch(r"(?:--)?([a-z][a-z_-]+)(?:=(.+))?", option)
+        if not match:
+            raise InputError(f"--sbatch {option!r} is not a long option of sbatch, such as partition=gpu")
+        name = match[1].replace("_", "-")
+        if name in RESERVED_OPTIONS:
+            raise InputError(f"--sbatch {name} is set by lowres; --workers gives the number of jobs")
+        parsed[name] = match[2] or True
+    return parsed
+
+
+def run_jobs(
+    work: Work, workspace: Workspace, runtime: Runtime, workers: int, sbatch: Sequence[str], restarts: int
+) -> None:
+    """Submit one job per worker and wait. An error or a stop signal cancels them; a lost terminal does not."""
+    options = DEFAULT_OPTIONS | ({"cpus-per-task": runtime.threads} if runtime.threads else {}) | parse_sbatch(sbatch)
+    try:
+        import submitit
+    except ModuleNotFoundError:
+        raise InputError("--slurm needs submitit: pip install 'lowres[slurm]'") from None
+    if not shutil.which("srun"):
+        raise InputError("--slurm needs Slurm's commands, and srun is not on the PATH")
+    logs = workspace.root / "slurm"
+    executor = submitit.SlurmExecutor(logs, max_num_timeout=MAX_REQUEUES)
+    # submitit spells its own options with underscores, and only the same spelling replaces one.
+    additional = {name.replace("-", "_"): value for name, value in options.items()}
+    executor.update_parameters(stderr_to_stdout=True, additional_parameters=additional)
+    jobs: list[Job[Any]] = []
+    try:
+        try:
+            jobs.extend(executor.submit(_Job(work, runtime, restarts)) for _ in range(workers))
+        except submitit.core.utils.FailedJobError as error:
+            raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from None
+        note(f"submitted Slurm jobs {', '.join(job.job_id for job in jobs)}; their logs are in {logs}")
+        _wait(jobs)
+    finally:
+        if jobs:
+            subprocess.run(["scancel", "--quiet", *(job.job_id for job in jobs)], check=False)
+
+
+def _wait(jobs: list["Job[Any]"]) -> None:
+    """Wait, removing each job from the list as it ends."""
+    succeeded = False
+    pause = 1.0
+    while jobs:
+        time.sleep(pause)
+        pause = min(pause * 1.2, MAX_POLL_SECONDS)
+        queued = _queued_ids()
+        for job in [job for job in jobs if queued is not None and job.job_id not in queued]:
+            jobs.remove(job)
+            if job.paths.result_pickle.exists():
+                _raise_error_of(job)
+                succeeded = True
+            else:
+                warn(f"Slurm job {job.job_id} was canceled or lost; see {job.paths.stdout}")
+    if not succeeded:
+        raise LowresError("every Slurm job ended before the work was done; repeat the command to go on")
+
+
+def _raise_error_of(job: "Job[Any]") -> None:
+    from submitit.core.utils import pickle_load
+
+    outcome, error = pickle_load(job.paths.result_pickle)
+    if outcome != "success":
+        raise LowresError(f"Slurm job {job.job_id} crashed; see {job.paths.stdout}")
+    if error:
+        raise error
+
+
+def _queued_ids() -> set[str] | None:
+    """None while the controller does not answer. submitit asks sacct instead, which not every cluster has."""
+    answer = subprocess.run(["squeue", "--me", "--all", "--noheader", "--format=%i"], capture_output=True, text=True)
+    return set(answer.stdout.split()) if answer.returncode == 0 else None
