@@ -18,6 +18,8 @@ COMMANDS = {
     "train": "train:train",
     "translate": "translate:translate",
     "evaluate": "translate:evaluate",
+    "compare": "compare:compare",
+    "table": "table:table",
     "status": "status:status",
 }
 

@@ -1,0 +1,200 @@
+"""`lowres table`."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
+
+from cyclopts import Parameter
+
+from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
+from lowres.cli.workers import ONE_WORKER, Workers
+from lowres.console import format_duration, note, warn
+from lowres.data.catalog import open_corpus
+from lowres.errors import InputError, RunFailed
+from lowres.estimate import Estimator
+from lowres.experiments.ablation import Ablation, load_ablation, size_name
+from lowres.experiments.sweep import load_sweep
+from lowres.experiments.table_plan import Selection, TablePlan
+from lowres.experiments.table_work import complete
+from lowres.reports import table_formats
+from lowres.significance import Metric
+from lowres.workspace import Workspace
+
+Choice = TypeVar("Choice")
+FORMATS = {"md": table_formats.to_markdown, "latex": table_formats.to_latex, "csv": table_formats.to_csv}
+
+
+@Parameter(name="*", group="Part of the table")
+@dataclass(frozen=True, kw_only=True)
+class Part:
+    rows: Annotated[str | None, Parameter(help="Row numbers, such as 2,5-7.")] = None
+    sizes: Annotated[str | None, Parameter(help="Sizes, such as 5k,10k.")] = None
+    samples: Annotated[str | None, Parameter(help="Sample numbers, such as 1-2.")] = None
+
+    def select(self, ablation: Ablation) -> Selection:
+        return Selection(
+            rows=_choose("rows", self.rows, [row.number for row in ablation.rows], _numbers),
+            sizes=_choose("sizes", self.sizes, ablation.settings.sizes, lambda size: [size_name(size)]),
+            samples=_choose("samples", self.samples, ablation.settings.samples, _numbers),
+        )
+
+
+WHOLE = Part()
+
+
+def table(
+    sweep: str,
+    /,
+    *,
+    corpus: str | None = None,
+    dry_run: bool = False,
+    no_train: bool = False,
+    format: Literal["md", "latex", "csv", "json"] = "md",
+    metric: Metric | None = None,
+    split: Literal["test", "valid"] | None = None,
+    baseline: str | None = None,
+    published: bool = False,
+    records: Annotated[list[Path] | None, Parameter(negative="--no-records")] = None,
+    export: Path | None = None,
+    part: Part = WHOLE,
+    workers: Workers = ONE_WORKER,
+    hardware: Hardware = AUTOMATIC,
+    as_json: JsonFlag = False,
+) -> None:
+    """Train what an ablation table lacks, and print it.
+
+    Parameters
+    ----------
+    sweep
+        A TOML file with a table section, or the name of a shipped one.
+    corpus
+        Use this corpus instead of the one that the sweep names.
+    dry_run
+        List the runs with their states, and estimate the time left.
+    no_train
+        Print what there is, and mark the rest as missing.
+    format
+        The form of the table.
+    metric
+        Show this metric instead of the sweep's.
+    split
+        Score this split instead of the sweep's.
+    baseline
+        Test every row against the row with this number or label.
+    published
+        Show the published figure and our difference from it in each cell.
+    records
+        A folder of result records to use instead of records/SWEEP beside the sweep file. Repeat to merge several.
+    export
+        Add this table's result records to a folder.
+    """
+    workspace = Workspace()
+    ablation = load_ablation(load_sweep(sweep, corpus), metric=metric, split=split, baseline=baseline)
+    runtime, launch = hardware.runtime(wandb_group=ablation.sweep.name), workers.launch()
+    as_json = as_json or format == "json"
+    if as_json and format in ("latex", "csv"):
+        raise InputError(f"--json and --format {format} ask for different output; give one")
+    if export and dry_run:
+        raise InputError("--dry-run writes nothing; to export without training, use --no-train")
+    if export:
+        export.mkdir(parents=True, exist_ok=True)
+    if published:
+        _check_published(ablation)
+    selection, folders = part.select(ablation), _record_folders(ablation, records)
+    plan = TablePlan(workspace, ablation, selection, folders)
+    training = not (dry_run or no_train)
+    if training and plan.unscored() and not plan.corpus:
+        open_corpus(workspace, ablation.sweep.corpus)
+        plan = TablePlan(workspace, ablation, selection, folders)
+    _check_plan(plan, training)
+    if dry_run:
+        _print_runs(plan, as_json)
+        return
+
+    complete(plan, [entry for entry in plan.unscored() if training or plan.is_trained(entry)], runtime, launch)
+    result = plan.table(published)
+    if export:
+        for record in plan.records():
+            record.write_into(export)
+        note(f"wrote {len(plan.records())} result records to {export}")
+    if as_json:
+        print_json(table_formats.to_json(result))
+    else:
+        print(FORMATS[format](result), end="")
+    if training and (failed := plan.unscored()):
+        raise RunFailed(f"{len(failed)} of the table's scores could not be made; the same command tries them again")
+
+
+def _choose(
+    option: str, text: str | None, offered: Sequence[Choice], parse: Callable[[str], Sequence[Choice]]
+) -> list[Choice]:
+    if text is None:
+        return list(offered)
+    chosen: set[Choice] = set()
+    for word in text.replace(",", " ").split() or [text]:
+        values = parse(word)
+        if not values or any(value not in offered for value in values):
+            raise InputError(f"--{option} has {word!r} but the table's {option} are {', '.join(map(str, offered))}")
+        chosen.update(values)
+    return [value for value in offered if value in chosen]
+
+
+def _numbers(word: str) -> Sequence[int]:
+    match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word)
+    return range(int(match[1]), int(match[2] or match[1]) + 1) if match else []
+
+
+def _record_folders(ablation: Ablation, given: list[Path] | None) -> list[Path]:
+    for folder in given or []:
+        if not folder.is_dir():
+            raise InputError(f"--records {folder} is not a folder")
+    return [ablation.records_folder] if given is None else given
+
+
+def _check_published(ablation: Ablation) -> None:
+    settings = ablation.settings
+    if not settings.published:
+        raise InputError(f"--published: {ablation.sweep.path} has no [table.published] section")
+    if (settings.metric, settings.split) != (settings.published.metric, "test"):
+        raise InputError(
+            f"--published: the published figures are {settings.published.metric} on a test set, "
+            f"but this table shows {settings.metric} on the {settings.split} set"
+        )
+
+
+def _check_plan(plan: TablePlan, training: bool) -> None:
+    if plan.info and (sizes := plan.oversized()):
+        message = (
+            f"corpus {plan.info.name} has {plan.info.pairs['train']:,} training pairs, too few for "
+            f"{', '.join(sizes)}; choose the other sizes with --sizes"
+        )
+        if training:
+            raise InputError(message)
+        warn(message)
+    if plan.imported and not plan.uses_imported():
+        warn(f"none of the {len(plan.imported)} result records is for these settings and this corpus")
+
+
+def _print_runs(plan: TablePlan, as_json: bool) -> None:
+    estimator = Estimator(plan.workspace)
+    runs = plan.run_statuses(estimator)
+    states = Counter(run.state for run in runs)
+    finished, recorded = states["finished"], states["recorded"]
+    missing, seconds = len(runs) - finished - recorded, sum(run.seconds for run in runs)
+    if as_json:
+        counts = {"runs": len(runs), "finished": finished, "recorded": recorded, "missing": missing}
+        estimate = {"estimated_seconds": seconds, "estimate_basis": estimator.basis}
+        print_json(counts | estimate | {"plan": [asdict(run) for run in runs]})
+        return
+    labels = {row.number: row.label for row in plan.ablation.rows}
+    lines = []
+    for run in runs:
+        time_left = format_duration(run.seconds) if run.seconds else ""
+        lines.append([run.row, run.size, run.sample, run.run or "", run.state, time_left, labels[run.row]])
+    print_columns(["row", "size", "sample", "run", "state", "time", "system"], lines)
+    print(f"\n{len(runs)} runs: {finished} finished here, {recorded} known from result records, {missing} to train")
+    if missing:
+        print(f"about {format_duration(seconds)} of training if no run stops early, {estimator.basis}")

@@ -1,0 +1,70 @@
+"""How long a run will take, from the speed of the runs that a workspace has finished. No torch here."""
+
+import math
+
+from lowres.recipe import Recipe, TransformerSettings
+from lowres.records import RunResult, run_folder, run_ids
+from lowres.workspace import Workspace
+
+ASSUMED_GFLOPS = 50
+ASSUMED_TOKENS_PER_PAIR = 25
+CHARACTER_VOCABULARY = 400
+RUNS_CONSULTED = 100
+
+
+class Estimator:
+    """Reads the workspace once, for any number of estimates."""
+
+    def __init__(self, workspace: Workspace) -> None:
+        newest_first = reversed(run_ids(workspace)[-RUNS_CONSULTED:])
+        results = (run_folder(workspace, run_id).read_result() for run_id in newest_first)
+        self._finished = [result for result in results if result and result.tokens_per_second > 0]
+
+    @property
+    def basis(self) -> str:
+        """What the estimates rest on, to print beside them."""
+        if self._finished:
+            return "at the speed of this workspace's finished runs"
+        return f"assuming {ASSUMED_GFLOPS} GFLOP/s, about two CPU cores, since no run has finished in this workspace"
+
+    def seconds(self, recipe: Recipe, pairs: int | None) -> float:
+        """To train for all of `train.max_updates`; early stopping takes less. `pairs` is None where unknown."""
+        train = recipe.train
+        batch = min(train.batch_tokens, pairs * ASSUMED_TOKENS_PER_PAIR) if pairs else train.batch_tokens
+        operations = train.max_updates * train.accumulation * batch * _operations_per_token(recipe)
+        if not self._finished:
+            return operations / (ASSUMED_GFLOPS * 1e9)
+        nearest = min(self._finished, key=lambda result: _distance(result.spec.recipe, recipe))
+        return operations / _operations_per_second(nearest)
+
+
+def estimate_seconds(workspace: Workspace, recipe: Recipe, pairs: int | None) -> float:
+    return Estimator(workspace).seconds(recipe, pairs)
+
+
+def _operations_per_second(result: RunResult) -> float:
+    training_share = 1 - result.validation_seconds / result.seconds
+    return result.tokens_per_second * training_share * _operations_per_token(result.spec.recipe)
+
+
+def _distance(first: Recipe, second: Recipe) -> tuple[bool, float]:
+    """Efficiency depends on the kind of network and on its size, so the most similar run predicts best."""
+    ratio = _operations_per_token(first) / _operations_per_token(second)
+    return first.model.kind != second.model.kind, abs(math.log(ratio))
+
+
+def _operations_per_token(recipe: Recipe) -> float:
+    """Six per weight that a target token and its source token pass through: two forward and four backward."""
+    model, regularization = recipe.model, recipe.regularization
+    if isinstance(model, TransformerSettings):
+        encoder_layer = 4 * model.width**2 + 2 * model.width * model.feedforward
+        decoder_layer = encoder_layer + 4 * model.width**2
+    else:
+        gates = 4 if model.cell == "lstm" else 3
+        encoder_layer = decoder_layer = gates * model.hidden * (model.width + model.hidden)
+    vocabulary = CHARACTER_VOCABULARY if recipe.subwords.kind == "char" else recipe.subwords.size
+    return 6 * (
+        encoder_layer * model.encoder_layers * (1 - regularization.encoder_layerdrop)
+        + decoder_layer * model.decoder_layers * (1 - regularization.decoder_layerdrop)
+        + model.width * vocabulary
+    )

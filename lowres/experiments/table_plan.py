@@ -1,0 +1,192 @@
+"""Which runs and evaluations a table consists of, and which of them exist. It trains and downloads nothing."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from lowres.data.corpus import CorpusInfo, prepared_corpus
+from lowres.data.subsets import parse_size, select_subset
+from lowres.errors import InputError
+from lowres.estimate import Estimator
+from lowres.evaluation import evaluation_spec
+from lowres.experiments.ablation import Ablation, Row
+from lowres.identity import EvaluationSpec, RunSpec
+from lowres.records import run_folder, run_state
+from lowres.reports.result_records import ResultRecord, read_records, record_path
+from lowres.reports.table import Cell, Outcome, Table, TableRow, check_comparable, mark_best, mark_significance
+from lowres.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: Sequence[int]
+    sizes: Sequence[str]
+    samples: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row at one size on one sample."""
+
+    row: Row
+    size: str
+    sample: int
+    seed: int
+    run_ids: tuple[str, ...]
+    evaluation_id: str
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    row: int
+    size: str
+    sample: int
+    run: str | None
+    """None while the subset is unknown, since its digest is part of the id."""
+    state: str
+    seconds: float
+
+
+def own_records(workspace: Workspace) -> Path:
+    return workspace.root / "records"
+
+
+class TablePlan:
+    """Without a prepared corpus, the digests of the data come from the result records of a corpus of that name."""
+
+    def __init__(self, workspace: Workspace, ablation: Ablation, selection: Selection, folders: Iterable[Path]) -> None:
+        self.workspace, self.ablation, self.selection = workspace, ablation, selection
+        self.imported = read_records(folders)
+        self.corpus = prepared_corpus(workspace, ablation.sweep.corpus)
+        self.info = self.corpus.info if self.corpus else self._recorded_corpus()
+        self._subsets = {
+            (size, sample): self._subset_digest(size, sample)
+            for size in selection.sizes
+            for sample in selection.samples
+        }
+        self._every_entry = [self._entry(row, size, sample) for size, sample in self._subsets for row in ablation.rows]
+        self.entries = [entry for entry in self._every_entry if entry.row.number in selection.rows]
+
+    def record(self, entry: Entry) -> ResultRecord | None:
+        """This workspace's own result comes before an imported one."""
+        path = record_path(own_records(self.workspace), entry.evaluation_id)
+        return ResultRecord.read(path) if path.exists() else self.imported.get(entry.evaluation_id)
+
+    def records(self) -> list[ResultRecord]:
+        distinct = {entry.evaluation_id: entry for entry in self.entries}
+        return [record for record in map(self.record, distinct.values()) if record]
+
+    def unscored(self) -> list[Entry]:
+        entries: dict[str, Entry] = {}
+        for entry in self.entries:
+            if not self.record(entry):
+                entries.setdefault(entry.evaluation_id, entry)
+        return list(entries.values())
+
+    def uses_imported(self) -> bool:
+        return any(entry.evaluation_id in self.imported for entry in self._every_entry)
+
+    def is_trained(self, entry: Entry) -> bool:
+        return all(run_folder(self.workspace, run_id).result.exists() for run_id in entry.run_ids)
+
+    def oversized(self) -> list[str]:
+        total = self.info.pairs["train"] if self.info else None
+        return [size for size in self.selection.sizes if total and (parse_size(size) or 0) > total]
+
+    def run_statuses(self, estimator: Estimator) -> list[RunStatus]:
+        """Each distinct run once. A run known only from a record is trained again if a score needs its weights."""
+        needed = {run_id for entry in self.unscored() for run_id in entry.run_ids}
+        statuses: dict[str, RunStatus] = {}
+        for entry in self.entries:
+            for run_id, recipe in zip(entry.run_ids, entry.row.recipes, strict=True):
+                folder = run_folder(self.workspace, run_id)
+                state = run_state(self.workspace, run_id) if folder.info.exists() else "missing"
+                seconds = 0.0
+                if state != "finished" and run_id in needed:
+                    share_left = 1 - folder.read_progress().update / recipe.train.max_updates
+                    seconds = share_left * estimator.seconds(recipe, self._pairs(entry.size))
+                elif state != "finished":
+                    state = "recorded"
+                known = run_id if self._subsets[entry.size, entry.sample] else None
+                statuses.setdefault(
+                    run_id, RunStatus(entry.row.number, entry.size, entry.sample, known, state, seconds)
+                )
+        return list(statuses.values())
+
+    def table(self, with_published: bool = False) -> Table:
+        """Rows outside the selection are not shown but still count, so selecting rows changes no mark."""
+        settings, sweep, selection = self.ablation.settings, self.ablation.sweep, self.selection
+        outcomes = {(entry.row.number, entry.size, entry.sample): self._outcome(entry) for entry in self._every_entry}
+        check_comparable([record for record in outcomes.values() if isinstance(record, ResultRecord)], settings.metric)
+        rows = []
+        for row in self.ablation.rows:
+            cells = []
+            for size in selection.sizes:
+                by_sample = {sample: outcomes[row.number, size, sample] for sample in selection.samples}
+                cells.append(
+                    Cell(size, settings.metric, by_sample, row.published.get(size) if with_published else None)
+                )
+            rows.append(TableRow(row.number, row.label, row.baseline, row.decoding.beam, cells))
+        mark_significance(rows)
+        shown = [row for row in rows if row.number in selection.rows]
+        mark_best(shown)
+        published = settings.published if with_published else None
+        return Table(
+            title=sweep.title,
+            metric=settings.metric,
+            split=settings.split,
+            corpus_name=sweep.corpus,
+            corpus=self.info,
+            sizes=selection.sizes,
+            samples=selection.samples,
+            rows=shown,
+            published_source=published.source if published else "",
+            published_note=published.note if published else "",
+        )
+
+    def _outcome(self, entry: Entry) -> Outcome:
+        if record := self.record(entry):
+            return record
+        started = (run_id for run_id in entry.run_ids if run_folder(self.workspace, run_id).progress.exists())
+        return "failed" if any(run_state(self.workspace, run_id) == "failed" for run_id in started) else "missing"
+
+    def _recorded_corpus(self) -> CorpusInfo | None:
+        name = self.ablation.sweep.corpus
+        corpora = [record.evaluation.corpus for record in self.imported.values()]
+        named = {info.digest: info for info in corpora if info.name == name}
+        if len(named) > 1:
+            raise InputError(
+                f"the result records come from {len(named)} different corpora named {name}; "
+                "prepare the one you mean, and only its records will count"
+            )
+        return next(iter(named.values()), None)
+
+    def _pairs(self, size: str) -> int | None:
+        return parse_size(size) or (self.info.pairs["train"] if self.info else None)
+
+    def _subset_digest(self, size: str, sample: int) -> str | None:
+        if self.info is None or size in self.oversized():
+            return None
+        if self.corpus:
+            return select_subset(self.corpus, size, sample).manifest.digest
+        if self._pairs(size) == self.info.pairs["train"]:
+            return self.info.digests["train"]
+        wanted = (self.info.digests["train"], self._pairs(size), sample)
+        runs = (run for record in self.imported.values() for run in record.runs)
+        matches = (run for run in runs if (run.corpus.digests["train"], run.size, run.sample) == wanted)
+        return next((run.spec.train_digest for run in matches), None)
+
+    def _entry(self, row: Row, size: str, sample: int) -> Entry:
+        # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
+        subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
+        valid, tokenizer = (self.info.digests["valid"], self.info.bleu_tokenizer) if self.info else ("", "")
+        seed = self.ablation.seed(sample)
+        run_ids = tuple(
+            RunSpec(recipe=recipe, train_digest=subset, valid_digest=valid, seed=seed, bleu_tokenizer=tokenizer).id
+            for recipe in row.recipes
+        )
+        if self.info:
+            evaluation = evaluation_spec(run_ids, self.info, self.ablation.settings.split, row.decoding)
+        else:
+            evaluation = EvaluationSpec(runs=run_ids, split_digest="", decoding=row.decoding)
+        return Entry(row, size, sample, seed, run_ids, evaluation.id)

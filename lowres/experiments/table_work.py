@@ -1,0 +1,97 @@
+"""Training and scoring what a table lacks, in this process or in several workers."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import sacrebleu
+from filelock import Timeout
+
+from lowres.console import note, warn
+from lowres.data.corpus import Corpus, Split
+from lowres.data.subsets import select_subset
+from lowres.errors import InputError, RunFailed
+from lowres.evaluation import get_or_evaluate, hypotheses_path
+from lowres.experiments.table_plan import Entry, TablePlan, own_records
+from lowres.launch import Launch, run_workers
+from lowres.records import run_folder, run_lock_name
+from lowres.reports.result_records import make_record, record_path
+from lowres.runs import RunRequest, get_or_train
+from lowres.training.runtime import Runtime
+from lowres.workspace import Workspace, read_lines
+
+
+def complete(plan: TablePlan, entries: Sequence[Entry], runtime: Runtime, launch: Launch) -> None:
+    """Train and score `entries`. A run that fails is reported and leaves its entry without a record."""
+    if not entries or plan.corpus is None:
+        return
+    for record in plan.records():  # said now, and not after hours of training
+        if not record.signature("bleu").endswith(f"version:{sacrebleu.__version__}"):
+            raise InputError(
+                f"record {record.evaluation.id} has the signature {record.signature('bleu')}, but sacrebleu "
+                f"{sacrebleu.__version__} is installed; install that version, or pass --no-records to start afresh"
+            )
+    work = _Work(plan.workspace, plan.corpus, plan.ablation.settings.split, tuple(entries), time.time())
+    if launch == Launch():
+        work(runtime)
+    else:
+        run_workers(work, plan.workspace, runtime, launch)
+
+
+@dataclass(frozen=True)
+class _Work:
+    workspace: Workspace
+    corpus: Corpus
+    split: Split
+    entries: tuple[Entry, ...]
+    started: float
+
+    def __call__(self, runtime: Runtime) -> None:
+        """Take what no other process has taken, then wait for the rest, so that all is done when one returns."""
+        taken = [entry for entry in self.entries if not self._try(entry, runtime)]
+        for entry in taken:
+            with self.workspace.lock(_lock_name(entry)):
+                self._do(entry, runtime)
+
+    def _try(self, entry: Entry, runtime: Runtime) -> bool:
+        lock = self.workspace.lock(_lock_name(entry))
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            return False
+        try:
+            if any(self.workspace.is_locked(run_lock_name(run_id)) for run_id in entry.run_ids):
+                return False
+            self._do(entry, runtime)
+            return True
+        finally:
+            lock.release()
+
+    def _do(self, entry: Entry, runtime: Runtime) -> None:
+        workspace, folder = self.workspace, own_records(self.workspace)
+        if record_path(folder, entry.evaluation_id).exists() or any(map(self._just_failed, entry.run_ids)):
+            return
+        name = f"row {entry.row.number}, {entry.size}, sample {entry.sample}"
+        note(f"[{self.entries.index(entry) + 1}/{len(self.entries)}] {name}: {entry.row.label}")
+        subset = select_subset(self.corpus, entry.size, entry.sample)
+        try:
+            requests = [RunRequest(recipe, subset, entry.seed) for recipe in entry.row.recipes]
+            runs = [get_or_train(workspace, request, runtime).result for request in requests]
+            folders = [run_folder(workspace, run.id) for run in runs]
+            evaluation = get_or_evaluate(workspace, folders, self.corpus, self.split, entry.row.decoding, runtime)
+        except RunFailed as failure:
+            warn(f"{name}: {failure}")
+            return
+        hypotheses = read_lines(hypotheses_path(workspace, evaluation.id))
+        references = [target for _, target in self.corpus.read(self.split)]
+        make_record(evaluation, runs, hypotheses, references).write_into(folder)
+
+    def _just_failed(self, run_id: str) -> bool:
+        """A failed run gets one more try for each command, not one for each worker and each row that needs it."""
+        folder = run_folder(self.workspace, run_id)
+        failed = not folder.result.exists() and folder.read_progress().state == "failed"
+        return failed and folder.progress.stat().st_mtime >= self.started
+
+
+def _lock_name(entry: Entry) -> str:
+    return f"record-{entry.evaluation_id}"

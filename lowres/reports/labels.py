@@ -1,0 +1,48 @@
+"""Changes of settings in a paper's words: "dropout (0.1 → 0.3)"."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from lowres.recipe import SHORTHANDS
+
+NAMES = {
+    "subwords.kind": "segmentation",
+    "subwords.size": "vocabulary size",
+    "model.kind": "network",
+    "model.feedforward": "feed-forward size",
+    "model.heads": "attention heads",
+    "model.hidden": "hidden size",
+    "model.reverse_source": "source reversal",
+    "regularization.encoder_layerdrop": "encoder LayerDrop",
+    "regularization.decoder_layerdrop": "decoder LayerDrop",
+    "decoding.replace_unknown": "unknown-word replacement",
+}
+
+
+def describe_changes(
+    keys: Iterable[str], before: Mapping[str, Any], after: Mapping[str, Any], leaving_out: bool = False
+) -> str:
+    """Name those of `keys` that differ. A switch that is added, or with `leaving_out` removed, needs no values."""
+    descriptions = []
+    for key in keys:
+        old, new = _value(before, key), _value(after, key)
+        if old == new:
+            continue
+        name = NAMES.get(key) or key.rpartition(".")[2].replace("_", " ")
+        if new == ("off" if leaving_out else "on"):
+            descriptions.append(name)
+        else:
+            descriptions.append(f"{name} ({old} → {new})" if old and new else f"{name} ({old or new})")
+    return ", ".join(descriptions)
+
+
+def format_value(value: Any) -> str:
+    if isinstance(value, bool):
+        return "on" if value else "off"
+    return f"{value:.10g}" if isinstance(value, float) else str(value)
+
+
+def _value(settings: Mapping[str, Any], key: str) -> str:
+    """Empty where the network has no such setting, and "6/3" where the two sides of a shorthand differ."""
+    parts = [format_value(settings[part]) for part in SHORTHANDS.get(key, (key,)) if part in settings]
+    return "/".join(dict.fromkeys(parts))

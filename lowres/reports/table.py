@@ -1,0 +1,137 @@
+"""From result records to a table's figures: means, the best of each column, and significance."""
+
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import Literal
+
+from lowres.data.corpus import CorpusInfo
+from lowres.errors import InputError
+from lowres.reports.result_records import ResultRecord
+from lowres.significance import LEVEL, Difference, Metric, holm, paired_difference
+
+Outcome = ResultRecord | Literal["missing", "failed"]
+CellState = Literal["complete", "partial", "failed", "missing"]
+
+
+@dataclass
+class Cell:
+    """One row at one size. Only a complete cell can be the best, or be tested."""
+
+    size: str
+    metric: Metric
+    outcomes: Mapping[int, Outcome]
+    """By sample."""
+    published: float | None = None
+    best: bool = False
+    difference: Difference | None = None
+    p_adjusted: float | None = None
+
+    @property
+    def records(self) -> list[ResultRecord]:
+        return [outcome for outcome in self.outcomes.values() if isinstance(outcome, ResultRecord)]
+
+    @property
+    def failures(self) -> int:
+        return sum(outcome == "failed" for outcome in self.outcomes.values())
+
+    @property
+    def state(self) -> CellState:
+        if self.records:
+            return "complete" if len(self.records) == len(self.outcomes) else "partial"
+        return "failed" if self.failures else "missing"
+
+    @property
+    def scores(self) -> list[float]:
+        """One for each distinct run: with a fixed seed, every sample of the whole corpus is the same run."""
+        evaluations = {record.evaluation.id: record.evaluation for record in self.records}
+        return [getattr(evaluation.scores, self.metric) for evaluation in evaluations.values()]
+
+    @property
+    def mean(self) -> float | None:
+        return statistics.fmean(self.scores) if self.records else None
+
+    @property
+    def deviation(self) -> float | None:
+        return statistics.stdev(self.scores) if len(self.scores) > 1 else None
+
+    @property
+    def from_published(self) -> float | None:
+        return None if self.mean is None or self.published is None else self.mean - self.published
+
+    @property
+    def significant(self) -> Literal["better", "worse"] | None:
+        if self.difference is None or self.p_adjusted is None or self.p_adjusted >= LEVEL:
+            return None
+        return "better" if self.difference.value > 0 else "worse"
+
+
+@dataclass(frozen=True)
+class TableRow:
+    number: int
+    label: str
+    baseline: int | None
+    beam: int
+    cells: Sequence[Cell]
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    metric: Metric
+    split: str
+    corpus_name: str
+    corpus: CorpusInfo | None
+    sizes: Sequence[str]
+    samples: Sequence[int]
+    rows: Sequence[TableRow]
+    published_source: str = ""
+    """Empty unless published figures are shown."""
+    published_note: str = ""
+
+    @property
+    def cells(self) -> list[Cell]:
+        return [cell for row in self.rows for cell in row.cells]
+
+    @property
+    def signature(self) -> str | None:
+        return next((record.signature(self.metric) for cell in self.cells for record in cell.records), None)
+
+
+def check_comparable(records: Sequence[ResultRecord], metric: Metric) -> None:
+    """Refuse to put scores side by side that were not computed in the same way."""
+    way_out = "make them again with one version, after deleting these or passing --no-records"
+    for first, record in pairwise(records):
+        names = f"records {first.evaluation.id} and {record.evaluation.id}"
+        if record.signature(metric) != first.signature(metric):
+            signatures = f"{first.signature(metric)} and {record.signature(metric)}"
+            raise InputError(f"{names} have different sacrebleu signatures, {signatures}; {way_out}")
+        if record.draw != first.draw:
+            raise InputError(f"{names} were resampled differently, by different NumPy versions; {way_out}")
+
+
+def mark_significance(rows: Sequence[TableRow]) -> None:
+    """Test each cell against its baseline row's, correcting within each column.
+
+    A comparison that cannot be made yet still counts in the correction, so a mark never goes as a table fills.
+    """
+    by_number = {row.number: row for row in rows}
+    for column in range(len(rows[0].cells)):
+        pairs = [(row.cells[column], by_number[row.baseline].cells[column]) for row in rows if row.baseline]
+        for cell, baseline in pairs:
+            if cell.state == baseline.state == "complete":
+                cell.difference = paired_difference(
+                    *([record.measure(cell.metric) for record in side.records] for side in (cell, baseline))
+                )
+        adjusted = holm([cell.difference.p_two_sided if cell.difference else 1.0 for cell, _ in pairs])
+        for (cell, _), p_value in zip(pairs, adjusted, strict=True):
+            cell.p_adjusted = p_value if cell.difference else None
+
+
+def mark_best(rows: Sequence[TableRow]) -> None:
+    """Cells that print the same figure share the honor, and a cell with no rival gets none."""
+    for column in zip(*(row.cells for row in rows), strict=True):
+        rivals = [(cell, round(cell.mean, 1)) for cell in column if cell.mean is not None and cell.state == "complete"]
+        for cell, shown in rivals:
+            cell.best = len(rivals) > 1 and shown == max(other for _, other in rivals)

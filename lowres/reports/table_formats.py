@@ -1,0 +1,219 @@
+"""A table as Markdown, LaTeX, CSV or JSON. Whatever a user wrote stays text in each."""
+
+import csv
+import io
+import re
+from typing import Any
+
+from lowres.reports.result_records import ResultRecord
+from lowres.reports.table import Cell, Table
+from lowres.significance import LEVEL, METRIC_NAMES
+
+ARROWS = {"better": "↑", "worse": "↓", None: ""}
+LATEX_ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}\allowbreak{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+        "→": r"$\rightarrow$",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
+        "−": "$-$",
+        "±": r"$\pm$",
+    }
+)
+CSV_COLUMNS = (
+    *("size", "state", "mean", "deviation", "best", "difference", "p_value", "p_two_sided", "p_adjusted"),
+    *("significant", "published", "from_published"),
+)
+
+
+def caption(table: Table) -> list[str]:
+    """Sentences that say what the figures are and explain the marks that occur. The signature is not among them."""
+    form = f" ({table.corpus.form} text)" if table.corpus else ""
+    beams = {row.beam for row in table.rows}
+    beam = f", beam {min(beams)}" if len(beams) == 1 else ""
+    split = "validation" if table.split == "valid" else table.split
+    samples = ", ".join(map(str, table.samples))
+    over = f"mean ± standard deviation over samples {samples}" if len(table.samples) > 1 else f"sample {samples}"
+    scored = f"{METRIC_NAMES[table.metric]} on the {split} set of {table.corpus_name}{form}{beam}"
+    sentences = [f"{scored}, by training pairs; {over}."]
+    if any(cell.best for cell in table.cells):
+        sentences.append("Bold: best in its column.")
+    if any(cell.difference for cell in table.cells):
+        several = len(table.samples) > 1
+        sentences.append(
+            f"↑ ↓: better or worse than {_baseline_words(table)} at p < {LEVEL} (two-sided paired bootstrap over "
+            f"sentences, {'with the variation between samples added' if several else 'blind to training randomness'}; "
+            "Holm-corrected within each column)."
+        )
+    states = {cell.state for cell in table.cells}
+    if "partial" in states:
+        sentences.append("[k/n]: only k of the n samples have a score, so the cell is neither ranked nor tested.")
+    if "missing" in states:
+        sentences.append("missing: not run yet.")
+    if table.published_source:
+        sentences.append(f"In parentheses: the figure published by {table.published_source}, and ours minus it.")
+        sentences.append(table.published_note or "Its data and scoring are not known to be the same as ours.")
+    return sentences
+
+
+def to_markdown(table: Table) -> str:
+    lines = [["#", "System", *table.sizes]]
+    lines += [[str(row.number), _markdown(row.label), *map(_markdown_cell, row.cells)] for row in table.rows]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    grid = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
+    signature = f" Signature: `{table.signature}`" if table.signature else ""
+    notes = _markdown(" ".join(caption(table))) + signature
+    return "\n".join([f"**{_markdown(table.title)}**", "", *grid, "", notes, ""])
+
+
+def to_latex(table: Table) -> str:
+    """A float that needs only the booktabs package. A wide one spans both columns of a two-column page."""
+    columns = len(table.sizes)
+    wide = columns > 2
+    environment = "table*" if wide else "table"
+    # Long labels wrap in the room that the figures leave.
+    room = rf"\dimexpr\linewidth-{1.2 + 4.2 * columns:.1f}em-{2 * columns + 2}\tabcolsep\relax"
+    longest = max(len(row.label) for row in table.rows)
+    signature = [f"Signature: {table.signature}"] if table.signature else []
+    lines = [
+        r"% Needs \usepackage{booktabs}",
+        rf"\begin{{{environment}}}[t]",
+        r"\centering" + (r"\footnotesize\setlength{\tabcolsep}{2pt}" if columns > 4 else r"\small"),
+        rf"\begin{{tabular}}{{@{{}}r{f'p{{{room}}}' if wide or longest > 45 else 'l'}{'l' * columns}@{{}}}}",
+        r"\toprule",
+        " & ".join(["", "System", *table.sizes]) + r" \\",
+        r"\midrule",
+    ]
+    for row in table.rows:
+        label = rf"\raggedright {_latex(row.label)}"
+        lines.append(" & ".join([str(row.number), label, *map(_latex_cell, row.cells)]) + r" \\")
+    text = " ".join([table.title.rstrip(".") + ".", *caption(table), *signature])
+    lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{_latex(text)}}}", rf"\end{{{environment}}}", ""]
+    return "\n".join(lines)
+
+
+def to_csv(table: Table) -> str:
+    """One line for each cell."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(["row", "label", "baseline", "samples", *CSV_COLUMNS, "metric", "split", "signature"])
+    for row in table.rows:
+        # A spreadsheet would run a cell that starts with one of these as a formula.
+        label = f"'{row.label}" if row.label.startswith(("=", "+", "-", "@")) else row.label
+        for cell in row.cells:
+            values = _cell_json(cell)
+            figures = [values[column] for column in CSV_COLUMNS]
+            figures = [f"{value:.6g}" if isinstance(value, float) else value for value in figures]
+            about = [table.metric, table.split, table.signature]
+            writer.writerow([row.number, label, row.baseline, len(cell.records), *figures, *about])
+    return output.getvalue()
+
+
+def to_json(table: Table) -> dict[str, Any]:
+    return {
+        "title": table.title,
+        "corpus": table.corpus_name,
+        "split": table.split,
+        "metric": table.metric,
+        "signature": table.signature,
+        "caption": " ".join(caption(table)),
+        "sizes": list(table.sizes),
+        "samples": list(table.samples),
+        "rows": [
+            {"number": row.number, "label": row.label, "baseline": row.baseline, "cells": [*map(_cell_json, row.cells)]}
+            for row in table.rows
+        ],
+    }
+
+
+def _cell_json(cell: Cell) -> dict[str, Any]:
+    samples = [
+        {
+            "sample": sample,
+            "state": "finished",
+            "score": getattr(outcome.evaluation.scores, cell.metric),
+            "runs": [run.id for run in outcome.runs],
+        }
+        if isinstance(outcome, ResultRecord)
+        else {"sample": sample, "state": outcome, "score": None, "runs": []}
+        for sample, outcome in cell.outcomes.items()
+    ]
+    difference = cell.difference
+    return {
+        "size": cell.size,
+        "state": cell.state,
+        "mean": cell.mean,
+        "deviation": cell.deviation,
+        "best": cell.best,
+        "difference": difference and difference.value,
+        "p_value": difference and difference.p_value,
+        "p_two_sided": difference and difference.p_two_sided,
+        "p_adjusted": cell.p_adjusted,
+        "significant": cell.significant,
+        "published": cell.published,
+        "from_published": cell.from_published,
+        "samples": samples,
+    }
+
+
+def _baseline_words(table: Table) -> str:
+    tested = [row for row in table.rows if row.baseline]
+    if all(row.baseline == row.number - 1 for row in tested):
+        return "the preceding row"
+    if len({row.baseline for row in tested}) == 1:
+        return f"row {tested[0].baseline}"
+    return "its baseline (" + ", ".join(f"{row.number} against {row.baseline}" for row in tested) + ")"
+
+
+def _shortfall(cell: Cell) -> str:
+    if cell.state != "partial":
+        return ""
+    return f"[{len(cell.records)}/{len(cell.outcomes)}{f', {cell.failures} failed' if cell.failures else ''}]"
+
+
+def _published(cell: Cell) -> str:
+    if cell.published is None:
+        return ""
+    if cell.mean is None:
+        return f"({cell.published:.1f})"
+    gap = round(cell.mean, 1) - round(cell.published, 1)  # of the printed figures, so that a reader's sum agrees
+    return f"({cell.published:.1f}, {gap:+.1f})".replace("-", "−")
+
+
+def _markdown_cell(cell: Cell) -> str:
+    figure = cell.state if cell.mean is None else f"{cell.mean:.1f}"
+    deviation = "" if cell.deviation is None else f"± {cell.deviation:.1f}"
+    parts = [f"**{figure}**" if cell.best else figure, deviation, ARROWS[cell.significant]]
+    return " ".join(filter(None, [*parts, _shortfall(cell), _published(cell)]))
+
+
+def _latex_cell(cell: Cell) -> str:
+    if cell.mean is None:
+        figure = rf"\textit{{{cell.state}}}"
+    else:
+        digits = f"{cell.mean:.1f}"
+        figure = r"\phantom{0}" * (len(digits) < 4) + (rf"\textbf{{{digits}}}" if cell.best else digits)
+    small = ("" if cell.deviation is None else f"±{cell.deviation:.1f}") + ARROWS[cell.significant]
+    if small:
+        figure += rf"{{\tiny\,{_latex(small)}}}"
+    below = [rf"{{\tiny {_latex(text)}}}" for text in (_shortfall(cell), _published(cell)) if text]
+    if not below:
+        return figure
+    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\[-0.6ex]".join([figure, *below]) + r"\end{tabular}"
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_|&~$]|<(?! )|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
+
+
+def _latex(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(LATEX_ESCAPES))
