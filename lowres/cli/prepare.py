@@ -1,35 +1,96 @@
-"""`lowres prepare`: from files to a named corpus."""
+"""`lowres prepare`."""
 
+from dataclasses import asdict
 from pathlib import Path
+from typing import Annotated
+
+from cyclopts import Parameter
 
 from lowres.cli.common import JsonFlag, print_json
-from lowres.data.corpus import SPLITS, Pair, Split, store_corpus
+from lowres.console import note
+from lowres.data.checks import Droppable
+from lowres.data.corpus import SPLITS, Step, prepared_corpus
 from lowres.errors import InputError
 from lowres.workspace import Workspace
 
 
 def prepare(
-    name: str, /, *, langs: tuple[str, str], train: Path, valid: Path, test: Path, json: JsonFlag = False
+    name: str,
+    /,
+    *,
+    archive: Path | None = None,
+    langs: tuple[str, str] | None = None,
+    train: Path | None = None,
+    valid: Path | None = None,
+    test: Path | None = None,
+    held_out: int | None = None,
+    drop: Annotated[list[Droppable] | None, Parameter(consume_multiple=True)] = None,
+    nfc: bool = False,
+    tokenize: bool = False,
+    lowercase: bool = False,
+    as_json: JsonFlag = False,
 ) -> None:
-    """Check a corpus and store it in the workspace."""
-    splits: dict[Split, list[Pair]] = {}
-    for split, prefix in zip(SPLITS, (train, valid, test), strict=True):
-        paths = [Path(f"{prefix}.{language}") for language in langs]
-        sources, targets = (path.read_bytes().decode("utf-8-sig").removesuffix("\n").split("\n") for path in paths)
-        if len(sources) != len(targets):
-            raise InputError(f"{paths[0]} has {len(sources):,} lines but {paths[1]} has {len(targets):,}")
-        splits[split] = [(source.strip(), target.strip()) for source, target in zip(sources, targets, strict=True)]
-    splits["train"] = [pair for pair in splits["train"] if all(pair)]
-    lines = [line for pair in splits["train"] for line in pair]
-    info = store_corpus(
-        Workspace(),
-        name,
-        langs,
-        splits,
-        tokenized=sum(line.endswith(" .") for line in lines) > len(lines) / 4,
-        lowercased=all(line == line.lower() for line in lines),
-    ).info
-    if json:
-        print_json({"name": name, "pairs": info.pairs, "digest": info.digest})
+    """Check a corpus and store it in the workspace: your own files, or a defined one such as iwslt14-de-en.
+
+    Parameters
+    ----------
+    name
+        A name for your files; or a shipped corpus, or the TOML file that defines one.
+    archive
+        A defined corpus's archive, instead of downloading it.
+    langs
+        Source and target, as the file endings, columns or keys call them.
+    train
+        A .tsv, .csv, .jsonl or .tmx file, or the prefix P of P.SOURCE and P.TARGET; plain or .gz.
+    valid
+        As --train. Held out of the training pairs if not given.
+    test
+        As --train. Held out of the training pairs if not given.
+    held_out
+        Pairs in each held-out set; by default a tenth, at most 1,000.
+    drop
+        Drop these kinds of training pairs, which are otherwise only reported.
+    nfc
+        Bring all text to Unicode normalization form C.
+    tokenize
+        Tokenize with Moses's rules; `translate` then detokenizes its output.
+    lowercase
+        Lower-case all text; `translate` then capitalizes its sentences.
+    """
+    from lowres.data.catalog import prepare_named
+    from lowres.data.preparation import prepare_files
+
+    workspace = Workspace()
+    flags: dict[Step, bool] = {"nfc": nfc, "tokenize": tokenize, "lowercase": lowercase}
+    steps = [step for step, wanted in flags.items() if wanted]
+    paths = {split: path for split, path in zip(SPLITS, (train, valid, test), strict=True) if path}
+    earlier = _earlier_digest(workspace, name)
+    if not (langs or paths or steps or drop or held_out is not None):
+        prepared = prepare_named(workspace, name, archive)
+    elif archive:
+        raise InputError("--archive is for a defined corpus, and goes with no other option but --json")
+    elif not (langs and train):
+        raise InputError("your own corpus needs --langs SOURCE TARGET and --train; a defined one takes only --archive")
     else:
-        print(f"{name}: {info.pairs} ({info.form})")
+        prepared = prepare_files(workspace, name, langs, paths, steps, drop or (), held_out)
+    info = prepared.corpus.info
+    if earlier not in (None, info.digest):
+        prepared.notes.append(f"{name} now names other text; earlier runs keep the text they were trained on")
+    for line in prepared.report():
+        note(line)
+    if as_json:
+        report = {"findings": list(map(asdict, prepared.findings)), "notes": prepared.notes}
+        print_json(info.model_dump(exclude={"format"}) | {"digest": info.digest} | report)
+        return
+    counts = ", ".join(f"{info.pairs[split]:,} {split}" for split in SPLITS)
+    print(f"{info.name}: {' to '.join(info.languages)}, {counts} pairs")
+    print(f"{info.form} text, BLEU tokenizer {info.bleu_tokenizer}")
+    print(f"digest {info.digest}")
+
+
+def _earlier_digest(workspace: Workspace, name: str) -> str | None:
+    try:
+        corpus = prepared_corpus(workspace, name)
+    except InputError:  # a definition's path, or a damaged record that preparing again will replace
+        return None
+    return corpus.info.digest if corpus else None

@@ -1,18 +1,53 @@
-"""Finding a corpus by name, and preparing the built-in ones on first use."""
+"""Finding a corpus by name, and preparing the built-in and defined ones on first use."""
 
+from pathlib import Path
+
+from lowres.console import note
 from lowres.data import generated
 from lowres.data.corpus import Corpus, corpus_names, prepared_corpus, store_corpus
+from lowres.data.definitions import DEFINITIONS
+from lowres.data.iwslt import prepare_defined
+from lowres.data.preparation import Prepared
 from lowres.errors import InputError, did_you_mean
+from lowres.settings import find_toml, shipped_folder, shipped_names
 from lowres.workspace import Workspace
 
 
 def open_corpus(workspace: Workspace, name: str) -> Corpus:
-    corpus = prepared_corpus(workspace, name)
-    if corpus:
+    """The prepared corpus of this name. One that ships with lowres is made, or downloaded, if need be."""
+    if corpus := prepared_corpus(workspace, name):
         return corpus
     if name == generated.NAME:
-        return store_corpus(
-            workspace, name, generated.LANGUAGES, generated.splits(), generated=True, tokenized=True, lowercased=True
-        )
-    hint = did_you_mean(name, [*corpus_names(workspace), generated.NAME])
+        return _store_generated(workspace)
+    if name in shipped_names(DEFINITIONS):
+        return _open_defined(workspace, shipped_folder(DEFINITIONS) / f"{name}.toml")
+    hint = did_you_mean(name, [*corpus_names(workspace), generated.NAME, *shipped_names(DEFINITIONS)])
     raise InputError(f"no corpus named {name} in {workspace.root}{hint or '; make it with `lowres prepare`'}")
+
+
+def prepare_named(workspace: Workspace, name: str, archive: Path | None = None) -> Prepared:
+    """Prepare anew a corpus that ships with lowres, or that the TOML file `name` defines."""
+    shipped = shipped_names(DEFINITIONS)
+    if name == generated.NAME and not archive:
+        return Prepared(_store_generated(workspace))
+    if name in shipped:
+        return prepare_defined(workspace, shipped_folder(DEFINITIONS) / f"{name}.toml", archive)
+    if name.endswith(".toml"):
+        return prepare_defined(workspace, find_toml(name, DEFINITIONS), archive)
+    hint = did_you_mean(name, [*shipped, generated.NAME]) or "; for your own files give --langs and --train"
+    raise InputError(f"{name} is not a corpus that ships with lowres ({', '.join(shipped)}){hint}")
+
+
+def _store_generated(workspace: Workspace) -> Corpus:
+    labels = {"generated": True, "tokenized": True, "lowercased": True}
+    return store_corpus(workspace, generated.NAME, generated.LANGUAGES, generated.splits(), **labels)
+
+
+def _open_defined(workspace: Workspace, definition: Path) -> Corpus:
+    name = definition.stem
+    with workspace.holding(f"corpus-{name}", f"another process to prepare {name}"):
+        if corpus := prepared_corpus(workspace, name):
+            return corpus
+        for line in (prepared := prepare_defined(workspace, definition)).report():
+            note(line)
+        return prepared.corpus

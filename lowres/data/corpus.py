@@ -13,7 +13,7 @@ Pair = tuple[str, str]
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 SIDES = ("source", "target")
-Step = Literal["tokenize", "lowercase"]
+Step = Literal["nfc", "tokenize", "lowercase"]
 
 
 class CorpusInfo(Stored):
@@ -28,7 +28,9 @@ class CorpusInfo(Stored):
     generated: bool = False
     bleu_tokenizer: str = "13a"
     processing: tuple[Step, ...] = ()
-    """What turns raw text into this corpus's form; `translate` applies these steps and undoes them."""
+    """The steps that `prepare` was asked for. `translate` applies them to its input and undoes them on its output."""
+    moses_source: bool = False
+    """The source side follows Moses's rules, whoever tokenized it, so raw input needs them too."""
 
     @property
     def digest(self) -> str:

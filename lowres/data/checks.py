@@ -1,0 +1,66 @@
+"""What may be wrong with a corpus's pairs. The checks only find rows; the user decides which to drop."""
+
+import statistics
+import unicodedata
+from collections.abc import Iterable, Sequence
+from typing import Literal
+
+from lowres.data.files import Row
+
+Droppable = Literal["duplicate", "long", "ratio", "overlap"]
+Problem = Literal["blank", "empty", "unicode"] | Droppable
+
+LONG_WORDS = 175
+LONG_CHARACTERS = 2000
+RATIO = 3
+RATIO_SLACK = 10
+
+DESCRIPTIONS: dict[Problem, str] = {
+    "blank": "empty on both sides",
+    "empty": "empty on one side",
+    "duplicate": "duplicate of an earlier pair",
+    "long": f"over-long (more than {LONG_WORDS} words or {LONG_CHARACTERS:,} characters)",
+    "ratio": f"badly proportioned (length ratio {RATIO} times off the usual one)",
+    "overlap": "overlap (the source also occurs in validation or test)",
+    "unicode": "mixed Unicode normalization (not NFC, while other text is)",
+}
+
+
+def source_key(row: Row) -> str:
+    """Equal for sources that differ only in case, spacing or Unicode normalization."""
+    return "".join(unicodedata.normalize("NFC", row.source).casefold().split())
+
+
+def duplicates(rows: Sequence[Row]) -> list[Row]:
+    first: dict[tuple[str, str], Row] = {}
+    return [row for row in rows if first.setdefault((row.source, row.target), row) is not row]
+
+
+def over_long(rows: Sequence[Row]) -> list[Row]:
+    return [
+        row
+        for row in rows
+        if any(len(text) > LONG_CHARACTERS or len(text.split()) > LONG_WORDS for text in (row.source, row.target))
+    ]
+
+
+def badly_proportioned(rows: Sequence[Row]) -> list[Row]:
+    """Relative to the corpus's own median, because a Chinese sentence is a third as long as its English."""
+    ratios = [(len(row.source) + RATIO_SLACK) / (len(row.target) + RATIO_SLACK) for row in rows]
+    median = statistics.median(ratios or [1])
+    return [row for row, ratio in zip(rows, ratios, strict=True) if not 1 / RATIO <= ratio / median <= RATIO]
+
+
+def overlapping(rows: Sequence[Row], held_out: Iterable[Row]) -> list[Row]:
+    keys = set(map(source_key, held_out))
+    return [row for row in rows if source_key(row) in keys]
+
+
+def mixed_normalization(rows: Sequence[Row], corpus: Sequence[Row]) -> list[Row]:
+    """The rows that are not NFC, unless the whole corpus is consistently decomposed."""
+    unusual = [row for row in rows if not _is_normalized("NFC", row)]
+    return unusual if unusual and not all(_is_normalized("NFD", row) for row in corpus) else []
+
+
+def _is_normalized(form: Literal["NFC", "NFD"], row: Row) -> bool:
+    return unicodedata.is_normalized(form, row.source) and unicodedata.is_normalized(form, row.target)

@@ -1,0 +1,82 @@
+"""Reading one split from a bilingual file, or from the prefix of two line-aligned files."""
+
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from lowres.data.files import Reading, Row, read_text, sentence, split_lines
+from lowres.data.json_lines import read_json_lines
+from lowres.data.languages import Languages, find_language
+from lowres.data.tables import read_table
+from lowres.data.tmx import read_tmx
+from lowres.errors import InputError
+
+READERS: dict[str, Callable[[Path, Languages], Reading]] = {
+    "tsv": partial(read_table, expected_delimiter="\t"),
+    "txt": partial(read_table, expected_delimiter="\t"),
+    "csv": partial(read_table, expected_delimiter=","),
+    "jsonl": read_json_lines,
+    "ndjson": read_json_lines,
+    "json": read_json_lines,
+    "tmx": read_tmx,
+    "xml": read_tmx,
+}
+
+
+def read_split(path: Path, languages: Languages) -> Reading:
+    kind = _plain_name(path).rpartition(".")[2].lower()
+    if path.is_file() and kind in READERS:
+        reading = READERS[kind](path, languages)
+    else:
+        reading = _read_aligned(*_aligned_files(path, languages))
+    if not any(row.source and row.target for row in reading.rows):
+        raise InputError(f"{reading.origin}: found no sentence pair with text on both sides")
+    return reading
+
+
+def _plain_name(path: Path) -> str:
+    return path.stem if path.suffix.lower() == ".gz" else path.name
+
+
+def _aligned_files(prefix: Path, languages: Languages) -> tuple[Path, Path]:
+    start = prefix.name.removesuffix(".") + "."
+    neighbors = sorted(prefix.parent.iterdir(), reverse=True) if prefix.parent.is_dir() else []
+    # In reverse order, a plain file replaces its gzipped twin.
+    files = {
+        _plain_name(path).removeprefix(start).removesuffix(".txt"): path
+        for path in neighbors
+        if path.name.startswith(start) and path.is_file()
+    }
+    endings = list(files)
+    source, target = (find_language(endings, language, f"{prefix}.*") for language in languages)
+    if source is not None and target is not None and source != target:
+        return files[endings[source]], files[endings[target]]
+    wanted = [prefix.parent / f"{start}{language}" for language in languages]
+    if prefix.is_file():
+        raise InputError(
+            f"{prefix} is not a .tsv, .csv, .jsonl or .tmx file; save it as one of those, or for two line-aligned "
+            f"files give their name without the final .{languages[0]} and .{languages[1]}"
+        )
+    if source is None and target is None:
+        found = f"; found {', '.join(sorted(path.name for path in files.values())[:6])}" if files else ""
+        raise InputError(f"there is neither a file {prefix} nor the two files {wanted[0]} and {wanted[1]}{found}")
+    raise InputError(f"{wanted[0 if source is None else 1]} is missing; each of the two languages needs its own file")
+
+
+def _read_aligned(source_path: Path, target_path: Path) -> Reading:
+    sources, targets = (
+        [sentence(text, path, line) for line, text in enumerate(split_lines(read_text(path)), 1)]
+        for path in (source_path, target_path)
+    )
+    if len(sources) != len(targets) and _last_text_line(sources) != _last_text_line(targets):
+        raise InputError(
+            f"{source_path} has {len(sources):,} lines but {target_path} has {len(targets):,}; "
+            "each line must pair with the same line of the other file"
+        )
+    # Whatever one file has beyond the other's end is blank.
+    rows = [Row(line, *pair) for line, pair in enumerate(zip(sources, targets, strict=False), 1)]
+    return Reading(f"{source_path} and {target_path.name}", rows)
+
+
+def _last_text_line(lines: list[str]) -> int:
+    return next((number for number in range(len(lines), 0, -1) if lines[number - 1]), 0)
