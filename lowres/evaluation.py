@@ -40,7 +40,7 @@ def get_or_evaluate(
         pairs = corpus.read(split)
         translator = Translator(runs, runtime)
         started = time.perf_counter()
-        hypotheses = translator.translate_prepared([source for source, _ in pairs], decoding)
+        hypotheses = translator.translate([source for source, _ in pairs], raw=False, **decoding.model_dump())
         seconds = time.perf_counter() - started
         scores = score(hypotheses, [target for _, target in pairs], spec.bleu_tokenizer)
         evaluation = Evaluation(id=spec.id, spec=spec, corpus=corpus.info, split=split, scores=scores, seconds=seconds)

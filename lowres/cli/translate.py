@@ -1,4 +1,137 @@
-def translate() -> None:
-    pass
-def evaluate() -> None:
-    pass
+"""`lowres translate` and `lowres evaluate`."""
+
+import sys
+from dataclasses import asdict, dataclass
+from itertools import count, islice
+from typing import Annotated, Literal
+
+from cyclopts import Parameter
+
+from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
+from lowres.data.catalog import open_corpus
+from lowres.data.corpus import stored_corpus
+from lowres.errors import InputError
+from lowres.identity import Decoding
+from lowres.records import RunFolder, RunResult, find_finished_run
+from lowres.settings import validate
+from lowres.workspace import Workspace
+
+LINES_AT_ONCE = 10_000  # sorted by length together; bounds memory on a long input
+
+
+@Parameter(name="*", group="Search")
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    beam: Annotated[int, Parameter(help="Hypotheses kept at each step.")] = 5
+    length_penalty: Annotated[float, Parameter(help="Exponent of the length that divides a score.")] = 1.0
+    length_form: Annotated[Literal["plain", "gnmt"], Parameter(help="That length: L, or (5 + L) / 6.")] = "plain"
+    coverage_penalty: Annotated[float, Parameter(help="Weight of GNMT's coverage penalty.")] = 0.0
+    replace_unknown: Annotated[bool, Parameter(help="Copy the attended source word for each unknown one.")] = False
+
+    def decoding(self) -> Decoding:
+        return validate(Decoding, asdict(self))
+
+
+DEFAULT_SEARCH = Search()
+
+
+def translate(
+    run: str,
+    /,
+    *more_runs: str,
+    n_best: int | None = None,
+    prepared: bool = False,
+    search: Search = DEFAULT_SEARCH,
+    hardware: Hardware = AUTOMATIC,
+    as_json: JsonFlag = False,
+) -> None:
+    """Translate stdin to stdout, one line for each line.
+
+    Parameters
+    ----------
+    run
+        A run id, a unique prefix of one, or an exported folder.
+    more_runs
+        Further runs, which make an ensemble.
+    n_best
+        Print this many translations of each line, as line number, score and text between tabs.
+    prepared
+        The input is already tokenized and cased like the corpus; leave the output in that form too.
+    """
+    decoding, runtime = search.decoding(), hardware.runtime()
+    if n_best is not None and not 1 <= n_best <= decoding.beam:
+        raise InputError(f"--n-best is {n_best} but must be between 1 and the beam width, {decoding.beam}")
+    folders = _find(Workspace(), run, *more_runs)
+    from lowres.translator import Translator
+
+    translator = Translator(folders, runtime)
+    at_once = 1 if sys.stdin.isatty() else LINES_AT_ONCE
+    collected: list[list[dict[str, object]]] = []
+    for first in count(1, at_once):
+        lines = [_decode(line, number) for number, line in enumerate(islice(sys.stdin.buffer, at_once), first)]
+        if not lines:
+            break
+        for number, found in enumerate(translator._search(lines, decoding, not prepared, n_best or 1, first), first):
+            if as_json:
+                collected.append([one._asdict() for one in found])
+                continue
+            for one in found:
+                prefix = f"{number}\t{one.score:.4f}\t" if n_best else ""
+                sys.stdout.buffer.write(f"{prefix}{one.text}\n".encode())
+        sys.stdout.buffer.flush()
+    if as_json:
+        print_json({"translations": [found[0]["text"] for found in collected], "n_best": collected})
+
+
+def evaluate(
+    run: str,
+    /,
+    *more_runs: str,
+    split: Literal["valid", "test"] = "test",
+    corpus: str | None = None,
+    search: Search = DEFAULT_SEARCH,
+    hardware: Hardware = AUTOMATIC,
+    as_json: JsonFlag = False,
+) -> None:
+    """Score a run, or an ensemble, with BLEU and chrF++.
+
+    Parameters
+    ----------
+    run
+        A run id, a unique prefix of one, or an exported folder.
+    more_runs
+        Further runs, which make an ensemble.
+    split
+        The sentences to translate.
+    corpus
+        Take them from this corpus instead of the one that the run was trained on.
+    """
+    from lowres.evaluation import get_or_evaluate, hypotheses_path
+
+    workspace = Workspace()
+    folders = _find(workspace, run, *more_runs)
+    trained_on = RunResult.read(folders[0].result).corpus
+    data = open_corpus(workspace, corpus) if corpus else stored_corpus(workspace, trained_on)
+    evaluation = get_or_evaluate(workspace, folders, data, split, search.decoding(), hardware.runtime())
+    scores, hypotheses = evaluation.scores, hypotheses_path(workspace, evaluation.id)
+    if as_json:
+        about = {"runs": evaluation.spec.runs, "split": split, "text": data.info.form, "seconds": evaluation.seconds}
+        print_json(scores.model_dump() | about | {"hypotheses": str(hypotheses)})
+        return
+    print(
+        f"{data.info.name} {split}, {data.info.pairs[split]:,} sentences of {data.info.form} text, beam {search.beam}"
+    )
+    print(f"BLEU    {scores.bleu:6.2f}  {scores.signature}")
+    print(f"chrF++  {scores.chrf:6.2f}  {scores.chrf_signature}")
+    print(f"translations: {hypotheses}")
+
+
+def _find(workspace: Workspace, *runs: str) -> list[RunFolder]:
+    return [find_finished_run(workspace, run) for run in runs]
+
+
+def _decode(line: bytes, number: int) -> str:
+    try:
+        return line.decode("utf-8-sig").rstrip("\r\n")
+    except UnicodeDecodeError:
+        raise InputError(f"line {number:,} of the input is not UTF-8; save it as UTF-8") from None

@@ -1,6 +1,9 @@
 """Where a run trains and reports. It is recorded with the run and never part of its id. No torch here."""
 
+import re
 from typing import Literal
+
+from pydantic import field_validator
 
 from lowres.recipe import Count
 from lowres.settings import Settings
@@ -21,3 +24,10 @@ class Runtime(Settings):
     """By default `$WANDB_PROJECT`, else `lowres`."""
     wandb_group: str | None = None
     """The study or table that asked for the run."""
+
+    @field_validator("device")
+    @classmethod
+    def _check_device(cls, name: str) -> str:
+        if not re.fullmatch(r"auto|cpu|cuda(:\d+)?", name):
+            raise ValueError(f"{name!r} is not one of auto, cpu, cuda and cuda:N")
+        return name

@@ -1,0 +1,110 @@
+"""One SentencePiece vocabulary for both languages, learned on the training subset alone."""
+
+import io
+import random
+import re
+from collections.abc import Sequence
+from functools import cached_property
+
+from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
+
+from lowres.errors import InputError
+from lowres.recipe import SubwordSettings
+
+PAD, UNKNOWN, START, END = range(4)
+SPACE = "▁"  # SentencePiece's mark for a space
+_WORDS = re.compile(f"{SPACE}[^{SPACE}]*")
+
+
+class Subwords:
+    """Text to token ids and back. Every kind but `word` does so without loss."""
+
+    def __init__(self, model: bytes) -> None:
+        self.model = model
+        self._processor = SentencePieceProcessor(model_proto=model)
+        self.size: int = self._processor.get_piece_size()
+        self.whole_words = not self._processor.is_byte(self._processor.piece_to_id("<0x00>"))
+
+    def __reduce__(self) -> tuple[type["Subwords"], tuple[bytes]]:
+        return Subwords, (self.model,)
+
+    @classmethod
+    def learn(cls, lines: Sequence[str], settings: SubwordSettings) -> "Subwords":
+        model = io.BytesIO()
+        try:
+            SentencePieceTrainer.train(
+                sentence_iterator=map(_escape, lines),
+                model_writer=model,
+                model_type=settings.kind,
+                vocab_size=1_000_000 if settings.kind == "char" else settings.size,
+                hard_vocab_limit=False,
+                character_coverage=1.0,
+                byte_fallback=settings.kind != "word",
+                normalization_rule_name="identity",
+                remove_extra_whitespaces=settings.kind == "word",
+                max_sentence_length=2**30,  # longer lines would be left out in silence
+                num_threads=1,  # unigram pieces change with the thread count
+                pad_id=PAD,
+                unk_id=UNKNOWN,
+                bos_id=START,
+                eos_id=END,
+                minloglevel=2,
+            )
+        except RuntimeError as error:
+            if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
+                raise InputError(
+                    f"subwords.size is {settings.size} but this text's characters, 256 bytes and 4 markers "
+                    f"already need {needed[1]}; raise it"
+                ) from None
+            raise InputError(f"SentencePiece cannot learn a vocabulary from this text: {error}") from None
+        return cls(model.getvalue())
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        if self.whole_words:  # SentencePiece would fuse neighboring unknown words into one
+            return [[self._ids.get(SPACE + _escape(word), UNKNOWN) for word in line.split()] for line in lines]
+        return self._processor.encode([_escape(line) for line in lines], num_threads=1)
+
+    def decode(self, ids: Sequence[int]) -> str:
+        text = " ".join(self.pieces(ids)) if self.whole_words else self._processor.decode(list(ids))
+        return text.replace("\n", SPACE)
+
+    def pieces(self, ids: Sequence[int]) -> list[str]:
+        pieces = [self._processor.id_to_piece(token) for token in ids]
+        return [piece.removeprefix(SPACE) for piece in pieces] if self.whole_words else pieces
+
+    @cached_property
+    def vocabulary(self) -> list[str]:
+        return [self._processor.id_to_piece(token) for token in range(self.size)]
+
+    def sample(self, line: str, dropout: float, generator: random.Random) -> list[int]:
+        """BPE-dropout (Provilkov et al. 2020). SentencePiece's own sampling does not repeat across processes."""
+        ids: list[int] = []
+        for word in _WORDS.findall(SPACE + _escape(line).replace(" ", SPACE)) if line else ():
+            for piece in self._merge(list(word), dropout, generator):
+                if piece in self._ids:
+                    ids.append(self._ids[piece])
+                else:
+                    ids.extend(self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in piece.encode())
+        return ids
+
+    def _merge(self, pieces: list[str], dropout: float, generator: random.Random) -> list[str]:
+        ranks = self._ids  # BPE numbers its pieces in the order it learned them
+        while True:
+            best_rank, best = self.size, -1
+            for index in range(len(pieces) - 1):
+                rank = ranks.get(pieces[index] + pieces[index + 1], best_rank)
+                if rank < best_rank and generator.random() >= dropout:
+                    best_rank, best = rank, index
+            if best < 0:
+                return pieces
+            pieces[best : best + 2] = [pieces[best] + pieces[best + 1]]
+
+    @cached_property
+    def _ids(self) -> dict[str, int]:
+        processor = self._processor
+        return {processor.id_to_piece(i): i for i in range(END + 1, self.size) if not processor.is_byte(i)}
+
+
+def _escape(line: str) -> str:
+    """A literal space mark would come back as a space, so it travels as a line feed, which no line holds."""
+    return line.replace(SPACE, "\n")

@@ -1,0 +1,12 @@
+"""From a recipe to its network."""
+
+from lowres.models.network import Network
+from lowres.models.rnn import RNN
+from lowres.models.transformer import Transformer
+from lowres.recipe import Recipe, RNNSettings
+
+
+def build_network(recipe: Recipe, vocabulary_size: int) -> Network:
+    if isinstance(recipe.model, RNNSettings):
+        return RNN(recipe.model, recipe.regularization, vocabulary_size)
+    return Transformer(recipe.model, recipe.regularization, vocabulary_size)

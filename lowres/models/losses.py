@@ -1,0 +1,64 @@
+"""The output layer and label-smoothed cross-entropy in one step, a chunk of tokens at a time.
+
+The [tokens, vocabulary] logits are the largest tensor of an update. Taking each chunk's gradient at once keeps
+them in the cache, and never holds them whole.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lowres.data.subwords import PAD
+from lowres.models.precision import product_dtype
+
+CHUNK_LOGITS = {"cpu": 2**21, "cuda": 2**27}
+CHUNK_MULTIPLE = 128
+
+
+def smoothed_cross_entropy(features: Tensor, weight: Tensor, labels: Tensor, smoothing: float) -> tuple[Tensor, Tensor]:
+    """The summed loss of logits `features @ weight.T`, and the summed plain negative log-likelihood (no gradient).
+
+    features: [tokens, width]; weight: [vocabulary, width]; labels: [tokens], PAD where there is no loss.
+    """
+    dtype = product_dtype(features.device)
+    with torch.autocast(features.device.type, enabled=False):
+        return _ChunkedLoss.apply(features.to(dtype), weight, labels, smoothing, torch.is_grad_enabled())
+
+
+class _ChunkedLoss(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, features: Tensor, weight: Tensor, labels: Tensor, smoothing: float, differentiate: bool
+    ) -> tuple[Tensor, Tensor]:
+        vocabulary = len(weight)
+        counted = (labels != PAD).unsqueeze(1)
+        features, cast_weight = features * counted.to(features.dtype), weight.to(features.dtype)
+        feature_gradient, weight_gradient = torch.empty_like(features), torch.zeros_like(weight)
+        nll, uniform = torch.empty(2, len(labels), 1, device=weight.device, dtype=weight.dtype)
+        logits_per_chunk = CHUNK_LOGITS.get(weight.device.type, CHUNK_LOGITS["cuda"])
+        size = max(1, logits_per_chunk // vocabulary // CHUNK_MULTIPLE) * CHUNK_MULTIPLE
+        for start in range(0, len(labels), size):
+            rows = slice(start, start + size)
+            gold = labels[rows, None]
+            log_probs = torch.log_softmax(features[rows] @ cast_weight.T, dim=1, dtype=weight.dtype)
+            nll[rows] = -log_probs.gather(1, gold)
+            uniform[rows] = -log_probs.mean(1, keepdim=True)
+            if not differentiate:
+                continue
+            error = log_probs.exp_().sub_(smoothing / vocabulary)
+            error = error.scatter_add_(1, gold, torch.full_like(nll[rows], smoothing - 1)).to(features.dtype)
+            torch.mm(error, cast_weight, out=feature_gradient[rows])
+            if features.dtype == weight.dtype:
+                weight_gradient.addmm_(error.T, features[rows])
+            else:
+                weight_gradient += error.T @ features[rows]  # summed over chunks in full precision
+        ctx.save_for_backward(feature_gradient, weight_gradient, counted)
+        plain = (nll * counted).sum()
+        ctx.mark_non_differentiable(plain)
+        return (1 - smoothing) * plain + smoothing * (uniform * counted).sum(), plain
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
+        feature_gradient, weight_gradient, counted = ctx.saved_tensors
+        return feature_gradient * (scale * counted), weight_gradient * scale, None, None, None

@@ -1,0 +1,106 @@
+"""The Transformer (Vaswani et al. 2017), with fairseq's initialization and its three dropouts."""
+
+import math
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor, nn
+
+from lowres.data.packing import Packed
+from lowres.models.interface import selected_sources
+from lowres.models.layout import padding_bias
+from lowres.models.network import Decoded, Network
+from lowres.models.regularizers import Dropout, surviving_layers
+from lowres.models.transformer_layers import DecoderLayer, EncoderLayer, LayerCache
+from lowres.recipe import MAX_TOKENS, Regularization, TransformerSettings
+
+
+@dataclass(frozen=True)
+class TransformerState:
+    """A source's hypotheses share one cache and each sees only its ancestors' slots, so a beam step copies no key."""
+
+    caches: dict[int, LayerCache]  # by decoder layer; LayerDrop leaves some out
+    source_bias: Tensor  # [sources, 1, 1, longest source]
+    visible: Tensor  # [sources, hypotheses, slots]
+    slot_positions: Tensor  # [slots]
+    length: int = 0
+
+    def select(self, rows: Tensor) -> "TransformerState":
+        state = replace(self, visible=self.visible.flatten(0, 1)[rows])
+        sources = selected_sources(rows, *self.visible.shape[:2])
+        if sources is None:
+            return state
+        caches = {layer: cache.select(sources) for layer, cache in self.caches.items()}
+        return replace(state, caches=caches, source_bias=self.source_bias[sources])
+
+
+class Transformer(Network):
+    positions: Tensor
+    slopes: Tensor
+
+    def __init__(self, settings: TransformerSettings, regularization: Regularization, vocabulary_size: int) -> None:
+        super().__init__(settings, regularization, vocabulary_size)
+        self.distance_bias = settings.distance_bias
+        self.register_buffer("positions", sinusoids(MAX_TOKENS, settings.width), persistent=False)
+        self.register_buffer("slopes", torch.linspace(1, 0, settings.heads).square().view(-1, 1, 1), persistent=False)
+        self.dropout = Dropout(regularization.dropout)
+        self.encoder = nn.ModuleList(EncoderLayer(settings, regularization) for _ in range(settings.encoder_layers))
+        self.decoder = nn.ModuleList(DecoderLayer(settings, regularization) for _ in range(settings.decoder_layers))
+        final_norm = nn.LayerNorm if settings.norm_position == "pre" else nn.Identity
+        self.encoder_norm = final_norm(settings.width)
+        self.decoder_norm = final_norm(settings.width)
+
+    def encode(self, source: Packed) -> TransformerState:
+        rates = self.regularization
+        encoder_layers = surviving_layers(range(len(self.encoder)), rates.encoder_layerdrop, self.training)
+        decoder_layers = surviving_layers(range(len(self.decoder)), rates.decoder_layerdrop, self.training)
+        source_bias = padding_bias(source)[:, None, None]
+        positions = torch.arange(source.longest, device=source_bias.device)
+        bias = self._add_distance(source_bias, positions, positions)
+        rows = self.dropout(self.embed_source(source.tokens) + self.positions.index_select(0, source.position))
+        for layer in encoder_layers:
+            rows = self.encoder[layer](rows, source, bias)
+        memory = self.encoder_norm(rows)
+        caches = {layer: self._decoder_layer(layer).start(memory, source) for layer in decoder_layers}
+        nothing = torch.zeros(source.count, 1, 0, dtype=torch.bool, device=memory.device)
+        return TransformerState(caches, source_bias, nothing, positions[:0])
+
+    def decode(self, state: TransformerState, target: Packed, with_attention: bool) -> Decoded:
+        self_bias, after = self._self_attention_bias(state, target.longest)
+        positions = self.positions.index_select(0, target.position + state.length)
+        rows = self.dropout(self.embed_target(target.tokens) + positions)
+        attention = []
+        for layer, cache in state.caches.items():
+            rows, weights = self.decoder[layer](rows, target, cache, self_bias, state.source_bias, with_attention)
+            attention.append(weights)
+        return Decoded(self.decoder_norm(rows), torch.stack(attention, 1) if with_attention else None, after)
+
+    def _self_attention_bias(self, state: TransformerState, steps: int) -> tuple[Tensor, TransformerState]:
+        """The bias for `steps` new slots per hypothesis, and the state that includes them."""
+        sources, hypotheses, slots = state.visible.shape
+        new = torch.arange(hypotheses * steps, device=state.visible.device)
+        owner, position = new // steps, state.length + new % steps
+        seen = (owner[:, None] == owner) & (position[:, None] >= position)
+        if slots:
+            seen = torch.cat([state.visible[:, owner], seen.expand(sources, -1, -1)], dim=2)
+        else:
+            seen = seen[None]
+        slot_positions = torch.cat([state.slot_positions, position])
+        bias = self._add_distance(torch.where(seen, 0.0, -torch.inf)[:, None], position, slot_positions)
+        visible = seen[:, steps - 1 :: steps].expand(sources, -1, -1)
+        return bias, replace(state, visible=visible, slot_positions=slot_positions, length=state.length + steps)
+
+    def _add_distance(self, bias: Tensor, queries: Tensor, keys: Tensor) -> Tensor:
+        return bias - self.slopes * (queries[:, None] - keys).abs() if self.distance_bias else bias
+
+    def _decoder_layer(self, index: int) -> DecoderLayer:
+        layer = self.decoder[index]
+        assert isinstance(layer, DecoderLayer)
+        return layer
+
+
+def sinusoids(length: int, width: int) -> Tensor:
+    """[length, width]: all sines, then all cosines, counting from 2 as fairseq does."""
+    frequencies = torch.exp(torch.arange(width // 2) * (-math.log(10_000) / (width // 2 - 1)))
+    angles = torch.arange(2, length + 2)[:, None] * frequencies
+    return torch.cat([angles.sin(), angles.cos()], dim=1)

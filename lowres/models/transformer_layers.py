@@ -1,0 +1,151 @@
+"""The Transformer's layers. Their inputs are packed rows, [tokens, width]; only attention sees a padded grid."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from lowres.data.packing import Packed
+from lowres.models.layout import join_heads, split_heads
+from lowres.models.precision import widened
+from lowres.models.regularizers import Dropout
+from lowres.recipe import Regularization, TransformerSettings
+
+FIRST_CACHE_STEPS = 16
+
+
+@dataclass
+class LayerCache:
+    """One decoder layer's keys and values, each [2, sources, heads, slots, size]."""
+
+    source: Tensor
+    target: Tensor | None = None  # with spare slots past `used`
+    used: int = 0
+
+    def append(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
+        """Add keys and values, and return all so far."""
+        start, self.used = self.used, self.used + keys.shape[2]
+        if start == 0 and torch.is_grad_enabled():  # training decodes each sentence in one call
+            return keys, values
+        if self.target is None or self.used > self.target.shape[3]:
+            sources, heads, slots, size = keys.shape
+            grown = keys.new_empty(2, sources, heads, self.used + max(start, min(slots, 5) * FIRST_CACHE_STEPS), size)
+            if start:
+                assert self.target is not None, "decoding step by step needs torch.no_grad()"
+                grown[:, :, :, :start] = self.target[:, :, :, :start]
+            self.target = grown
+        self.target[0, :, :, start : self.used] = keys
+        self.target[1, :, :, start : self.used] = values
+        return self.target[0, :, :, : self.used], self.target[1, :, :, : self.used]
+
+    def select(self, sources: Tensor) -> "LayerCache":
+        target = None if self.target is None else self.target.index_select(1, sources)
+        return LayerCache(self.source.index_select(1, sources), target, self.used)
+
+
+class Attention(nn.Module):
+    """Multi-head attention, from the queries, keys and values on."""
+
+    def __init__(self, settings: TransformerSettings, dropout: float) -> None:
+        super().__init__()
+        self.heads = settings.heads
+        self.dropout = Dropout(dropout)
+        self.output = nn.Linear(settings.width, settings.width)
+        nn.init.xavier_uniform_(self.output.weight)
+        nn.init.zeros_(self.output.bias)
+
+    def split(self, rows: Tensor, batch: Packed, parts: int, groups: int) -> Tensor:
+        grid = split_heads(rows, batch, parts, self.heads, groups)
+        # On a CPU each new bf16 shape compiles a kernel, which costs more than attention's small products save.
+        return widened(grid) if grid.is_cpu else grid
+
+    def forward(
+        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, batch: Packed, with_weights: bool = False
+    ) -> tuple[Tensor, Tensor | None]:
+        """queries: [groups, heads, slots, size]; bias is added to the scores. Weights: [rows, heads, keys]."""
+        if not (queries.is_cpu or with_weights):
+            rate = self.dropout.rate if self.training else 0.0
+            mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype), rate)
+            return self.output(join_heads(mixed, batch)), None
+        with torch.autocast(queries.device.type, enabled=False):
+            weights = torch.add(bias, queries @ keys.mT, alpha=queries.shape[-1] ** -0.5).softmax(-1)
+            mixed = self.dropout(weights).to(values.dtype) @ values
+        output = self.output(join_heads(mixed, batch))
+        return output, join_heads(weights, batch).unflatten(1, (self.heads, -1)) if with_weights else None
+
+
+def _projection(width: int, parts: int) -> nn.Linear:
+    """Queries, keys or values side by side, each initialized as in fairseq."""
+    projection = nn.Linear(width, parts * width)
+    for block in projection.weight.detach().split(width):
+        nn.init.xavier_uniform_(block, gain=2**-0.5)
+    return projection
+
+
+class Residual(nn.Module):
+    """The norm, dropout and residual sum around one block."""
+
+    def __init__(self, settings: TransformerSettings, dropout: float) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(settings.width)
+        self.norm_first = settings.norm_position == "pre"
+        self.dropout = Dropout(dropout)
+
+    def enter(self, rows: Tensor) -> Tensor:
+        return self.norm(rows) if self.norm_first else rows
+
+    def leave(self, rows: Tensor, output: Tensor) -> Tensor:
+        total = widened(self.dropout(output)).add_(rows)
+        return total if self.norm_first else self.norm(total)
+
+
+class EncoderLayer(nn.Module):
+    def __init__(self, settings: TransformerSettings, regularization: Regularization) -> None:
+        super().__init__()
+        self.self_projection = _projection(settings.width, 3)
+        self.self_attention = Attention(settings, regularization.attention_dropout)
+        self.self_residual = Residual(settings, regularization.dropout)
+        self.expand = nn.Linear(settings.width, settings.feedforward)
+        self.activation_dropout = Dropout(regularization.activation_dropout)
+        self.contract = nn.Linear(settings.feedforward, settings.width)
+        self.feedforward_residual = Residual(settings, regularization.dropout)
+
+    def forward(self, rows: Tensor, batch: Packed, bias: Tensor) -> Tensor:
+        return self.feed_forward(self.attend_to_self(rows, batch, bias, batch.count))
+
+    def attend_to_self(
+        self, rows: Tensor, batch: Packed, bias: Tensor, groups: int, cache: LayerCache | None = None
+    ) -> Tensor:
+        projected = self.self_projection(self.self_residual.enter(rows))
+        queries, keys, values = self.self_attention.split(projected, batch, 3, groups)
+        if cache:
+            keys, values = cache.append(keys, values)
+        return self.self_residual.leave(rows, self.self_attention(queries, keys, values, bias, batch)[0])
+
+    def feed_forward(self, rows: Tensor) -> Tensor:
+        inner = self.activation_dropout(self.expand(self.feedforward_residual.enter(rows)).relu_())
+        return self.feedforward_residual.leave(rows, self.contract(inner))
+
+
+class DecoderLayer(nn.Module):
+    def __init__(self, settings: TransformerSettings, regularization: Regularization) -> None:
+        super().__init__()
+        self.own = EncoderLayer(settings, regularization)  # the same two blocks, with cross-attention between them
+        self.query_projection = _projection(settings.width, 1)
+        self.source_projection = _projection(settings.width, 2)
+        self.cross_attention = Attention(settings, regularization.attention_dropout)
+        self.cross_residual = Residual(settings, regularization.dropout)
+
+    def start(self, memory: Tensor, source: Packed) -> LayerCache:
+        return LayerCache(self.cross_attention.split(self.source_projection(memory), source, 2, source.count))
+
+    def forward(
+        self, rows: Tensor, batch: Packed, cache: LayerCache, self_bias: Tensor, source_bias: Tensor, with_weights: bool
+    ) -> tuple[Tensor, Tensor | None]:
+        sources = len(source_bias)
+        rows = self.own.attend_to_self(rows, batch, self_bias, sources, cache)
+        projected = self.query_projection(self.cross_residual.enter(rows))
+        queries = self.cross_attention.split(projected, batch, 1, sources).squeeze(0)
+        keys, values = cache.source
+        output, weights = self.cross_attention(queries, keys, values, source_bias, batch, with_weights)
+        return self.own.feed_forward(self.cross_residual.leave(rows, output)), weights

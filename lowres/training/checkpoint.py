@@ -1,0 +1,75 @@
+"""What a run must remember to go on exactly where it stopped, and the file that holds it."""
+
+import hashlib
+import pickle
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import torch
+from pydantic import BaseModel
+from torch import Tensor, nn
+
+from lowres.errors import InputError
+from lowres.records import Provenance, Validation
+from lowres.version import FORMAT_VERSION
+from lowres.workspace import atomic_file
+
+Weights = dict[str, Tensor]
+
+
+class History(BaseModel):
+    """A run's counters."""
+
+    update: int = 0
+    curve: list[Validation] = []
+    provenance: list[Provenance] = []
+    nll_since_validation: float = 0.0
+    tokens_since_validation: int = 0
+    seconds: float = 0.0
+    validation_seconds: float = 0.0
+    timed_tokens: int = 0
+    timed_seconds: float = 0.0
+
+    def best(self, metric: str) -> Validation:
+        """Ties, as between the early scores of zero BLEU, go to the lower loss."""
+        return max(self.curve, key=lambda point: (point.merit(metric), -point.loss))
+
+
+@dataclass
+class Checkpoint:
+    history: History = field(default_factory=History)
+    best_weights: Weights = field(default_factory=dict)
+    states: dict[str, Any] = field(default_factory=dict)  # of the network, optimizer, schedule and batch stream
+
+    def write(self, path: Path) -> None:
+        content = {"format": FORMAT_VERSION, **vars(self), "history": self.history.model_dump()}
+        with atomic_file(path) as file:
+            try:
+                torch.save(content, file)
+            except RuntimeError as error:  # torch reports a failed write as its own error
+                raise (error.__context__ if isinstance(error.__context__, OSError) else error) from None
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        """The stored checkpoint, or the empty one of a run that has not begun."""
+        if not path.exists():
+            return cls()
+        try:
+            content = torch.load(path, map_location="cpu", weights_only=True)
+        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
+            raise InputError(f"{path} cannot be read; restore it, or delete it to train the run anew") from error
+        if content["format"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer lowres (format {content['format']}); upgrade lowres")
+        return cls(History.model_validate(content["history"]), content["best_weights"], content["states"])
+
+
+def copy_weights(network: nn.Module) -> Weights:
+    return {name: tensor.detach().to("cpu", copy=True) for name, tensor in network.state_dict().items()}
+
+
+def weights_sha256(network: nn.Module) -> str:
+    digest = hashlib.sha256()
+    for parameter in network.parameters():
+        digest.update(parameter.detach().cpu().numpy().tobytes())
+    return digest.hexdigest()

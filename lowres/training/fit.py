@@ -1,0 +1,183 @@
+"""Training one run in its folder, from its last checkpoint to its result record."""
+
+import gc
+import logging
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+
+import safetensors.torch
+import torch
+from pytorch_lightning import Trainer
+from pytorch_lightning.strategies import DDPStrategy
+
+from lowres.console import note, progress, warn
+from lowres.data.batches import BatchStream
+from lowres.data.subsets import Subset
+from lowres.errors import RunFailed, RunPruned
+from lowres.models.network import Network
+from lowres.records import RunFolder, RunInfo, RunProgress, RunResult, RunState, Validation, run_folder
+from lowres.training.checkpoint import Checkpoint, weights_sha256
+from lowres.training.datamodule import TranslationDataModule
+from lowres.training.distributed import Team, leading
+from lowres.training.hardware import Hardware, keep_freed_memory
+from lowres.training.modules import TranslationModule
+from lowres.training.provenance import describe
+from lowres.training.runtime import Runtime
+from lowres.training.signals import DeferredStop
+from lowres.training.supervisor import Observers, Supervisor
+from lowres.training.validation import row_multiple
+from lowres.workspace import PARTIAL_SUFFIX, Workspace, write_bytes
+
+COLLAPSED_SHARE = 0.2  # fewer distinct translations per source than this means the source is ignored
+
+
+def fit(
+    workspace: Workspace,
+    info: RunInfo,
+    subset: Subset,
+    runtime: Runtime,
+    should_prune: Callable[[Validation], bool] | None,
+) -> RunResult:
+    """The caller holds the run's lock."""
+    folder = run_folder(workspace, info.id)
+    hardware = Hardware.choose(runtime)
+    data = _load_data(info, subset, folder)
+    checkpoint = Checkpoint.read(folder.checkpoint)
+    history, total = checkpoint.history, info.spec.recipe.train.max_updates
+    history.provenance.append(describe(hardware, runtime.processes, history.update))
+    begins = f"resuming at update {history.update:,}" if history.update else f"{info.size:,} pairs"
+    note(f"run {info.id}: {begins}, {hardware.precision} on {hardware.device}")
+    observers = Observers(should_prune=should_prune)
+    try:
+        for leftover in folder.path.glob(f".*{PARTIAL_SUFFIX}"):  # of a process that was killed while writing
+            leftover.unlink()
+        write_bytes(folder.subwords, data.subword_model)
+        info.write(folder.info)
+        RunProgress(update=history.update, curve=history.curve).write(folder.progress)
+        observers.tracker.start(workspace, info, runtime)
+        with (
+            leading(runtime.processes, hardware.device, partial(_follow, info, subset, folder, hardware)) as team,
+            progress(f"run {info.id[:8]}", total, history.update) as observers.show,
+        ):
+            network = _train(info, data, checkpoint, folder, hardware, team, observers)
+        result = _finish(info, network, checkpoint, folder)
+    except BaseException as error:
+        cause = _failure_cause(error)
+        ended = RunFailed(f"run {info.id} failed: {cause}{_kept(folder)}") if cause else error
+        state = _state_after(ended)
+        with suppress(OSError):  # the disk may be full
+            folder.read_progress().model_copy(update={"state": state, "message": str(ended)}).write(folder.progress)
+        observers.tracker.finish(state, {})
+        if cause:
+            raise ended from error
+        raise
+    finally:
+        gc.collect()  # Lightning's reference cycles would keep each trial's model alive
+    best = result.best
+    observers.tracker.finish("finished", {f"best/{name}": value for name, value in best.model_dump().items()})
+    if best.distinct_share < COLLAPSED_SHARE:
+        warn(f"run {info.id} gives most sources the same translation; it has collapsed or has not trained for long")
+    return result
+
+
+def _load_data(info: RunInfo, subset: Subset, folder: RunFolder) -> TranslationDataModule:
+    spec = info.spec
+    return TranslationDataModule(
+        spec.recipe,
+        subset.read(),
+        subset.corpus.read("valid"),
+        seed=spec.seed,
+        bleu_tokenizer=spec.bleu_tokenizer,
+        subword_model=folder.subwords.read_bytes() if folder.subwords.exists() else None,
+    )
+
+
+def _follow(info: RunInfo, subset: Subset, folder: RunFolder, hardware: Hardware, team: Team) -> None:
+    data = _load_data(info, subset, folder)
+    _train(info, data, Checkpoint.read(folder.checkpoint), folder, hardware, team, Observers())
+
+
+def _train(
+    info: RunInfo,
+    data: TranslationDataModule,
+    checkpoint: Checkpoint,
+    folder: RunFolder,
+    hardware: Hardware,
+    team: Team,
+    observers: Observers,
+) -> Network:
+    recipe = info.spec.recipe
+    keep_freed_memory()
+    for library in ("pytorch_lightning", "lightning_fabric"):
+        logging.getLogger(library).setLevel(logging.WARNING)
+    with hardware.using_threads(), DeferredStop() as stop, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")  # advice on writing a Trainer
+        torch.manual_seed(info.spec.seed)
+        module = TranslationModule(recipe, data.vocabulary_size)
+        stream = BatchStream(data._training, row_multiple(hardware.device, hardware.bf16), team.rank, team.size)
+        if checkpoint.states:
+            module.network.load_state_dict(checkpoint.states["network"])
+            stream.load_state_dict(checkpoint.states["stream"])
+        supervisor = Supervisor(
+            recipe.train, module.network, data._validation, checkpoint, folder, hardware, team, stop, observers, stream
+        )
+        skips_layers = bool(recipe.regularization.encoder_layerdrop or recipe.regularization.decoder_layerdrop)
+        first_gpu = hardware.device.index
+        Trainer(
+            accelerator=hardware.device.type,
+            devices=team.size if first_gpu is None else list(range(first_gpu, first_gpu + team.size)),
+            strategy=DDPStrategy(find_unused_parameters=skips_layers) if team.size > 1 else "auto",
+            plugins=[team],
+            precision="bf16-mixed" if hardware.bf16 else "32-true",
+            accumulate_grad_batches=recipe.train.accumulation,
+            max_epochs=1,
+            limit_val_batches=0,  # the supervisor validates: Lightning counts batches, and skips the last update
+            callbacks=[supervisor],
+            barebones=True,
+        ).fit(module, stream)
+    return module.network
+
+
+def _finish(info: RunInfo, network: Network, checkpoint: Checkpoint, folder: RunFolder) -> RunResult:
+    history = checkpoint.history
+    result = RunResult(
+        **dict(info),
+        updates=history.update,
+        best=history.best(info.spec.recipe.train.validation_metric),
+        curve=history.curve,
+        weights_sha256=weights_sha256(network),
+        parameters=sum(parameter.numel() for parameter in network.parameters()),
+        vocabulary_size=len(network.output_weight),
+        tokens_per_second=history.timed_tokens / history.timed_seconds,
+        seconds=history.seconds,
+        validation_seconds=history.validation_seconds,
+        provenance=history.provenance,
+    )
+    write_bytes(folder.weights, safetensors.torch.save(checkpoint.best_weights))
+    result.write(folder.result)
+    for spent in (folder.checkpoint, folder.progress):
+        spent.unlink(missing_ok=True)
+    return result
+
+
+def _failure_cause(error: BaseException) -> str | None:
+    """The cause in a user's words, or None when `error` is no failure of the run itself."""
+    if isinstance(error, RunFailed):
+        return str(error)
+    if isinstance(error, OSError):
+        return f"it could not be saved ({error.strerror or error})"
+    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+        return "out of memory; lower train.batch_tokens and raise train.accumulation, or choose a smaller model"
+    return None
+
+
+def _state_after(error: BaseException) -> RunState:
+    if isinstance(error, RunPruned):
+        return "pruned"
+    return "failed" if isinstance(error, Exception) else "interrupted"
+
+
+def _kept(folder: RunFolder) -> str:
+    return f". Its checkpoint of update {folder.read_progress().update:,} is kept" if folder.checkpoint.exists() else ""

@@ -1,0 +1,85 @@
+"""Turning a Runtime's `auto` into a device and a precision, and setting the process up for speed."""
+
+import ctypes
+import platform
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import torch
+
+from lowres.errors import InputError
+from lowres.training.runtime import Runtime
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
+
+
+@dataclass(frozen=True)
+class Hardware:
+    device: torch.device
+    bf16: bool
+    threads: int
+
+    @classmethod
+    def choose(cls, runtime: Runtime) -> "Hardware":
+        device = _device(runtime)
+        bf16 = has_native_bf16(device) if runtime.precision == "auto" else runtime.precision == "bf16"
+        shared = max(1, torch.get_num_threads() // runtime.processes)
+        return cls(device, bf16, runtime.threads or shared)
+
+    @property
+    def precision(self) -> str:
+        return "bf16" if self.bf16 else "fp32"
+
+    @property
+    def name(self) -> str:
+        if self.device.type == "cuda":
+            return torch.cuda.get_device_name(self.device)
+        return f"{cpu_name()} ({torch.backends.cpu.get_cpu_capability()})"
+
+    def autocast(self) -> torch.autocast:
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
+
+    @contextmanager
+    def using_threads(self) -> Iterator[None]:
+        before = torch.get_num_threads()
+        torch.set_num_threads(self.threads)
+        try:
+            yield
+        finally:
+            torch.set_num_threads(before)
+
+
+def has_native_bf16(device: torch.device) -> bool:
+    """Emulated bf16 is many times slower than fp32, so only instructions for it count."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
+def cpu_name() -> str:
+    description = Path("/proc/cpuinfo")
+    named = re.search(r"model name\s*: (.+)", description.read_text()) if description.exists() else None
+    return named[1] if named else platform.machine()
+
+
+def keep_freed_memory() -> None:
+    """Have glibc reuse large freed blocks. By default it returns them, and each update pays their page faults anew."""
+    if platform.libc_ver()[0] == "glibc":
+        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
+            ctypes.CDLL(None).mallopt(option, 2**30)
+
+
+def _device(runtime: Runtime) -> torch.device:
+    name = runtime.device
+    if name == "auto":
+        name = "cuda" if torch.cuda.is_available() else "cpu"
+    if name == "cpu":
+        return torch.device("cpu")
+    first = int(name.partition(":")[2] or 0)
+    if first + runtime.processes > torch.cuda.device_count():
+        wanted = f"device {name}" + (f" with {runtime.processes} processes" if runtime.processes > 1 else "")
+        raise InputError(f"{wanted} was asked for, but torch sees {torch.cuda.device_count()} GPUs")
+    return torch.device("cuda", first)

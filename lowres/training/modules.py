@@ -1,0 +1,84 @@
+"""The LightningModules. They work in any Trainer, and `lowres train` uses the same ones."""
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from pytorch_lightning import LightningModule
+from pytorch_lightning.utilities.types import OptimizerLRScheduler
+from torch import Tensor
+
+from lowres.data.batches import Batch
+from lowres.errors import InputError
+from lowres.models.build import build_network
+from lowres.recipe import Recipe
+from lowres.training.optimizer import build_optimizer, rate_factor
+from lowres.training.validation import ValidationSet, validate
+
+
+class TranslationModule(LightningModule):
+    """A recipe's network, loss and optimizer. This base takes either kind of network.
+
+    It logs `train_loss`, and `valid_` + `loss`, `bleu`, `chrf`, `length_ratio` and `distinct_share`.
+    """
+
+    _kind: ClassVar[str | None] = None
+
+    def __init__(self, recipe: Recipe | Mapping[str, Any], vocabulary_size: int) -> None:
+        super().__init__()
+        self.recipe = recipe if isinstance(recipe, Recipe) else Recipe().override(recipe)
+        if self._kind not in (None, self.recipe.model.kind):
+            raise InputError(f"{type(self).__name__} needs model.kind = {self._kind}, not {self.recipe.model.kind}")
+        # Plain values only: Lightning loads checkpoints without unpickling classes.
+        self.save_hyperparameters({"recipe": self.recipe.model_dump(), "vocabulary_size": vocabulary_size})
+        self.network = build_network(self.recipe, vocabulary_size)
+
+    def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """The batch's summed training loss, and its summed plain negative log-likelihood."""
+        return self.network(batch)
+
+    def on_fit_start(self) -> None:
+        accumulation = self.recipe.train.accumulation
+        if accumulation > 1 and self.trainer.accumulate_grad_batches != accumulation:
+            raise InputError(f"train.accumulation would be ignored: pass accumulate_grad_batches={accumulation} too")
+
+    def training_step(self, batch: Batch, batch_index: int) -> dict[str, Tensor]:
+        # Noise depends on the batch's place in the run alone, so a resumed run repeats an unbroken one.
+        torch.default_generator.manual_seed(batch.seed)
+        if self.device.type == "cuda":
+            torch.cuda.manual_seed(batch.seed + self.global_rank)
+        loss, nll = self(batch)
+        # Lightning averages over batches and processes; undo that to get the mean over the update's tokens.
+        share = self.recipe.train.accumulation * self.trainer.world_size / batch.update_tokens
+        if not self.trainer.barebones:
+            self.log("train_loss", nll / batch.target.real, prog_bar=True, batch_size=batch.target.real)
+        return {"loss": loss * share, "nll": nll}
+
+    def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
+        if self.recipe.train.clip_norm:
+            torch.nn.utils.clip_grad_norm_(self.parameters(), self.recipe.train.clip_norm, foreach=True)
+
+    def validation_step(self, data: ValidationSet, batch_index: int) -> None:
+        scores = validate(self.network, data, self.recipe.train.validation_beam)
+        self.log_dict({f"valid_{name}": value for name, value in scores.items()}, batch_size=1, sync_dist=True)
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        settings = self.recipe.train
+        optimizer = build_optimizer(self.network, settings)
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: rate_factor(settings, done + 1))
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def on_train_epoch_end(self) -> None:
+        self.trainer.should_stop = True  # the one epoch holds all of the recipe's updates
+
+
+class TransformerModule(TranslationModule):
+    """For recipes with `model.kind = "transformer"`."""
+
+    _kind = "transformer"
+
+
+class RNNModule(TranslationModule):
+    """For recipes with `model.kind = "rnn"`."""
+
+    _kind = "rnn"

@@ -1,0 +1,84 @@
+"""Scoring a network on the validation sentences: loss, BLEU and chrF++."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import distributed
+
+from lowres.data.batches import Batch, cut_by_budget
+from lowres.data.corpus import Pair
+from lowres.data.subwords import Subwords
+from lowres.decoding.text import translate_lines
+from lowres.identity import Decoding
+from lowres.models.network import Network
+from lowres.recipe import MAX_TOKENS
+from lowres.scoring import score
+
+LOSS_BATCH_TOKENS = 2048
+
+
+@dataclass(eq=False)
+class ValidationSet:
+    pairs: Sequence[Pair]
+    subwords: Subwords
+    bleu_tokenizer: str
+
+    def to(self, *_: Any, **__: Any) -> "ValidationSet":
+        """Tells Lightning that there is nothing here to move to a device."""
+        return self
+
+
+def evenly_spaced(pairs: Sequence[Pair], count: int) -> Sequence[Pair]:
+    """`count` pairs from all over the set, since neighbors come from one document. 0 keeps all."""
+    if not 0 < count < len(pairs):
+        return pairs
+    return [pairs[index * len(pairs) // count] for index in range(count)]
+
+
+def validate(network: Network, data: ValidationSet, beam: int) -> dict[str, float]:
+    """Under DDP each process does a share, and all return the scores of the whole set."""
+    rank, processes = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
+    was_training = network.training
+    network.eval()
+    try:
+        shares = [_work_on(network, data.subwords, data.pairs[rank::processes], beam)] * processes
+    finally:
+        network.train(was_training)
+    if processes > 1:
+        distributed.all_gather_object(shares, shares[0])
+    hypotheses = [shares[row % processes][0][row // processes] for row in range(len(data.pairs))]
+    scores = score(hypotheses, [target for _, target in data.pairs], data.bleu_tokenizer)
+    return {
+        "loss": sum(share[1] for share in shares) / sum(share[2] for share in shares),
+        "bleu": scores.bleu,
+        "chrf": scores.chrf,
+        "length_ratio": scores.length_ratio,
+        "distinct_share": len(set(hypotheses)) / len({source for source, _ in data.pairs}),
+    }
+
+
+@torch.no_grad()
+def _work_on(network: Network, subwords: Subwords, pairs: Sequence[Pair], beam: int) -> tuple[list[str], float, int]:
+    """Translations, summed negative log-likelihood, and target tokens."""
+    if not pairs:
+        return [], 0.0, 0
+    device = network.output_weight.device
+    sources, targets = ([pair[side] for pair in pairs] for side in (0, 1))
+    examples = [
+        (source[: MAX_TOKENS - 1], target[: MAX_TOKENS - 1])
+        for source, target in zip(subwords.encode(sources), subwords.encode(targets), strict=True)
+    ]
+    nll, tokens = 0.0, 0
+    for part in cut_by_budget(examples, LOSS_BATCH_TOKENS):
+        batch = Batch.of(part, row_multiple(device, torch.is_autocast_enabled(device.type))).to(device)
+        nll += float(network(batch)[1])
+        tokens += batch.update_tokens
+    translations = translate_lines(network, subwords, sources, Decoding(beam=beam), device, first_line=None)
+    return [best.text for best, *_ in translations], nll, tokens
+
+
+def row_multiple(device: torch.device, reduced_precision: bool) -> int:
+    """What to round a batch's token count up to. On a CPU each new bf16 shape compiles and caches a kernel."""
+    return 128 if reduced_precision and device.type == "cpu" else 1

@@ -1,0 +1,99 @@
+"""Translating with finished runs or exported folders."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+import safetensors.torch
+import torch
+
+from lowres.console import progress
+from lowres.data.processing import apply_processing, undo_processing
+from lowres.data.subwords import Subwords
+from lowres.decoding.ensemble import Ensemble
+from lowres.decoding.text import Translation, translate_lines
+from lowres.errors import InputError
+from lowres.identity import Decoding
+from lowres.models.build import build_network
+from lowres.models.interface import Model
+from lowres.models.network import Network
+from lowres.records import RunFolder, RunResult, find_finished_run
+from lowres.settings import validate
+from lowres.training.hardware import Hardware
+from lowres.training.runtime import Precision, Runtime
+from lowres.workspace import Workspace
+
+
+class Translator:
+    """One run, or an ensemble of runs that share a vocabulary. Make one with `Translator.load`."""
+
+    def __init__(self, runs: Sequence[RunFolder], runtime: Runtime) -> None:
+        if not runs:
+            raise InputError("name at least one run")
+        self._hardware = Hardware.choose(runtime)
+        results = [RunResult.read(run.result) for run in runs]
+        loaded = [_load(run, result, self._hardware.device) for run, result in zip(runs, results, strict=True)]
+        self._corpus, self._subwords = results[0].corpus, loaded[0][0]
+        for result, (subwords, _) in zip(results, loaded, strict=True):
+            if subwords.vocabulary != self._subwords.vocabulary:
+                raise InputError(
+                    f"runs {results[0].id} and {result.id} cannot form an ensemble: their vocabularies differ. "
+                    "Train them on the same subset with the same subword settings"
+                )
+            if result.corpus.languages != self._corpus.languages:
+                raise InputError(f"runs {results[0].id} and {result.id} translate between different languages")
+        networks = [network for _, network in loaded]
+        self._model: Model = networks[0] if len(networks) == 1 else Ensemble(networks)
+
+    @classmethod
+    def load(
+        cls,
+        *runs: str | Path,
+        device: str = "auto",
+        precision: Precision = "auto",
+        workspace: str | Path | None = None,
+    ) -> Self:
+        """Each run is an id, a unique prefix of one, or an exported folder."""
+        runtime = validate(Runtime, {"device": device, "precision": precision})
+        return cls([find_finished_run(Workspace(workspace), run) for run in runs], runtime)
+
+    def translate(self, sentences: Iterable[str], *, raw: bool = True, **decoding: Any) -> list[str]:
+        """One translation per sentence. `decoding` takes `beam` and the other search settings.
+
+        With `raw`, the corpus's tokenizing and casing steps are applied to the input and undone in the output.
+        """
+        if isinstance(sentences, str):
+            raise InputError("translate takes a list of sentences, not one string")
+        lines = [sentence.replace("\n", " ") for sentence in sentences]
+        return [best.text for best, *_ in self._search(lines, validate(Decoding, decoding), raw)]
+
+    def _search(
+        self, lines: list[str], decoding: Decoding, raw: bool, keep: int = 1, first_line: int = 1
+    ) -> list[list[Translation]]:
+        """The best `keep` translations of each line."""
+        if raw:
+            lines = apply_processing(self._corpus, lines)
+        hardware = self._hardware
+        with hardware.using_threads(), hardware.autocast(), progress("translating", len(lines)) as show:
+            found = translate_lines(
+                self._model, self._subwords, lines, decoding, hardware.device, lambda done: show(done, ""), first_line
+            )
+        found = [translations[:keep] for translations in found]
+        if not raw:
+            return found
+        texts = iter(undo_processing(self._corpus, [one.text for translations in found for one in translations]))
+        return [[one._replace(text=next(texts)) for one in translations] for translations in found]
+
+
+def _load(run: RunFolder, result: RunResult, device: torch.device) -> tuple[Subwords, Network]:
+    for path in (run.subwords, run.weights):
+        if not path.exists():
+            raise InputError(f"{path} is missing, so run {result.id} cannot translate")
+    with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's random numbers
+        network = build_network(result.spec.recipe, result.vocabulary_size)
+    try:
+        network.load_state_dict(safetensors.torch.load_file(run.weights))
+        subwords = Subwords(run.subwords.read_bytes())
+    except (safetensors.SafetensorError, RuntimeError) as error:
+        raise InputError(f"the weights or subwords in {run.path} are damaged or belong to another run") from error
+    return subwords, network.to(device).eval()
