@@ -19,8 +19,11 @@ COMMANDS = {
     "translate": "translate:translate",
     "evaluate": "translate:evaluate",
     "compare": "compare:compare",
+    "study": "study:study",
     "table": "table:table",
     "status": "status:status",
+    "export": "export:export",
+    "clean": "clean:clean",
 }
 
 

@@ -26,6 +26,8 @@ class Sweep:
     recipe: Recipe
     """The file's `recipe` with its `[set]` applied."""
     sections: dict[str, dict[str, Any]]
+    set: dict[str, Any]
+    """It also applies to a recipe that a row or an enqueued trial names."""
 
     @property
     def name(self) -> str:
@@ -53,4 +55,4 @@ def load_sweep(name: str | Path, corpus: str | None = None) -> Sweep:
     file = validate(_SweepFile, read_toml(path), path)
     recipe = load_recipe_of_sweep(path, file.recipe).override(file.set or {}, path)
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}
-    return Sweep(path, file.title or path.stem, corpus or file.corpus, recipe, sections)
+    return Sweep(path, file.title or path.stem, corpus or file.corpus, recipe, sections, file.set or {})

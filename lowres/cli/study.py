@@ -1,0 +1,193 @@
+"""`lowres study`."""
+
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
+from lowres.cli.workers import ONE_WORKER, Workers
+from lowres.console import format_duration
+from lowres.errors import RunFailed
+from lowres.experiments.study_status import Objective, TrialRecord
+from lowres.experiments.sweep import load_sweep
+from lowres.workspace import Workspace
+
+if TYPE_CHECKING:
+    from lowres.experiments.study_answer import Answer
+    from lowres.experiments.study_cost import StudyCost
+
+LABELS = {"bleu": "valid BLEU", "chrf": "valid chrF++", "loss": "valid loss"}
+
+
+def study(
+    sweep: str,
+    /,
+    *,
+    trials: int | None = None,
+    corpus: str | None = None,
+    size: list[str] | None = None,
+    name: str | None = None,
+    dry_run: bool = False,
+    workers: Workers = ONE_WORKER,
+    hardware: Hardware = AUTOMATIC,
+    as_json: JsonFlag = False,
+) -> None:
+    """Search for the best settings. Repeat the command to go on after any stop.
+
+    Parameters
+    ----------
+    sweep
+        A TOML file with a study section, or the name of a shipped sweep.
+    trials
+        The study's total, earlier trials included.
+    corpus
+        Use this corpus instead of the sweep's.
+    size
+        Use this size instead of the sweep's. Repeat for more; each is a study of its own.
+    name
+        Keep the study under this name instead of the sweep's.
+    dry_run
+        Check the sweep and estimate the cost, without training.
+    """
+    from lowres.experiments.study import plan_studies, size_labels
+    from lowres.experiments.study_answer import conclude
+    from lowres.experiments.study_design import load_design
+    from lowres.experiments.study_storage import database_errors
+    from lowres.experiments.study_worker import run_studies
+
+    workspace = Workspace()
+    design = load_design(load_sweep(sweep, corpus))
+    runtime, launch = hardware.runtime(), workers.launch()
+    if dry_run:
+        from lowres.experiments.study_cost import estimate_cost
+
+        total = design.total(trials)
+        _print_costs(
+            [estimate_cost(workspace, design, each, total, name) for each in size_labels(design, size)], as_json
+        )
+        return
+    plans = plan_studies(workspace, design, trials, size, name)
+    with database_errors():
+        answers = [conclude(finished) for finished in run_studies(plans, runtime, launch)]
+    objectives = design.settings.objectives
+    if as_json:
+        studies = [_answer_json(answer) for answer in answers]
+        print_json({"objectives": objectives, **studies[-1], "by_size": studies if len(studies) > 1 else None})
+    else:
+        keys = list(design.space.distributions)
+        for answer in answers:
+            print(f"study {answer.name} ({plans[0].subset.corpus.info.form} text)")
+            _print_answer(answer, objectives, keys)
+            if len(answers) > 1:
+                print()
+        if len(answers) > 1:
+            _print_best_by_size(answers, objectives[0], keys, design.sweep.recipe.flat())
+    for answer in answers:
+        if not answer.best:
+            reason = next((trial.message for trial in answer.trials if trial.message), "all were pruned")
+            raise RunFailed(f"no trial of {answer.name} completed: {reason}")
+
+
+def _trial_json(trial: TrialRecord) -> dict[str, Any]:
+    return trial.model_dump() | {"value": trial.value}
+
+
+def _answer_json(answer: "Answer") -> dict[str, Any]:
+    return {
+        "study": answer.name,
+        "size": answer.size,
+        "trials": [_trial_json(trial) for trial in answer.trials],
+        "best": answer.best and _trial_json(answer.best) | {"recipe": str(answer.recipe_file)},
+        "finalists": [
+            {"number": each.trial.number, "runs": each.runs, "values": each.values, "mean": each.mean}
+            for each in answer.finalists
+        ],
+        "pareto": [trial.number for trial in answer.pareto],
+        "importances": answer.importances,
+        "ablation": answer.ablation_file and str(answer.ablation_file),
+        "updates_saved": answer.updates_saved,
+    }
+
+
+def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]) -> None:
+    _print_trials(answer.trials, objectives, keys)
+    for trial in answer.trials:
+        if trial.message:
+            print(f"trial {trial.number} failed: {trial.message}")
+    if answer.updates_saved:
+        print(f"pruning saved up to {answer.updates_saved:,} updates, {answer.share_saved:.0%} of the trials' total")
+    if answer.pareto:
+        print("\nPareto front")
+        _print_trials(answer.pareto, objectives, keys)
+    if answer.finalists:
+        print("\nfinalists, trained again on other samples and seeds")
+        rows = [
+            [each.trial.number, _score(each.trial.value), "  ".join(map(_score, each.values)), _score(each.mean)]
+            for each in answer.finalists
+        ]
+        print_columns(["trial", "in the search", "reruns", "mean of reruns"], rows)
+    if answer.importances:
+        print()
+        print_columns(["setting", "importance"], [[key, f"{share:.2f}"] for key, share in answer.importances.items()])
+    elif not answer.ablation_file:
+        print(f"\nimportances need {answer.trials_for_importances} distinct complete trials, not all equal")
+    if answer.best:
+        print(f"best: trial {answer.best.number}, run {answer.best.run}, recipe {answer.recipe_file}")
+    if answer.ablation_file:
+        print(f"the winners as a sweep for `lowres table`: {answer.ablation_file}")
+
+
+def _print_trials(trials: list[TrialRecord], objectives: list[Objective], keys: list[str]) -> None:
+    names = [key.partition(".")[2] for key in keys]
+    headings = [name if names.count(name) == 1 else key for key, name in zip(keys, names, strict=True)]
+    rows = [
+        [
+            trial.number,
+            "failed" if trial.state == "FAIL" else trial.state.lower(),
+            *(map(_score, trial.values) if trial.values else "-" * len(objectives)),
+            trial.updates,
+            *(trial.params.get(key, "-") for key in keys),
+            trial.run,
+        ]
+        for trial in trials
+    ]
+    print_columns(
+        ["trial", "state", *(LABELS.get(name, name) for name in objectives), "updates", *headings, "run"], rows
+    )
+
+
+def _print_best_by_size(answers: list["Answer"], objective: Objective, keys: list[str], base: dict[str, Any]) -> None:
+    def setting(answer: "Answer", key: str) -> Any:
+        kept = base.get(key, "base") if answer.ablation_file else "-"  # a greedy step may keep the base recipe's value
+        return answer.best.params.get(key, kept) if answer.best else "-"
+
+    def score(answer: "Answer") -> str:
+        return _score(answer.finalists[0].mean if answer.finalists else answer.best.value if answer.best else None)
+
+    rows = [[key, *(setting(answer, key) for answer in answers)] for key in keys]
+    label = LABELS.get(objective, objective) + (" in reruns" if any(answer.finalists for answer in answers) else "")
+    print_columns(["best setting", *(answer.size for answer in answers)], [*rows, [label, *map(score, answers)]])
+
+
+def _print_costs(costs: list["StudyCost"], as_json: bool) -> None:
+    if as_json:
+        print_json({"studies": [asdict(cost) for cost in costs]})
+        return
+    rows = [
+        [
+            cost.name,
+            cost.trials,
+            cost.finished,
+            cost.reruns,
+            f"{cost.updates:,}",
+            format_duration(cost.seconds),
+        ]
+        for cost in costs
+    ]
+    print_columns(["study", "trials", "finished", "reruns", "updates left", "time left"], rows)
+    print(f"for one worker, before pruning, early stopping and reuse of runs; {costs[0].basis}")
+
+
+def _score(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.2f}"

@@ -1,0 +1,65 @@
+"""Greedy search (Araabi & Monz 2020): one step at a time, keeping each winner."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import tomli_w
+
+from lowres.experiments.space import Point
+from lowres.experiments.study_design import Design
+from lowres.experiments.study_status import StudyFolder, TrialRecord, ranked
+from lowres.identity import digest_of
+from lowres.workspace import write_bytes
+
+
+@dataclass(frozen=True)
+class GreedyProgress:
+    changes: list[Point]
+    """What each settled step changed; a step that kept the recipe as it was adds nothing."""
+    leader: TrialRecord | None
+    """The trial with all those changes."""
+    next_point: Point | None
+    """None when the search is over, or its current step waits for running trials."""
+
+
+def greedy_progress(design: Design, trials: Sequence[TrialRecord]) -> GreedyProgress:
+    """Work out from the trials alone where the search stands, so that any worker can go on from there."""
+
+    def identity(point: Point) -> str:  # a candidate that equals the leader's value is the leader's trial
+        return digest_of(design.recipe(point).flat())
+
+    trial_of = {identity(trial.params): trial for trial in trials}
+    changes: list[Point] = []
+    leader = None
+    for step in design.steps:
+        kept: Point = leader.params if leader else {}
+        points = [kept, *(kept | candidate for candidate in step)]
+        rivals = []
+        for point in points:
+            if identity(point) not in trial_of:
+                return GreedyProgress(changes, leader, point)
+            rivals.append(trial_of[identity(point)])
+        if any(trial.state == "RUNNING" for trial in rivals):
+            break
+        leader = next(iter(ranked(rivals, design.settings.objectives[0])), None)  # a tie keeps the leader
+        if leader and leader.params != kept:
+            changes.append({key: value for key, value in leader.params.items() if key not in kept})
+    return GreedyProgress(changes, leader, None)
+
+
+def write_ablation(design: Design, size: str, changes: Sequence[Point], folder: StudyFolder) -> None:
+    """Write the winners as a sweep for `lowres table`. Its first sample's runs are the search's own."""
+    settings, recipe = design.settings, design.sweep.recipe
+    stated = recipe.model_dump(exclude_unset=True)
+    stated["model"] = {"kind": recipe.model.kind} | stated.get("model", {})
+    write_bytes(folder.base_recipe, tomli_w.dumps(stated).encode())
+    table = {"sizes": [size], "samples": [settings.sample + offset for offset in range(3)], "mode": "cumulative"}
+    seed = {} if settings.seed == settings.sample else {"seed": settings.seed}
+    rows = [{"label": "base"}, *({"set": change} for change in changes)]
+    sweep = {
+        "title": f"{design.sweep.title}: winners at size {size}",
+        "corpus": design.sweep.corpus,
+        "recipe": folder.base_recipe.name,
+        "table": table | seed | {"rows": rows},
+    }
+    write_bytes(folder.ablation, tomli_w.dumps(sweep).encode())

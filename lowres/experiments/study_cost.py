@@ -1,0 +1,59 @@
+"""What a study would cost, for `--dry-run`. It reads the workspace and changes nothing."""
+
+import random
+import statistics
+from dataclasses import dataclass
+
+from lowres.data.corpus import prepared_corpus
+from lowres.data.subsets import parse_size
+from lowres.estimate import Estimator
+from lowres.experiments.space import Point
+from lowres.experiments.study import study_name
+from lowres.experiments.study_design import Design
+from lowres.experiments.study_status import StudyFolder, TrialList
+from lowres.workspace import Workspace
+
+POINTS_TO_AVERAGE = 20
+
+
+@dataclass(frozen=True)
+class StudyCost:
+    name: str
+    size: str
+    trials: int
+    finished: int
+    """Trials that have ended in this workspace."""
+    reruns: int
+    """Of finalists, still to come."""
+    updates: int
+    """For what is left, with no pruning, early stopping or reuse of runs."""
+    seconds: float
+    basis: str
+    """What the estimate of time rests on."""
+
+
+def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, name: str | None) -> StudyCost:
+    settings = design.settings
+    folder = StudyFolder(workspace.studies / study_name(design, size, name))
+    stored = TrialList.read(folder.trials) if folder.trials.exists() else TrialList(trials=[])
+    finished = sum(trial.state != "RUNNING" for trial in stored.trials)
+    left = max(0, total - finished)
+    is_concluded = stored.winner is not None and not left
+    reruns = min(settings.finalists, total) * settings.reruns if settings.has_one_ranking and not is_concluded else 0
+    corpus = prepared_corpus(workspace, design.sweep.corpus)
+    pairs = parse_size(size) or (corpus.info.pairs["train"] if corpus else None)
+    recipes = [design.recipe(point) for point in _typical_points(design)]
+    updates = statistics.fmean(recipe.train.max_updates for recipe in recipes)
+    estimator = Estimator(workspace)
+    seconds = statistics.fmean(estimator.seconds(recipe, pairs) for recipe in recipes)
+    runs = left + reruns
+    return StudyCost(
+        folder.path.name, size, total, finished, reruns, round(runs * updates), runs * seconds, estimator.basis
+    )
+
+
+def _typical_points(design: Design) -> list[Point]:
+    if design.steps:
+        return [candidate for step in design.steps for candidate in step]
+    draw = random.Random(0)
+    return [design.space.point(lambda each: draw.choice(each.values())) for _ in range(POINTS_TO_AVERAGE)]
