@@ -20,11 +20,12 @@ from lowres.experiments.sweep import load_sweep
 from lowres.experiments.table_plan import Selection, TablePlan
 from lowres.experiments.table_work import complete
 from lowres.reports import table_formats
+from lowres.reports.table_latex import to_latex
 from lowres.significance import Metric
 from lowres.workspace import Workspace
 
 Choice = TypeVar("Choice")
-FORMATS = {"md": table_formats.to_markdown, "latex": table_formats.to_latex, "csv": table_formats.to_csv}
+FORMATS = {"md": table_formats.to_markdown, "latex": to_latex, "csv": table_formats.to_csv}
 
 
 @Parameter(name="*", group="Part of the table")
@@ -175,7 +176,9 @@ def _check_plan(plan: TablePlan, training: bool) -> None:
             raise InputError(message)
         warn(message)
     if plan.imported and not plan.uses_imported():
-        warn(f"none of the {len(plan.imported)} result records is for these settings and this corpus")
+        names = {record.evaluation.corpus.name for record in plan.imported.values()} - {plan.ablation.sweep.corpus}
+        hint = f"; to see them, try --corpus {min(names)}" if names else ""
+        warn(f"none of the {len(plan.imported)} result records is for these settings and this corpus{hint}")
 
 
 def _print_runs(plan: TablePlan, as_json: bool) -> None:

@@ -13,7 +13,7 @@ from lowres.experiments.sweep import Sweep, load_recipe_of_sweep
 from lowres.identity import Decoding
 from lowres.recipe import Amount, Count, Recipe
 from lowres.reports.labels import describe_changes
-from lowres.settings import Settings, flatten, read_toml, validate
+from lowres.settings import Settings, flatten, validate
 from lowres.significance import Metric
 
 RowName = Any  # a number from 1, or a label; `find_row` checks it
@@ -158,8 +158,7 @@ class _RowBuilder:
     def _start_group(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
         recipe = self.sweep.recipe
         if written.recipe:
-            shared = read_toml(self.sweep.path).get("set", {})
-            recipe = load_recipe_of_sweep(self.sweep.path, written.recipe).override(shared, f"{origin}: [set]")
+            recipe = load_recipe_of_sweep(self.sweep.path, written.recipe).override(self.sweep.set, f"{origin}: [set]")
         plain = _System(recipe, self.settings.decoding)
         self.start = self.parent = plain.changed([written], origin)
         self.parent_number = number
@@ -214,9 +213,12 @@ class _RowBuilder:
         if written.published and not self.settings.published:
             raise InputError(f"{origin}: published figures need a [table.published] section that names their source")
         try:
-            return {size_name(size): figure for size, figure in written.published.items()}
+            figures = {size_name(size): figure for size, figure in written.published.items()}
         except InputError as error:
             raise InputError(f"{origin}: published: {error}") from None
+        if strays := [size for size in figures if size not in self.settings.sizes]:
+            raise InputError(f"{origin}: published has a figure for {strays[0]}, which is not among the table's sizes")
+        return figures
 
 
 def _keys(written: RowSettings) -> list[str]:

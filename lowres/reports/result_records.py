@@ -3,6 +3,7 @@
 A record's file is named by its evaluation's id, so folders from several machines merge by copying.
 """
 
+import math
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Self
@@ -14,11 +15,13 @@ from lowres.records import Evaluation, RunResult
 from lowres.significance import METRIC_NAMES, RESAMPLES, Metric, Resampled, SentenceStatistics
 from lowres.workspace import Stored
 
+MAX_CURVE_POINTS = 200  # keeps a record under about 100 kB
+
 
 class ResultRecord(Stored):
     evaluation: Evaluation
     runs: Annotated[list[RunResult], Field(min_length=1)]
-    """One run, or the members of an ensemble."""
+    """One run, or the members of an ensemble. Long learning curves are thinned."""
     draw: str
     """A digest of the bootstrap resamples."""
     resampled: dict[str, str]
@@ -26,8 +29,9 @@ class ResultRecord(Stored):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        if any(len(self.measure(metric).scores) != RESAMPLES for metric in METRIC_NAMES):
-            raise ValueError("resampled scores are missing")
+        for measure in map(self.measure, METRIC_NAMES):
+            if len(measure.scores) != RESAMPLES or not np.isfinite(measure.scores + measure.score).all():
+                raise ValueError("scores are missing")
         return self
 
     def measure(self, metric: Metric) -> Resampled:
@@ -49,7 +53,8 @@ def make_record(
     resampled: dict[str, str] = {
         metric: " ".join(f"{score:.4f}" for score in measure.scores) for metric, measure in measures.items()
     }
-    return ResultRecord(evaluation=evaluation, runs=list(runs), draw=measures["bleu"].draw, resampled=resampled)
+    kept = [_with_short_curve(run, MAX_CURVE_POINTS // len(runs) or 1) for run in runs]
+    return ResultRecord(evaluation=evaluation, runs=kept, draw=measures["bleu"].draw, resampled=resampled)
 
 
 def record_path(folder: Path, evaluation_id: str) -> Path:
@@ -64,3 +69,9 @@ def read_records(folders: Iterable[Path]) -> dict[str, ResultRecord]:
             record = ResultRecord.read(path)
             records.setdefault(record.evaluation.id, record)
     return records
+
+
+def _with_short_curve(run: RunResult, points: int) -> RunResult:
+    """Evenly spaced points, ending with the last."""
+    step = math.ceil(len(run.curve) / points) or 1
+    return run.model_copy(update={"curve": run.curve[::-step][::-1]})

@@ -1,4 +1,4 @@
-"""A table as Markdown, LaTeX, CSV or JSON. Whatever a user wrote stays text in each."""
+"""A table as Markdown, CSV or JSON. Whatever a user wrote stays text in each."""
 
 import csv
 import io
@@ -10,24 +10,6 @@ from lowres.reports.table import Cell, Table
 from lowres.significance import LEVEL, METRIC_NAMES
 
 ARROWS = {"better": "↑", "worse": "↓", None: ""}
-LATEX_ESCAPES = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {
-        "\\": r"\textbackslash{}",
-        "~": r"\textasciitilde{}",
-        "^": r"\textasciicircum{}",
-        "<": r"\textless{}",
-        ">": r"\textgreater{}",
-        "|": r"\textbar{}\allowbreak{}",
-        "`": r"\textasciigrave{}",
-        '"': r"\texttt{\char34}",
-        "→": r"$\rightarrow$",
-        "↑": r"$\uparrow$",
-        "↓": r"$\downarrow$",
-        "−": "$-$",
-        "±": r"$\pm$",
-    }
-)
 CSV_COLUMNS = (
     *("size", "state", "mean", "deviation", "best", "difference", "p_value", "p_two_sided", "p_adjusted"),
     *("significant", "published", "from_published"),
@@ -64,6 +46,20 @@ def caption(table: Table) -> list[str]:
     return sentences
 
 
+def remarks(cell: Cell) -> list[str]:
+    """What follows a cell's figure: how many samples it lacks, and the published figure."""
+    texts = []
+    if cell.state == "partial":
+        texts.append(f"[{len(cell.records)}/{len(cell.outcomes)}]")
+        if cell.failures:
+            texts.append(f"[{cell.failures} failed]")
+    if cell.published is not None:
+        # Of the printed figures, so that a reader's own subtraction agrees.
+        gap = "" if cell.mean is None else f", {round(cell.mean, 1) - round(cell.published, 1):+.1f}"
+        texts.append(f"({cell.published:.1f}{gap})".replace("-", "−"))
+    return texts
+
+
 def to_markdown(table: Table) -> str:
     lines = [["#", "System", *table.sizes]]
     lines += [[str(row.number), _markdown(row.label), *map(_markdown_cell, row.cells)] for row in table.rows]
@@ -73,32 +69,6 @@ def to_markdown(table: Table) -> str:
     signature = f" Signature: `{table.signature}`" if table.signature else ""
     notes = _markdown(" ".join(caption(table))) + signature
     return "\n".join([f"**{_markdown(table.title)}**", "", *grid, "", notes, ""])
-
-
-def to_latex(table: Table) -> str:
-    """A float that needs only the booktabs package. A wide one spans both columns of a two-column page."""
-    columns = len(table.sizes)
-    wide = columns > 2
-    environment = "table*" if wide else "table"
-    # Long labels wrap in the room that the figures leave.
-    room = rf"\dimexpr\linewidth-{1.2 + 4.2 * columns:.1f}em-{2 * columns + 2}\tabcolsep\relax"
-    longest = max(len(row.label) for row in table.rows)
-    signature = [f"Signature: {table.signature}"] if table.signature else []
-    lines = [
-        r"% Needs \usepackage{booktabs}",
-        rf"\begin{{{environment}}}[t]",
-        r"\centering" + (r"\footnotesize\setlength{\tabcolsep}{2pt}" if columns > 4 else r"\small"),
-        rf"\begin{{tabular}}{{@{{}}r{f'p{{{room}}}' if wide or longest > 45 else 'l'}{'l' * columns}@{{}}}}",
-        r"\toprule",
-        " & ".join(["", "System", *table.sizes]) + r" \\",
-        r"\midrule",
-    ]
-    for row in table.rows:
-        label = rf"\raggedright {_latex(row.label)}"
-        lines.append(" & ".join([str(row.number), label, *map(_latex_cell, row.cells)]) + r" \\")
-    text = " ".join([table.title.rstrip(".") + ".", *caption(table), *signature])
-    lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{_latex(text)}}}", rf"\end{{{environment}}}", ""]
-    return "\n".join(lines)
 
 
 def to_csv(table: Table) -> str:
@@ -174,46 +144,12 @@ def _baseline_words(table: Table) -> str:
     return "its baseline (" + ", ".join(f"{row.number} against {row.baseline}" for row in tested) + ")"
 
 
-def _shortfall(cell: Cell) -> str:
-    if cell.state != "partial":
-        return ""
-    return f"[{len(cell.records)}/{len(cell.outcomes)}{f', {cell.failures} failed' if cell.failures else ''}]"
-
-
-def _published(cell: Cell) -> str:
-    if cell.published is None:
-        return ""
-    if cell.mean is None:
-        return f"({cell.published:.1f})"
-    gap = round(cell.mean, 1) - round(cell.published, 1)  # of the printed figures, so that a reader's sum agrees
-    return f"({cell.published:.1f}, {gap:+.1f})".replace("-", "−")
-
-
 def _markdown_cell(cell: Cell) -> str:
     figure = cell.state if cell.mean is None else f"{cell.mean:.1f}"
     deviation = "" if cell.deviation is None else f"± {cell.deviation:.1f}"
     parts = [f"**{figure}**" if cell.best else figure, deviation, ARROWS[cell.significant]]
-    return " ".join(filter(None, [*parts, _shortfall(cell), _published(cell)]))
-
-
-def _latex_cell(cell: Cell) -> str:
-    if cell.mean is None:
-        figure = rf"\textit{{{cell.state}}}"
-    else:
-        digits = f"{cell.mean:.1f}"
-        figure = r"\phantom{0}" * (len(digits) < 4) + (rf"\textbf{{{digits}}}" if cell.best else digits)
-    small = ("" if cell.deviation is None else f"±{cell.deviation:.1f}") + ARROWS[cell.significant]
-    if small:
-        figure += rf"{{\tiny\,{_latex(small)}}}"
-    below = [rf"{{\tiny {_latex(text)}}}" for text in (_shortfall(cell), _published(cell)) if text]
-    if not below:
-        return figure
-    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\[-0.6ex]".join([figure, *below]) + r"\end{tabular}"
+    return " ".join(filter(None, [*parts, *remarks(cell)]))
 
 
 def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*_|&~$]|<(?! )|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))
-
-
-def _latex(text: str) -> str:
-    return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(LATEX_ESCAPES))
+    return re.sub(r"[\\`*_|~$]|&(?! )|<(?! )|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,85 @@
+"""A table as a LaTeX float that needs only the booktabs package."""
+
+import re
+
+from lowres.reports.table import Cell, Table
+from lowres.reports.table_formats import ARROWS, caption, remarks
+
+ESCAPES = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {
+        "\\": r"\textbackslash{}",
+        "~": r"\textasciitilde{}",
+        "^": r"\textasciicircum{}",
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "|": r"\textbar{}\allowbreak{}",
+        "`": r"\textasciigrave{}",
+        '"': r"\texttt{\char34}",
+        "→": r"$\rightarrow$",
+        "↑": r"$\uparrow$",
+        "↓": r"$\downarrow$",
+        "−": "$-$",
+        "±": r"$\pm$",
+    }
+)
+LONGEST_UNWRAPPED_LABEL = 40
+
+
+def to_latex(table: Table) -> str:
+    """All but the narrowest span both columns of a two-column page. Three sizes or more stack each cell's parts."""
+    columns = len(table.sizes)
+    wide = columns > 2
+    environment = "table*" if columns > 1 or table.published_source else "table"
+    wraps = wide or max(len(row.label) for row in table.rows) > LONGEST_UNWRAPPED_LABEL
+    lines = [
+        r"% Needs \usepackage{booktabs}",
+        rf"\begin{{{environment}}}[t]",
+        r"\centering" + (r"\footnotesize\setlength{\tabcolsep}{3pt}" if wide else r"\small"),
+        rf"\begin{{tabular}}{{@{{}}r@{{\quad}}{_label_column(table) if wraps else 'l'}{'l' * columns}@{{}}}}",
+        r"\toprule",
+        " & ".join(["", "System", *table.sizes]) + r" \\",
+        r"\midrule",
+    ]
+    for row in table.rows:
+        label = r"\raggedright " * wraps + escape(row.label).replace(r" $\rightarrow$ ", r"~$\rightarrow$~")
+        cells = [_stacked(cell) if wide else _inline(cell) for cell in row.cells]
+        lines.append(" & ".join([str(row.number), label, *cells]) + r" \\" + r" \addlinespace[2pt]" * wide)
+    signature = [f"Signature: {table.signature}"] if table.signature else []
+    text = escape(" ".join([table.title.rstrip(".") + ".", *caption(table), *signature]))
+    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", rf"\caption{{{text}}}", rf"\end{{{environment}}}", ""])
+
+
+def escape(text: str) -> str:
+    return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(ESCAPES))
+
+
+def _label_column(table: Table) -> str:
+    """A column as wide as the room that the figures leave, going by the widest that each kind of cell gets."""
+    plain, with_remarks = (3.1, 4.6) if len(table.sizes) > 2 else (5.0, 12.0)
+    columns = zip(*(row.cells for row in table.rows), strict=True)
+    taken = 2.1 + sum(with_remarks if any(map(remarks, column)) else plain for column in columns)
+    taken = min(taken, 30.0)  # too many sizes may overrun the margin, but must leave the labels some room
+    return rf"p{{\dimexpr\linewidth-{taken:.1f}em-{2 * len(table.sizes)}\tabcolsep\relax}}"
+
+
+def _figure(cell: Cell) -> str:
+    if cell.mean is None:
+        return rf"\textit{{{cell.state}}}"
+    digits = f"{cell.mean:.1f}"
+    return r"\phantom{0}" * (len(digits) < 4) + (rf"\textbf{{{digits}}}" if cell.best else digits)
+
+
+def _deviation(cell: Cell) -> str:
+    return "" if cell.deviation is None else rf"{{\scriptsize$\pm${cell.deviation:.1f}}}"
+
+
+def _inline(cell: Cell) -> str:
+    figure = _figure(cell) + _deviation(cell) + escape(ARROWS[cell.significant])
+    return " ".join([figure, *(rf"{{\scriptsize {escape(text)}}}" for text in remarks(cell))])
+
+
+def _stacked(cell: Cell) -> str:
+    figure = _figure(cell) + escape(ARROWS[cell.significant])
+    below = [*filter(None, [_deviation(cell)]), *(rf"{{\tiny {escape(text)}}}" for text in remarks(cell))]
+    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\[-0.5ex]".join([figure, *below]) + r"\end{tabular}" if below else figure
