@@ -1,7 +1,6 @@
 """Users' files as text, within the stated limits, and the rows that every reader makes of them."""
 
 import gzip
-import re
 import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,7 +11,6 @@ from lowres.errors import InputError
 MAX_FILE_BYTES = 500_000_000
 MAX_LINES = 10_000_000
 MAX_SENTENCE_CHARACTERS = 100_000
-SPACING = re.compile(r"[ \t\r\n]{2,}|[\t\r\n]")
 
 
 class Row(NamedTuple):
@@ -77,7 +75,7 @@ def sentence(text: str, origin: object, line: int) -> str:
     if len(text) > MAX_SENTENCE_CHARACTERS:
         raise too_long(origin, line)
     # Files joined with `cat` have byte-order marks in the middle.
-    return SPACING.sub(" ", text).strip().lstrip("\ufeff").lstrip()
+    return " ".join(text.lstrip().lstrip("\ufeff").split())
 
 
 def make_row(source: str, target: str, origin: object, line: int) -> Row:

@@ -25,7 +25,7 @@ def is_tokenized(lines: Sequence[str]) -> bool:
 
 def is_moses_tokenized(lines: Sequence[str], language: str) -> bool:
     """Whether Moses's rules made these lines, and so may be applied to new text for the same model."""
-    return is_tokenized(lines) and all(ensure_tokenized(line, language) == line for line in _sample(lines))
+    return is_tokenized(lines) and all(ensure_tokenized(line, language) == line for line in lines)
 
 
 def is_lowercased(lines: Sequence[str]) -> bool:

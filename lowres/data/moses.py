@@ -26,7 +26,7 @@ def ensure_tokenized(line: str, language: str) -> str:
     tokens = tokenize(line, language)
     # Whether "dr." keeps its period depends on a capital, which a tokenized line may have lost since.
     only_periods_moved = tokens.replace(" .", ".") == line.replace(" .", ".")
-    return line if only_periods_moved and not FINAL_PERIOD.search(line) else tokens
+    return line if only_periods_moved and (" , " in line or not FINAL_PERIOD.search(line)) else tokens
 
 
 def detokenize(line: str, language: str) -> str:

@@ -102,6 +102,7 @@ def store_readings(
     """Store text that `steps` have been applied to, labeled with the form it has."""
     splits = {split: [(row.source, row.target) for row in readings[split].rows] for split in SPLITS}
     sources, targets = ([pair[side] for split in SPLITS for pair in splits[split]] for side in (0, 1))
+    held_out_sources = sources[len(splits["train"]) :]
     return store_corpus(
         workspace,
         name,
@@ -110,8 +111,7 @@ def store_readings(
         tokenized="tokenize" in steps or forms.is_tokenized(targets),
         lowercased="lowercase" in steps or forms.is_lowercased(sources + targets),
         bleu_tokenizer=forms.bleu_tokenizer(targets, languages[1]),
-        moses_source="tokenize" in steps
-        or forms.is_moses_tokenized([pair[0] for pair in splits["valid"]], languages[0]),
+        moses_source="tokenize" in steps or forms.is_moses_tokenized(held_out_sources, languages[0]),
         processing=[step for step in get_args(Step) if step in steps],
     )
 

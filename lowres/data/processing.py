@@ -5,7 +5,7 @@ import unicodedata
 
 from lowres.data.corpus import CorpusInfo
 
-SENTENCE_START = re.compile(r"""(^|[!?] |(?<=\w{4})\. )(["'“„‘«¿¡(\[]*)(\w)""")
+SENTENCE_START = re.compile(r"""(^|(?:[!?]|(?<=\w{4})\.)["”]? )(["'“„‘«¿¡(\[]*)(\w)""")
 ENGLISH_I = re.compile(r"(?<![\w.-])i(?![\w-]|\.\w)")
 
 

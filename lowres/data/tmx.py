@@ -45,7 +45,8 @@ def _units(path: Path) -> Iterator[Any]:
             yield unit
             unit.clear()
     except etree.XMLSyntaxError as error:
-        raise InputError(f"{path}, line {max(error.lineno or 1, 1):,}: not well-formed XML: {error.msg}") from None
+        cause = " ".join(error.msg.split())
+        raise InputError(f"{path}, line {max(error.lineno or 1, 1):,}: not well-formed XML: {cause}") from None
 
 
 def _segment(variant: Any) -> str:

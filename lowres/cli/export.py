@@ -1,0 +1,32 @@
+"""`lowres export`."""
+
+from pathlib import Path
+
+from lowres.cli.common import JsonFlag, print_json
+from lowres.console import note
+from lowres.export import evaluations_of, export_run
+from lowres.records import RunResult, find_finished_run
+from lowres.workspace import Workspace
+
+
+def export(run: str, folder: Path, /, *, as_json: JsonFlag = False) -> None:
+    """Write a finished run as a folder that translates anywhere, with a model card.
+
+    Parameters
+    ----------
+    run
+        A run id, a unique prefix of one, or an exported folder.
+    folder
+        Where to write. Files that are there already are never changed.
+    """
+    workspace = Workspace()
+    found = find_finished_run(workspace, run)
+    run_id = RunResult.read(found.result).id
+    evaluations = evaluations_of(workspace, run_id)
+    files = export_run(found, folder, evaluations)
+    if not any(evaluation.split == "test" for evaluation in evaluations):
+        note(f"the model card has no test score; for one, run `lowres evaluate {run_id}` before exporting")
+    if as_json:
+        print_json({"run": run_id, "folder": str(folder.resolve()), "files": [path.name for path in files]})
+    else:
+        print(f"exported run {run_id} to {folder}")
