@@ -1,5 +1,6 @@
 """The `lowres` command: parses, calls, prints. Command modules import heavy libraries only when they run."""
 
+import io
 import os
 import signal
 import sys
@@ -61,6 +62,8 @@ def run(arguments: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     for signal_number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(signal_number, _interrupt)
     sys.exit(run(sys.argv[1:]))

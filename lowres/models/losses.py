@@ -11,6 +11,7 @@ from torch import Tensor
 
 from lowres.data.subwords import PAD
 from lowres.models.precision import product_dtype
+from lowres.models.products import wide_product
 
 CHUNK_LOGITS = {"cpu": 2**21, "cuda": 2**27}
 CHUNK_MULTIPLE = 128
@@ -31,32 +32,34 @@ class _ChunkedLoss(torch.autograd.Function):
     def forward(
         ctx: Any, features: Tensor, weight: Tensor, labels: Tensor, smoothing: float, differentiate: bool
     ) -> tuple[Tensor, Tensor]:
-        vocabulary = len(weight)
         counted = (labels != PAD).unsqueeze(1)
         features, cast_weight = features * counted.to(features.dtype), weight.to(features.dtype)
         feature_gradient, weight_gradient = torch.empty_like(features), torch.zeros_like(weight)
-        nll, uniform = torch.empty(2, len(labels), 1, device=weight.device, dtype=weight.dtype)
+        nll, gold_logits = torch.empty(2, len(labels), 1, device=weight.device, dtype=weight.dtype)
         logits_per_chunk = CHUNK_LOGITS.get(weight.device.type, CHUNK_LOGITS["cuda"])
-        size = max(1, logits_per_chunk // vocabulary // CHUNK_MULTIPLE) * CHUNK_MULTIPLE
+        size = max(1, round(logits_per_chunk / len(weight) / CHUNK_MULTIPLE)) * CHUNK_MULTIPLE
         for start in range(0, len(labels), size):
             rows = slice(start, start + size)
-            gold = labels[rows, None]
-            log_probs = torch.log_softmax(features[rows] @ cast_weight.T, dim=1, dtype=weight.dtype)
+            gold, logits = labels[rows, None], wide_product(features[rows], cast_weight).to(weight.dtype)
+            gold_logits[rows] = logits.gather(1, gold)
+            log_probs = torch.log_softmax(logits, dim=1, out=logits)
             nll[rows] = -log_probs.gather(1, gold)
-            uniform[rows] = -log_probs.mean(1, keepdim=True)
             if not differentiate:
                 continue
-            error = log_probs.exp_().sub_(smoothing / vocabulary)
-            error = error.scatter_add_(1, gold, torch.full_like(nll[rows], smoothing - 1)).to(features.dtype)
+            error = log_probs.exp_().scatter_add_(1, gold, torch.full_like(nll[rows], smoothing - 1)).to(features.dtype)
             torch.mm(error, cast_weight, out=feature_gradient[rows])
             if features.dtype == weight.dtype:
                 weight_gradient.addmm_(error.T, features[rows])
             else:
                 weight_gradient += error.T @ features[rows]  # summed over chunks in full precision
-        ctx.save_for_backward(feature_gradient, weight_gradient, counted)
+        # Smoothing adds (gold logit - mean logit), and the mean logit needs only the mean row of the weight.
+        features, mean_row = features.to(weight.dtype), weight.mean(0)
+        above_mean = gold_logits - features @ mean_row[:, None]
+        weight_gradient -= features.sum(0) * (smoothing / len(weight))
+        ctx.save_for_backward(feature_gradient - smoothing * mean_row, weight_gradient, counted)
         plain = (nll * counted).sum()
         ctx.mark_non_differentiable(plain)
-        return (1 - smoothing) * plain + smoothing * (uniform * counted).sum(), plain
+        return plain + smoothing * above_mean.sum(), plain
 
     @staticmethod
     def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None, None]:

@@ -11,6 +11,7 @@ from lowres.data.packing import Packed
 from lowres.data.subwords import PAD
 from lowres.models.interface import Step
 from lowres.models.losses import smoothed_cross_entropy
+from lowres.models.products import wide_product
 from lowres.models.regularizers import drop_words
 from lowres.recipe import NetworkSettings, Regularization
 
@@ -49,7 +50,7 @@ class Network(nn.Module, ABC):
 
     def extend(self, state: Any, target: Packed, with_attention: bool = False) -> Step:
         features, attention, state = self.decode(state, target, with_attention)
-        logits = nn.functional.linear(features, self.output_weight)
+        logits = wide_product(features, self.output_weight)
         return Step(torch.log_softmax(logits, dim=1, dtype=self.output_weight.dtype), attention, state)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -1,11 +1,13 @@
 """One LSTM or GRU layer in one direction: torch's fused kernel where it fits, and a time loop where it does not."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
 from lowres.data.packing import Packed
 from lowres.models.layout import pad, unpad
-from lowres.models.loop_product import LoopProduct
+from lowres.models.products import LoopProduct
 from lowres.models.precision import product_dtype, widened
 from lowres.models.regularizers import SentenceDropout, masked
 from lowres.recipe import RNNSettings
@@ -67,27 +69,64 @@ class Stepper:
         input_weight, state_weight, self.input_bias, self.state_bias = layer.weights()
         dtype = product_dtype(input_weight.device)
         width = 0 if known is None else known.shape[1]
+        known_weight, fed_weight = input_weight.split([width, input_weight.shape[1] - width], dim=1)
         self.known: tuple[Tensor, ...] = ()
         if known is not None:
-            self.known = pad(widened(nn.functional.linear(known, input_weight[:, :width])), batch).unbind(1)
-        self.project_fed = LoopProduct(input_weight[:, width:], dtype) if width < input_weight.shape[1] else None
-        self.project_state = LoopProduct(state_weight, dtype)
+            self.known = pad(widened(nn.functional.linear(known, known_weight)), batch).unbind(1)
         self.mask = layer.dropout.mask(batch.count, layer.size, input_weight.device)
+        # A plain LSTM only ever adds its two projections, so one product gives both.
+        self.joint = layer.is_lstm and not layer.normalized
+        if self.joint:
+            weight = torch.cat([fed_weight, state_weight], dim=1)
+            self.project_both = LoopProduct(weight, dtype, self.input_bias + self.state_bias)
+        else:
+            self.project_fed = LoopProduct(fed_weight, dtype) if fed_weight.numel() else None
+            self.project_state = LoopProduct(state_weight, dtype)
 
     def step(self, time: int, hidden: Hidden, fed: Tensor | None = None) -> Hidden:
-        layer = self.layer
+        layer, state = self.layer, masked(hidden[0], self.mask)
+        if self.joint:
+            gates = self.project_both(state if fed is None else torch.cat([fed, state], dim=1))
+            return _LSTMGates.apply(self._plus_known(gates, time), hidden[1])
         if self.project_fed is None or fed is None:
             projected = self.known[time]
         else:
-            projected = self.project_fed(fed) + self.known[time] if self.known else self.project_fed(fed)
+            projected = self._plus_known(self.project_fed(fed), time)
         from_input = layer.input_norm(projected) + self.input_bias
-        from_state = layer.state_norm(self.project_state(masked(hidden[0], self.mask))) + self.state_bias
+        from_state = layer.state_norm(self.project_state(state)) + self.state_bias
         if layer.is_lstm:
-            write, keep, candidate, show = (from_input + from_state).chunk(4, dim=1)
-            cell = torch.addcmul(keep.sigmoid() * hidden[1], write.sigmoid(), candidate.tanh())
-            return show.sigmoid() * cell.tanh(), cell
-        (input_gates, input_new), (state_gates, state_new) = (
-            part.split(2 * layer.size, dim=1) for part in (from_input, from_state)
-        )
+            return _LSTMGates.apply(from_input + from_state, hidden[1])
+        input_gates, input_new = from_input.split(2 * layer.size, dim=1)
+        state_gates, state_new = from_state.split(2 * layer.size, dim=1)
         reset, keep = (input_gates + state_gates).sigmoid().chunk(2, dim=1)
         return (torch.lerp(torch.addcmul(input_new, reset, state_new).tanh(), hidden[0], keep),)
+
+    def _plus_known(self, projected: Tensor, time: int) -> Tensor:
+        return projected.add_(self.known[time]) if self.known else projected
+
+
+class _LSTMGates(torch.autograd.Function):
+    """From the gates' sums and the cell to the new (h, c), in half the operations that autograd would take."""
+
+    @staticmethod
+    def forward(ctx: Any, sums: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        gates, candidate = sums.sigmoid(), sums.chunk(4, dim=1)[2].contiguous().tanh()
+        write, keep, _, show = gates.chunk(4, dim=1)
+        new_cell = (keep * cell).addcmul_(write, candidate)
+        squashed = new_cell.tanh()
+        ctx.save_for_backward(gates, candidate, cell, squashed)
+        return show * squashed, new_cell
+
+    @staticmethod
+    def backward(ctx: Any, d_state: Tensor, d_cell: Tensor) -> tuple[Tensor, Tensor]:
+        gates, candidate, cell, squashed = ctx.saved_tensors
+        write, keep, _, show = gates.chunk(4, dim=1)
+        d_cell = torch.ops.aten.tanh_backward(d_state * show, squashed).add_(d_cell)
+        d_sums = torch.empty_like(gates)
+        d_write, d_keep, d_candidate, d_show = d_sums.chunk(4, dim=1)
+        torch.mul(d_cell, candidate, out=d_write)
+        torch.mul(d_cell, cell, out=d_keep)
+        torch.mul(d_state, squashed, out=d_show)
+        torch.ops.aten.sigmoid_backward(d_sums, gates, grad_input=d_sums)  # the candidate's part is replaced next
+        torch.ops.aten.tanh_backward(d_cell * write, candidate, grad_input=d_candidate)
+        return d_sums, d_cell * keep

@@ -2,27 +2,34 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from lowres.data.subwords import END, START
+from lowres.models.precision import widened
 
-_LEVELS = 2**16  # a rate is rounded to a multiple of one over this
+
+def kept_entries(shape: Sequence[int], rate: float, device: torch.device) -> Tensor:
+    """Independent bytes: 0 with probability `rate`, else 1."""
+    if device.type != "cpu":
+        return (torch.rand(shape, device=device) >= rate).view(torch.uint8)
+    # On a CPU torch draws one number per entry, which takes as long as several matrix products. One bulk random
+    # byte per entry gives the rate rounded down to 256ths, and a sparse Poisson scatter of zeros adds exactly the rest.
+    size, threshold = math.prod(shape), int(rate * 256)
+    rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
+    generator = np.random.Generator(np.random.SFC64([int(torch.randint(2**62, ())), rank]))
+    kept = generator.bit_generator.random_raw(-(-size // 8)).view(np.uint8)[:size] >= threshold
+    scattered = generator.poisson(size * max(0.0, math.log((1 - threshold / 256) / (1 - rate))))
+    kept[generator.integers(size, size=scattered)] = False
+    return torch.from_numpy(kept.view(np.uint8)).view(*shape)
 
 
 def dropout_mask(shape: Sequence[int], rate: float, device: torch.device) -> Tensor:
-    """Independent entries: 0 with probability `rate`, else the scale that keeps the mean at 1."""
-    if device.type != "cpu":
-        return nn.functional.dropout(torch.ones(shape, device=device), rate)
-    # On a CPU, torch draws one number per entry. Four entries from each 64 bulk bits is over ten times cheaper.
-    size = math.prod(shape)
-    threshold = min(round(rate * _LEVELS), _LEVELS - 1)
-    rank = torch.distributed.get_rank() if torch.distributed.is_initialized() else 0
-    bits = np.random.SFC64([int(torch.randint(2**62, ())), rank]).random_raw(-(-size // 4))
-    kept = torch.from_numpy(bits.view(np.uint16)[:size] >= threshold).view(torch.uint8)
-    return kept.view(*shape).float().mul_(_LEVELS / (_LEVELS - threshold))
+    """0 with probability `rate`, else the scale that keeps the mean at 1."""
+    return widened(kept_entries(shape, rate, device)).mul_(1 / (1 - rate))
 
 
 class Dropout(nn.Module):
@@ -37,12 +44,52 @@ class Dropout(nn.Module):
     def forward(self, values: Tensor) -> Tensor:
         if not self.active:
             return values
-        if values.device.type != "cpu":
+        if not values.is_cpu:
             return nn.functional.dropout(values, self.rate)
         return values * dropout_mask(values.shape, self.rate, values.device)
 
+    def add_to(self, residual: Tensor, values: Tensor) -> Tensor:
+        """`residual + self(values)`, in fewer passes over memory. It may overwrite `values`."""
+        if not (self.active and values.is_cpu):
+            return widened(self(values)).add_(residual)
+        return _DropAndAdd.apply(residual, values, self.rate)
+
+    def after_relu(self, values: Tensor) -> Tensor:
+        """`self(relu(values))`, likewise."""
+        if not (self.active and values.is_cpu):
+            return self(values.relu_())
+        return _ReluAndDrop.apply(values, self.rate)
+
     def extra_repr(self) -> str:
         return f"rate={self.rate}"
+
+
+class _DropAndAdd(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, residual: Tensor, values: Tensor, rate: float) -> Tensor:
+        ctx.kept, ctx.scale = kept_entries(values.shape, rate, values.device), 1 / (1 - rate)
+        mask = ctx.kept.to(residual.dtype)
+        return torch.addcmul(residual, values, mask, value=ctx.scale, out=mask)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        return gradient, ctx.kept.to(gradient.dtype).mul_(ctx.scale).mul_(gradient), None
+
+
+class _ReluAndDrop(torch.autograd.Function):
+    """No mask is stored: the output is zero exactly where no gradient passes."""
+
+    @staticmethod
+    def forward(ctx: Any, values: Tensor, rate: float) -> Tensor:
+        ctx.scale = 1 / (1 - rate)
+        kept = kept_entries(values.shape, rate, values.device).to(values.dtype)
+        outputs = kept.mul_(values).relu_().mul_(ctx.scale)
+        ctx.save_for_backward(outputs)
+        return outputs
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None]:
+        return torch.ops.aten.threshold_backward(gradient, *ctx.saved_tensors, 0).mul_(ctx.scale), None
 
 
 class SentenceDropout(Dropout):
@@ -63,7 +110,7 @@ def masked(values: Tensor, mask: Tensor | None) -> Tensor:
 
 def drop_words(embedded: Tensor, tokens: Tensor, rate: float) -> Tensor:
     """Zero whole token embeddings, sparing the markers and rescaling nothing. embedded: [tokens, width]."""
-    kept = (dropout_mask(tokens.shape, rate, tokens.device) > 0) | (tokens == START) | (tokens == END)
+    kept = kept_entries(tokens.shape, rate, tokens.device).bool() | (tokens == START) | (tokens == END)
     return embedded * kept.unsqueeze(-1).to(embedded.dtype)
 
 

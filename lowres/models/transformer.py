@@ -81,10 +81,7 @@ class Transformer(Network):
         new = torch.arange(hypotheses * steps, device=state.visible.device)
         owner, position = new // steps, state.length + new % steps
         seen = (owner[:, None] == owner) & (position[:, None] >= position)
-        if slots:
-            seen = torch.cat([state.visible[:, owner], seen.expand(sources, -1, -1)], dim=2)
-        else:
-            seen = seen[None]
+        seen = torch.cat([state.visible[:, owner], seen.expand(sources, -1, -1)], dim=2) if slots else seen[None]
         slot_positions = torch.cat([state.slot_positions, position])
         bias = self._add_distance(torch.where(seen, 0.0, -torch.inf)[:, None], position, slot_positions)
         visible = seen[:, steps - 1 :: steps].expand(sources, -1, -1)

@@ -95,7 +95,7 @@ class Residual(nn.Module):
         return self.norm(rows) if self.norm_first else rows
 
     def leave(self, rows: Tensor, output: Tensor) -> Tensor:
-        total = widened(self.dropout(output)).add_(rows)
+        total = self.dropout.add_to(rows, output)
         return total if self.norm_first else self.norm(total)
 
 
@@ -123,7 +123,7 @@ class EncoderLayer(nn.Module):
         return self.self_residual.leave(rows, self.self_attention(queries, keys, values, bias, batch)[0])
 
     def feed_forward(self, rows: Tensor) -> Tensor:
-        inner = self.activation_dropout(self.expand(self.feedforward_residual.enter(rows)).relu_())
+        inner = self.activation_dropout.after_relu(self.expand(self.feedforward_residual.enter(rows)))
         return self.feedforward_residual.leave(rows, self.contract(inner))
 
 

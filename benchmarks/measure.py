@@ -1,0 +1,60 @@
+"""Running a contender in a process of its own, and printing repeated measurements."""
+
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+Figures = dict[str, Any]
+
+# glibc then reuses freed blocks, as lowres has it do. Peers get the same advantage.
+TUNED_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
+
+
+def run_json(command: Sequence[object], environment: Mapping[str, str], folder: Path | None = None) -> Figures:
+    """The JSON object on the command's last line, with the process's peak memory."""
+    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
+        process = subprocess.Popen(
+            list(map(str, command)), stdout=output, stderr=errors, cwd=folder, env=os.environ | dict(environment)
+        )
+        _, status, usage = os.wait4(process.pid, 0)
+        output.seek(0)
+        errors.seek(0)
+        if status:
+            sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
+        return json.loads(output.read().splitlines()[-1]) | {"peak_mb": usage.ru_maxrss / 1024}
+
+
+def run_lowres(workspace: Path, *arguments: object) -> Figures:
+    environment = {"LOWRES_HOME": str(workspace), "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+    return run_json([sys.executable, "-m", "lowres", *arguments, "--json"], environment)
+
+
+def alternate(contenders: Mapping[str, Callable[[], Figures]], repeats: int, key: str) -> dict[str, list[Figures]]:
+    """Take turns, so that a slow spell of the machine hits all contenders alike."""
+    measured: dict[str, list[Figures]] = {name: [] for name in contenders}
+    for repeat in range(1, repeats + 1):
+        for name, measure in contenders.items():
+            measured[name].append(measure())
+            print(f"repeat {repeat}, {name}: {measured[name][-1][key]:,.1f}", file=sys.stderr)
+    return measured
+
+
+def median(repeats: Sequence[Figures], key: str) -> float:
+    return statistics.median(figures[key] for figures in repeats)
+
+
+def spread(repeats: Sequence[Figures], key: str) -> str:
+    values = [figures[key] for figures in repeats]
+    return f"{statistics.median(values):,.0f} ({min(values):,.0f} to {max(values):,.0f})"
+
+
+def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    for row in (header, ["---"] * len(header), *rows):
+        print(f"| {' | '.join(row)} |")
+    print(flush=True)
