@@ -1,3 +1,6 @@
+import re
+from pathlib import Path
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -192,3 +195,10 @@ def test_araabi_table2_can_be_planned_and_printed_in_an_empty_workspace(lowres, 
 )
 def test_bad_options_are_refused(lowres, options, message):
     assert message in lowres("table", "araabi_table2", "--no-train", *options).error
+
+
+def test_the_manuals_example_has_the_labels_that_the_manual_gives(tmp_path):
+    manual = (Path(__file__).parents[1] / "docs" / "tables.md").read_text(encoding="utf-8")
+    (tmp_path / "ladder.toml").write_text(manual.split("```toml")[1].split("```")[0])
+    labels = re.findall("`(.*?)`", re.search("The rows are labeled (.*)", manual)[1])
+    assert [row.label for row in rows_of(tmp_path / "ladder.toml")] == labels
