@@ -50,7 +50,7 @@ def model_card(result: RunResult, evaluations: Sequence[Evaluation]) -> str:
     output = f"The steps that prepared the corpus ({steps}) are applied to the input and undone in the output."
     sections = [
         f"# Translation model, {source} to {target}",
-        f"A {spec.recipe.model.kind} model with {result.parameters:,} parameters and a vocabulary of "
+        f"A model of kind `{spec.recipe.model.kind}` with {result.parameters:,} parameters and a vocabulary of "
         f"{result.vocabulary_size:,}, trained with lowres as run `{result.id}`.",
         "## Use",
         "```python\nfrom lowres import Translator\n\n"

@@ -104,6 +104,8 @@ def files_in(workspace):
 def test_the_standard_steps_filter_tokenize_and_split(lowres, workspace, define):
     result = lowres("prepare", define(), "--json")
     assert result.json["pairs"] == {"train": 6, "valid": 3, "test": 1}
+    assert result.json["bleu_tokenizer"] == "none"
+    assert lowres("prepare", define(), "--bleu-tokenizer", "13a", "--json").json["bleu_tokenizer"] == "13a"
     assert "dropped 2 of 11 pairs" in result.err
     corpus = prepared_corpus(workspace, "talks")
     assert corpus.read("valid") == [
@@ -204,6 +206,20 @@ def test_wrong_counts_are_an_error_and_other_text_is_a_warning(lowres, workspace
     result = lowres("prepare", define(expected={"files": expected}))
     assert result.status == 0
     assert "test.de has another fingerprint" in result.err and "test.en has" not in result.err
+
+
+def test_a_count_within_one_percent_is_a_warning(lowres, define, server):
+    lines = {f"de-en/train.tags.de-en.{language}": "Ja.\n" * 300 for language in ("de", "en")}
+    server.reply = (200, pack(FILES | lines), None)
+    result = lowres("prepare", define(archive={}, expected={"pairs": {"train": 201}}))
+    assert result.status == 0 and "not the same" in result.err and "train has 200 pairs, not 201" in result.err
+
+
+def test_a_shipped_corpus_refuses_an_archive_with_other_text(lowres, workspace, tmp_path):
+    (tmp_path / "de-en.tgz").write_bytes(ARCHIVE)
+    message = lowres("prepare", "iwslt14-de-en", "--archive", tmp_path / "de-en.tgz").error
+    assert "not the expected archive: its train.tags.de-en.de has the fingerprint" in message
+    assert files_in(workspace) == []
 
 
 def test_a_misspelled_key_of_a_definition_is_named(lowres, define):

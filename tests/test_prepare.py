@@ -125,12 +125,20 @@ def test_preparing_a_name_again_leaves_the_earlier_text_to_earlier_runs(prepare,
         ("jpn", "私は機械翻訳が好きです。", "char"),
         ("target", "私は機械翻訳が好きです。", "char"),
         ("th", "ฉันชอบการแปลด้วยเครื่อง", "char"),
+        ("yo", "It &apos;s here , he said .", "none"),
+        ("yo", "It is here , he said .", "13a"),
+        ("yo", "In XML, write &apos; for it.", "13a"),
         ("ne", "मलाई अनुवाद मन पर्छ।", "13a"),
     ],
 )
-def test_the_bleu_tokenizer_fits_the_target_script(prepare, language, target, tokenizer):
+def test_the_bleu_tokenizer_fits_the_target_text(prepare, language, target, tokenizer):
     pairs = [("I like translation.", target)]
     assert prepare(pairs, valid=pairs, test=pairs, languages=("en", language)).json["bleu_tokenizer"] == tokenizer
+
+
+def test_the_choice_of_no_bleu_tokenizer_is_explained_and_can_be_overridden(prepare):
+    assert "tok:none" in prepare(PAIRS, "--tokenize").err
+    assert prepare(PAIRS, "--tokenize", "--bleu-tokenizer", "intl").json["bleu_tokenizer"] == "intl"
 
 
 @pytest.mark.parametrize(
@@ -204,6 +212,7 @@ def test_real_corpora_keep_every_pair(lowres, workspace, real_data, folder, lang
     assert result["pairs"] == dict(zip(SPLITS, counts, strict=True))
     corpus = prepared_corpus(workspace, "own")
     assert corpus.info.form == form
+    assert corpus.info.bleu_tokenizer == ("none" if form.startswith("tokenized") else "13a")
     sides = [(real_data / folder / f"train.{language}").read_bytes().split(b"\n")[:-1] for language in languages]
     lines = [" ".join(line.decode().split()) for pair in zip(*sides, strict=True) for line in pair]
     assert result["digests"]["train"] == hashlib.sha256("".join(f"{line}\n" for line in lines).encode()).hexdigest()

@@ -40,6 +40,9 @@ FORMS = {
     "decorated.tsv": plain_tsv([("Source text (German)", "en_text"), *PAIRS]),
     "roles.tsv": plain_tsv(row[::-1] for row in [("Source", "Target"), *PAIRS]),
     "generic.tsv": plain_tsv([("sentence1", "sentence2"), *PAIRS]),
+    "text-translation.tsv": plain_tsv([("text", "translation"), *PAIRS]),
+    "flattened.tsv": plain_tsv([("translation.de", "translation.en"), *PAIRS]),
+    "title-of-languages.csv": "English,German\n" + quoted(TABLE),
     "title.tsv": "My corpus, version 2\n\n" + plain_tsv(TABLE),
     "title-no-header.tsv": "My corpus\n" + plain_tsv(PAIRS),
     "empty-rows.tsv": "\n" + plain_tsv(TABLE).replace("\n", "\n\t\n \n"),
@@ -133,6 +136,19 @@ def test_a_first_row_of_single_words_is_a_pair_and_not_a_header(tmp_path):
     assert read(save(tmp_path, "a.tsv", plain_tsv(pairs))) == pairs
 
 
+def test_a_pair_that_reads_like_a_header_is_kept_below_the_top(tmp_path):
+    pairs = [PAIRS[0], ("Original", "Translation"), *PAIRS[1:]]
+    assert read(save(tmp_path, "a.tsv", plain_tsv(pairs))) == pairs
+    assert read(save(tmp_path, "a.tsv", plain_tsv([HEADER, ("Deutsch", "German")]))) == [("Deutsch", "German")]
+
+
+def test_a_first_row_that_may_be_an_unknown_header_is_pointed_out(tmp_path):
+    path = save(tmp_path, "a.tsv", plain_tsv([("Frage", "Antwort"), *PAIRS]))
+    (note,) = read_split(path, HEADER).notes
+    assert "a.tsv, line 1: read as a pair; if it is a header" in note
+    assert read(path, ("Frage", "Antwort")) == PAIRS
+
+
 def test_any_two_columns_can_be_the_sides(tmp_path):
     path = save(tmp_path, "a.csv", quoted([("en-GB", "answer", "en-US"), ("colour", "red", "color")]))
     assert read(path, ("en-US", "en-GB")) == [("color", "colour")]
@@ -167,6 +183,7 @@ def test_any_two_columns_can_be_the_sides(tmp_path):
         ("a.tmx", tmx(PAIRS)[:-40], "a.tmx, line 10: not well-formed"),
         ("a.tmx", tmx(PAIRS, ("fr", "en")), "a.tmx has no text in de; its languages are en, fr"),
         ("a.tsv.gz", gzip.compress(plain_tsv(TABLE).encode())[:-20], "a.tsv.gz is cut off"),
+        ("a.csv", "a b," * 100_000, "a.csv, line 1: longer than the limit of 250,000"),
         ("a.xlsx", b"PK\3\4", "a.xlsx is not a .tsv, .csv, .jsonl or .tmx file"),
         ("a.tsv", "de\ten\na\t" + "b" * 200_000, "a.tsv, line 2: a sentence is longer than the limit"),
         ("a.csv", "de,en\na," + "b" * 200_000, "a.csv, line 2: a sentence is longer than the limit"),

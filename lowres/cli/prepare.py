@@ -9,7 +9,7 @@ from cyclopts import Parameter
 from lowres.cli.common import JsonFlag, print_json
 from lowres.console import note
 from lowres.data.checks import Droppable
-from lowres.data.corpus import SPLITS, Step, prepared_corpus
+from lowres.data.corpus import SPLITS, BleuTokenizer, Step, prepared_corpus
 from lowres.errors import InputError
 from lowres.workspace import Workspace
 
@@ -28,6 +28,7 @@ def prepare(
     nfc: bool = False,
     tokenize: bool = False,
     lowercase: bool = False,
+    bleu_tokenizer: BleuTokenizer | None = None,
     as_json: JsonFlag = False,
 ) -> None:
     """Check a corpus and store it in the workspace: your own files, or a defined one such as iwslt14-de-en.
@@ -56,6 +57,8 @@ def prepare(
         Tokenize with Moses's rules; `translate` then detokenizes its output.
     lowercase
         Lower-case all text; `translate` then capitalizes its sentences.
+    bleu_tokenizer
+        sacrebleu's tokenizer for every score on this corpus; by default one that fits the target text.
     """
     from lowres.data.catalog import prepare_named
     from lowres.data.preparation import prepare_files
@@ -66,16 +69,21 @@ def prepare(
     paths = {split: path for split, path in zip(SPLITS, (train, valid, test), strict=True) if path}
     earlier = _earlier_digest(workspace, name)
     if not (langs or paths or steps or drop or held_out is not None):
-        prepared = prepare_named(workspace, name, archive)
+        prepared = prepare_named(workspace, name, archive, bleu_tokenizer)
     elif archive:
-        raise InputError("--archive is for a defined corpus, and goes with no other option but --json")
+        raise InputError("--archive is for a defined corpus, which takes none of the options for your own files")
     elif not (langs and train):
-        raise InputError("your own corpus needs --langs SOURCE TARGET and --train; a defined one takes only --archive")
+        raise InputError("your own corpus needs --langs SOURCE TARGET and --train; a defined one takes neither")
     else:
-        prepared = prepare_files(workspace, name, langs, paths, steps, drop or (), held_out)
+        prepared = prepare_files(workspace, name, langs, paths, steps, drop or (), held_out, bleu_tokenizer)
     info = prepared.corpus.info
     if earlier not in (None, info.digest):
         prepared.notes.append(f"{name} now names other text; earlier runs keep the text they were trained on")
+    if info.bleu_tokenizer == "none" and not bleu_tokenizer:
+        prepared.notes.append(
+            "BLEU will count the corpus's own tokens (tok:none), because 13a would split escapes such as &apos; "
+            "and inflate it; --bleu-tokenizer overrides this"
+        )
     for line in prepared.report():
         note(line)
     if as_json:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from lowres.console import note
 from lowres.data import generated
-from lowres.data.corpus import Corpus, corpus_names, prepared_corpus, store_corpus
+from lowres.data.corpus import BleuTokenizer, Corpus, corpus_names, prepared_corpus, store_corpus
 from lowres.data.definitions import DEFINITIONS
 from lowres.data.iwslt import prepare_defined
 from lowres.data.preparation import Prepared
@@ -25,15 +25,19 @@ def open_corpus(workspace: Workspace, name: str) -> Corpus:
     raise InputError(f"no corpus named {name} in {workspace.root}{hint or '; make it with `lowres prepare`'}")
 
 
-def prepare_named(workspace: Workspace, name: str, archive: Path | None = None) -> Prepared:
+def prepare_named(
+    workspace: Workspace, name: str, archive: Path | None = None, bleu_tokenizer: BleuTokenizer | None = None
+) -> Prepared:
     """Prepare anew a corpus that ships with lowres, or that the TOML file `name` defines."""
     shipped = shipped_names(DEFINITIONS)
-    if name == generated.NAME and not archive:
+    if name == generated.NAME:
+        if archive or bleu_tokenizer:
+            raise InputError(f"the corpus {name} is built in and takes no options")
         return Prepared(_store_generated(workspace))
     if name in shipped:
-        return prepare_defined(workspace, shipped_folder(DEFINITIONS) / f"{name}.toml", archive)
+        return prepare_defined(workspace, shipped_folder(DEFINITIONS) / f"{name}.toml", archive, bleu_tokenizer)
     if name.endswith(".toml"):
-        return prepare_defined(workspace, find_toml(name, DEFINITIONS), archive)
+        return prepare_defined(workspace, find_toml(name, DEFINITIONS), archive, bleu_tokenizer)
     hint = did_you_mean(name, [*shipped, generated.NAME]) or "; for your own files give --langs and --train"
     raise InputError(f"{name} is not a corpus that ships with lowres ({', '.join(shipped)}){hint}")
 

@@ -13,6 +13,7 @@ Pair = tuple[str, str]
 Split = Literal["train", "valid", "test"]
 SPLITS: tuple[Split, ...] = get_args(Split)
 SIDES = ("source", "target")
+BleuTokenizer = Literal["13a", "none", "intl", "zh", "char"]
 Step = Literal["nfc", "tokenize", "lowercase"]
 
 

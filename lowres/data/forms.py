@@ -3,8 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from lowres.data.corpus import BleuTokenizer
 from lowres.data.languages import base_language
-from lowres.data.moses import ensure_tokenized
+from lowres.data.moses import ESCAPED_TOKEN, ensure_tokenized
 
 SAMPLE_LINES = 2000
 DETACHED_PUNCTUATION = re.compile(r" [.,।。，](?= |$)")
@@ -32,14 +33,17 @@ def is_lowercased(lines: Sequence[str]) -> bool:
     return all(line == line.lower() for line in lines) and any(line.islower() for line in lines)
 
 
-def bleu_tokenizer(targets: Sequence[str], language: str) -> str:
+def fitting_bleu_tokenizer(targets: Sequence[str], language: str, tokenized: bool) -> BleuTokenizer:
     """sacrebleu's default splits at spaces, which scores a script without them near zero."""
     text, code = "".join(_sample(targets)), base_language(language)
     letters = sum(map(str.isalpha, text))
     kana, han, others = (len(script.findall(text)) for script in (KANA, HAN, THAI_LAO_BURMESE_KHMER))
     if code in ("ja", "th") or kana > 0.1 * letters or others > 0.3 * letters:
         return "char"
-    return "zh" if code == "zh" or han > 0.3 * letters else "13a"
+    if code == "zh" or han > 0.3 * letters:
+        return "zh"
+    # 13a would cut Moses's "&apos;" into three tokens that always match together, which inflates the score.
+    return "none" if tokenized and any(map(ESCAPED_TOKEN.search, targets)) else "13a"
 
 
 def _sample(lines: Sequence[str]) -> Sequence[str]:

@@ -10,7 +10,7 @@ from pathlib import Path
 from lowres.console import progress, warn
 from lowres.data import moses
 from lowres.data.archive import download, fingerprint, unpack
-from lowres.data.corpus import SPLITS, Split
+from lowres.data.corpus import SPLITS, BleuTokenizer, Split
 from lowres.data.definitions import DEFINITIONS, Definition, load_definition
 from lowres.data.files import Reading, Row, decode, read_bytes, sentence, split_lines
 from lowres.data.preparation import Prepared, check_pairs, store_readings
@@ -28,7 +28,12 @@ COUNT_TOLERANCE = 0.01
 NumberedLines = list[tuple[int, str]]
 
 
-def prepare_defined(workspace: Workspace, definition_path: Path, archive_path: Path | None = None) -> Prepared:
+def prepare_defined(
+    workspace: Workspace,
+    definition_path: Path,
+    archive_path: Path | None = None,
+    bleu_tokenizer: BleuTokenizer | None = None,
+) -> Prepared:
     name = check_name(definition_path.stem, "corpus")
     definition = load_definition(definition_path)
     files = _fetch(workspace, definition, definition_path, archive_path)
@@ -36,7 +41,7 @@ def prepare_defined(workspace: Workspace, definition_path: Path, archive_path: P
     readings["test"] = _test_split(definition, files)
     differences = _differences(definition, readings, definition_path)
     findings = check_pairs(readings)
-    corpus = store_readings(workspace, name, definition.languages, readings, definition.processing)
+    corpus = store_readings(workspace, name, definition.languages, readings, definition.processing, bleu_tokenizer)
     if differences:
         warn(f"{name} is close to the standard split but not the same, so say so beside its scores: {differences}")
     return Prepared(corpus, findings, notes)

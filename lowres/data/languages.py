@@ -15,6 +15,7 @@ Columns = tuple[int, int]
 SOURCE_WORDS = frozenset({"source", "src", "input", "original"})
 TARGET_WORDS = frozenset({"target", "tgt", "trg", "output", "translation", "reference"})
 FILLER_WORDS = frozenset({"text", "sentence", "segment", "column", "col"})
+HEADING_WORDS = SOURCE_WORDS | TARGET_WORDS | FILLER_WORDS
 
 
 def check_languages(languages: Languages) -> Languages:
@@ -38,8 +39,8 @@ def is_language(label: str) -> bool:
 
 
 def is_generic_heading(label: str) -> bool:
-    """Such as `sentence1` or `Column B`."""
-    return bool(re.fullmatch(rf"({'|'.join(FILLER_WORDS)})[ _]?[\dab]", label.casefold()))
+    """Such as `translation`, `sentence1` or `Column B`."""
+    return re.sub(r"[ _]?\d$|[ _][ab]$", "", label.casefold()) in HEADING_WORDS
 
 
 def find_language(labels: Sequence[str], language: str, where: str) -> int | None:
@@ -47,10 +48,10 @@ def find_language(labels: Sequence[str], language: str, where: str) -> int | Non
     return _best(labels, [_fit(label, language) for label in labels], language, where)
 
 
-def find_columns(labels: Sequence[str], languages: Languages, where: str) -> Columns | None:
+def find_columns(labels: Sequence[str], languages: Languages, where: str, by_role: bool = True) -> Columns | None:
     """The positions of source and target: by language, or else by names such as `source` and `target`."""
     source, target = (find_language(labels, language, where) for language in languages)
-    if source is None and target is None:
+    if by_role and source is None and target is None:
         source, target = (
             _best(labels, [_has_role(label, words) for label in labels], role, where)
             for role, words in (("the source", SOURCE_WORDS), ("the target", TARGET_WORDS))
@@ -74,7 +75,7 @@ def _fit(label: str, language: str) -> int:
     words, wanted = _words(label), _words(language)
     if words == wanted:
         return 2
-    words = [word for word in words if word not in FILLER_WORDS | SOURCE_WORDS | TARGET_WORDS]
+    words = [word for word in words if word not in HEADING_WORDS]
     if not words or not wanted or len(words) > 3:
         return 0
     code = base_language(language)
@@ -97,7 +98,7 @@ def _is_variety(word: str) -> bool:
 
 
 def _words(label: str) -> list[str]:
-    return [word for word in re.split(r"[\s_()-]+", label.casefold()) if word]
+    return [word for word in re.split(r"[\s_()-]+|(?<=\w)\.(?=\w)", label.casefold()) if word]
 
 
 def _shortest_code(code: str) -> str:

@@ -10,7 +10,7 @@ from typing import get_args
 
 from lowres.data import checks, forms, moses
 from lowres.data.checks import Droppable, Problem, source_key
-from lowres.data.corpus import SPLITS, Corpus, Split, Step, store_corpus
+from lowres.data.corpus import SPLITS, BleuTokenizer, Corpus, Split, Step, store_corpus
 from lowres.data.files import Reading, Row
 from lowres.data.languages import Languages, check_languages
 from lowres.data.readers import read_split
@@ -56,6 +56,7 @@ def prepare_files(
     steps: Collection[Step] = (),
     drop: Collection[Droppable] = (),
     held_out: int | None = None,
+    bleu_tokenizer: BleuTokenizer | None = None,
 ) -> Prepared:
     """Read, check and store a corpus. A split that `paths` lacks is taken out of the training pairs."""
     check_name(name, "corpus")
@@ -65,7 +66,7 @@ def prepare_files(
     _process(readings, languages, steps)
     _hold_out(readings, held_out)
     findings += check_pairs(readings, drop)
-    corpus = store_readings(workspace, name, languages, readings, steps)
+    corpus = store_readings(workspace, name, languages, readings, steps, bleu_tokenizer)
     notes = [note for reading in readings.values() for note in reading.notes]
     kept = {finding.problem for finding in findings if finding.split == "train" and not finding.dropped}
     if droppable := [problem for problem in get_args(Droppable) if problem in kept]:
@@ -97,20 +98,26 @@ def check_pairs(readings: Mapping[Split, Reading], drop: Collection[Droppable] =
 
 
 def store_readings(
-    workspace: Workspace, name: str, languages: Languages, readings: Mapping[Split, Reading], steps: Collection[Step]
+    workspace: Workspace,
+    name: str,
+    languages: Languages,
+    readings: Mapping[Split, Reading],
+    steps: Collection[Step],
+    bleu_tokenizer: BleuTokenizer | None,
 ) -> Corpus:
     """Store text that `steps` have been applied to, labeled with the form it has."""
     splits = {split: [(row.source, row.target) for row in readings[split].rows] for split in SPLITS}
     sources, targets = ([pair[side] for split in SPLITS for pair in splits[split]] for side in (0, 1))
     held_out_sources = sources[len(splits["train"]) :]
+    tokenized = "tokenize" in steps or forms.is_tokenized(targets)
     return store_corpus(
         workspace,
         name,
         languages,
         splits,
-        tokenized="tokenize" in steps or forms.is_tokenized(targets),
+        tokenized=tokenized,
         lowercased="lowercase" in steps or forms.is_lowercased(sources + targets),
-        bleu_tokenizer=forms.bleu_tokenizer(targets, languages[1]),
+        bleu_tokenizer=bleu_tokenizer or forms.fitting_bleu_tokenizer(targets, languages[1], tokenized),
         moses_source="tokenize" in steps or forms.is_moses_tokenized(held_out_sources, languages[0]),
         processing=[step for step in get_args(Step) if step in steps],
     )

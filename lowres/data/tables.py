@@ -1,6 +1,7 @@
 """Reading TSV and CSV files: finding the header, the title above it and the two columns of text."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from lowres.data.delimited import DELIMITERS, SAMPLE_ROWS, Record, guess_delimiter, read_records, sample_rows, usual
@@ -10,46 +11,65 @@ from lowres.errors import InputError
 
 HEADER_ROWS = 10
 MAX_HEADING = 60
+MAX_LINE_CHARACTERS = 250_000
+
+
+@dataclass
+class Layout:
+    titles: Sequence[Record]
+    body: Sequence[Record]
+    columns: Columns
+    widths: range
+    """How many cells a row may have, not counting empty ones at its end."""
+    header: list[str] | None = None
+    notes: list[str] = field(default_factory=list)
 
 
 def read_table(path: Path, languages: Languages, expected_delimiter: str) -> Reading:
     text = read_text(path)
+    for line, length in enumerate(map(len, text.split("\n")), 1):
+        if length > MAX_LINE_CHARACTERS:
+            raise InputError(f"{path}, line {line:,}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
     delimiter = _header_delimiter(text, languages) or guess_delimiter(text, expected_delimiter, path)
-    records = [record for record in read_records(text, delimiter, path) if "".join(record.cells).strip()]
-    reading = Reading(str(path), [])
+    records = [record for record in read_records(text, delimiter, path) if _filled(record.cells)]
     if not records:
-        return reading
-    header = _find_header(records, languages, path)
-    if header:
-        start, columns = header[0] + 1, header[1]
-        titles, heading = records[: start - 1], records[start - 1].cells
-        width, needed = len(heading), max(columns) + 1
-    else:
-        start = next((index for index, record in enumerate(records) if _filled(record.cells) > 1), len(records))
-        if start > min(HEADER_ROWS, len(records) - 1):
-            raise InputError(
-                f"{path}, line {records[0].line:,}: found one column, not two separated by {DELIMITERS[delimiter]}"
-            )
-        titles, heading = records[:start], None
-        if _is_unnamed_header(records[start], languages, path):
-            reading.notes.append(f"{path}, line {records[start].line:,}: skipped a header that names no language")
-            start += 1
-        width = usual([len(record.cells) for record in records[start:]] or [2])
-        columns, needed = _text_columns(records[start:], width, path), width
-        if any(_filled(record.cells) > 2 for record in records[start:]):
-            reading.notes.append(f"{path} has no header: read columns {columns[0] + 1} and {columns[1] + 1}")
-    reading.notes += [f"{path}, line {title.line:,}: skipped a title row" for title in titles]
-    for line, cells in records[start:]:
-        if cells == heading:
-            reading.notes.append(f"{path}, line {line:,}: skipped a repeated header")
-            continue
-        if len(cells) < needed or _filled(cells[width:]):
+        return Reading(str(path), [])
+    layout = _with_header(records, languages, path) or _without_header(records, languages, delimiter, path)
+    notes = [f"{path}, line {title.line:,}: skipped a title row" for title in layout.titles] + layout.notes
+    rows, width = [], layout.widths[-1]
+    for line, cells in layout.body:
+        if cells == layout.header:
+            notes.append(f"{path}, line {line:,}: skipped a repeated header")
+        elif len(cells) < layout.widths[0] or _filled(cells[width:]):
             raise InputError(
                 f"{path}, line {line:,}: has {len(cells)} where {width} cells are expected; a row is one pair, and a "
                 f"sentence that holds {DELIMITERS[delimiter]} or line breaks must be in quotes"
             )
-        reading.rows.append(make_row(cells[columns[0]], cells[columns[1]], path, line))
-    return reading
+        else:
+            rows.append(make_row(cells[layout.columns[0]], cells[layout.columns[1]], path, line))
+    return Reading(str(path), rows, notes)
+
+
+def _without_header(records: Sequence[Record], languages: Languages, delimiter: str, path: Path) -> Layout:
+    start = next((index for index, record in enumerate(records) if _filled(record.cells) > 1), len(records))
+    if start > min(HEADER_ROWS, len(records) - 1):
+        raise InputError(
+            f"{path}, line {records[0].line:,}: found one column, not two separated by {DELIMITERS[delimiter]}"
+        )
+    body, notes = records[start:], []
+    if _is_unnamed_header(body[0], languages, path):
+        notes.append(f"{path}, line {body[0].line:,}: skipped a header that names no language")
+        body = body[1:]
+    width = usual([len(record.cells) for record in body if len(record.cells) > 1] or [2])
+    columns = _text_columns(body, width, path)
+    if len(body) > 1 and _stands_out(body[0], body[1:SAMPLE_ROWS], columns):
+        notes.append(
+            f"{path}, line {body[0].line:,}: read as a pair; if it is a header, give its names in --langs, "
+            "and if it is a title, add a header below it"
+        )
+    if any(_filled(record.cells) > 2 for record in body):
+        notes.append(f"{path} has no header: read columns {columns[0] + 1} and {columns[1] + 1}")
+    return Layout(records[:start], body, columns, range(width, width + 1), notes=notes)
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -71,11 +91,36 @@ def _header_delimiter(text: str, languages: Languages) -> str | None:
     return None
 
 
-def _find_header(records: Sequence[Record], languages: Languages, path: Path) -> tuple[int, Columns] | None:
+def _with_header(records: Sequence[Record], languages: Languages, path: Path) -> Layout | None:
+    """Of several rows that name the languages, the upper ones are titles."""
+    layout = None
     for index, (line, cells) in enumerate(records[:HEADER_ROWS]):
-        if columns := find_columns(_headings(cells), languages, f"{path}, line {line:,}"):
-            return index, columns
-    return None
+        headings, where = _headings(cells), f"{path}, line {line:,}"
+        # "Original, Translation" is a header at the top, but may be a pair further down.
+        at_top = all(_filled(above.cells) < 2 for above in records[:index])
+        try:
+            columns = find_columns(headings, languages, where, by_role=at_top)
+        except InputError:
+            if not layout:
+                raise
+            columns = None  # a pair such as "Deutsch, German"
+        if columns:
+            layout = Layout(
+                records[:index], records[index + 1 :], columns, range(max(columns) + 1, len(cells) + 1), cells
+            )
+        elif layout:
+            break
+    return layout
+
+
+def _stands_out(first: Record, others: Sequence[Record], columns: Columns) -> bool:
+    """Whether the first row is a few bare words above rows of sentences, as an unknown header or a title would be."""
+
+    def is_label(record: Record) -> bool:
+        texts = [record.cells[column].strip() for column in columns if column < len(record.cells)]
+        return all(len(text.split()) <= 3 and text[-1:].isalnum() for text in texts)
+
+    return is_label(first) and not _mostly([is_label(record) for record in others])
 
 
 def _is_unnamed_header(first: Record, languages: Languages, path: Path) -> bool:
