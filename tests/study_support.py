@@ -1,6 +1,7 @@
 """Sweeps for the study tests, and a stand-in for training whose scores are a known function of the recipe."""
 
 import sys
+import time
 import types
 from dataclasses import dataclass, field
 
@@ -104,3 +105,11 @@ def sweep(tmp_path):
         return path
 
     return write
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not (value := condition()):
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
+    return value

@@ -1,12 +1,14 @@
 """Choosing the next point of a space with Optuna's samplers."""
 
 import importlib.util
+import random
 import warnings
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, Literal, Self
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution, FloatDistribution, IntDistribution
+from optuna.distributions import FloatDistribution, IntDistribution
 from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 from pydantic import model_validator
@@ -17,8 +19,8 @@ from lowres.identity import digest_of
 from lowres.recipe import Count
 from lowres.settings import Settings
 
-SAMPLER_DRAWS = 3
-RANDOM_DRAWS = 100
+MAX_REDRAWS = 300
+REDRAWS_PER_DISTANCE = 30
 
 
 class SamplerSettings(Settings):
@@ -40,21 +42,35 @@ def propose(
 ) -> Point:
     """A point that none of `trials` has, if one can be found. It depends on the arguments alone.
 
-    The sampler works on a copy of the study, so that a repeated point can be drawn again at no cost in trials. It is
+    The sampler works on a copy of the study, so that its point can be moved before it becomes a trial. It is
     seeded anew for each trial; with one seed, resumed studies and parallel workers would repeat their first trials.
     """
     copy = optuna.create_study(directions=list(directions))
     worst = _worst(trials, directions)
-    copy.add_trials(_as_sampler_sees(trial, space, settings, worst) for trial in trials)
-    tried = [trial.params for trial in trials]
-    for draw in range(SAMPLER_DRAWS + RANDOM_DRAWS):
-        draw_seed = int(digest_of([seed, len(trials), draw])[:8], 16)
-        with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-            copy.sampler = _sampler(settings, draw_seed) if draw < SAMPLER_DRAWS else RandomSampler(draw_seed)
-            point = _draw(copy, space)
-        if point not in tried:
-            break
+    copy.add_trials(_as_sampler_sees(trial, settings, worst) for trial in trials)
+    trial_seed = int(digest_of([seed, len(trials)])[:8], 16)
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        copy.sampler = _sampler(settings, trial_seed)
+        point = _draw(copy, space)
+    return _untried_near(point, space, [trial.params for trial in trials], random.Random(trial_seed))
+
+
+def _untried_near(point: Point, space: Space, tried: Sequence[Point], draw: random.Random) -> Point:
+    """TPE keeps returning to its best point in a discrete space. Redraw one setting, or more if that finds nothing."""
+    seen = {frozenset(each.items()) for each in tried}
+    keys = [dimension.key for dimension in space.dimensions]
+    near = point
+    for attempt in range(MAX_REDRAWS):
+        if frozenset(near.items()) not in seen:
+            return near
+        redrawn = draw.sample(keys, min(len(keys), 1 + attempt // REDRAWS_PER_DISTANCE))
+        kept = {key: value for key, value in point.items() if key not in redrawn}
+        near = space.point(partial(_kept_or_random, kept, draw))
     return point
+
+
+def _kept_or_random(kept: Point, draw: random.Random, dimension: Dimension) -> Any:
+    return kept[dimension.key] if dimension.key in kept else dimension.random_value(draw)
 
 
 def _sampler(settings: SamplerSettings, seed: int) -> BaseSampler:
@@ -72,44 +88,22 @@ def _draw(study: optuna.Study, space: Space) -> Point:
 
     def suggest(dimension: Dimension) -> Any:
         key, range_ = dimension.key, dimension.distribution
-        if ranked := _ranked_choices(dimension):
-            return ranked[trial.suggest_int(key, 0, len(ranked) - 1)]
         if isinstance(range_, FloatDistribution):
             return dimension.tidy(trial.suggest_float(key, range_.low, range_.high, step=range_.step, log=range_.log))
         if isinstance(range_, IntDistribution):
             return trial.suggest_int(key, range_.low, range_.high, step=range_.step, log=range_.log)
         return trial.suggest_categorical(key, range_.choices)
 
-    point = space.point(suggest)
-    study.tell(trial, state=TrialState.FAIL)  # samplers leave failed trials out
-    return point
+    return space.point(suggest)
 
 
-def _ranked_choices(dimension: Dimension) -> list[Any] | None:
-    """Choices that are numbers are sampled by rank, so that a good value speaks for its neighbors."""
-    range_ = dimension.distribution
-    numeric = isinstance(range_, CategoricalDistribution) and all(type(c) in (int, float) for c in range_.choices)
-    return sorted(dimension.values()) if numeric else None
-
-
-def _as_sampler_sees(
-    trial: FrozenTrial, space: Space, settings: SamplerSettings, worst: list[float] | None
-) -> FrozenTrial:
-    params = dict(trial.params)
-    distributions: dict[str, BaseDistribution] = dict(trial.distributions)
-    for dimension in space.dimensions:
-        if dimension.key in params and (ranked := _ranked_choices(dimension)):
-            params[dimension.key] = ranked.index(params[dimension.key])
-            distributions[dimension.key] = IntDistribution(0, len(ranked) - 1)
-    state, values, reports = trial.state, trial.values, trial.intermediate_values
-    # Samplers overlook failed trials, and GP pruned ones too, and would return to those places for ever.
-    if state in (TrialState.FAIL, TrialState.PRUNED) and settings.kind == "gp" and worst:
-        state, values = TrialState.COMPLETE, worst
-    elif state == TrialState.FAIL:
-        state, reports = TrialState.PRUNED, {}
-    return create_trial(
-        state=state, values=values, params=params, distributions=distributions, intermediate_values=reports
-    )
+def _as_sampler_sees(trial: FrozenTrial, settings: SamplerSettings, worst: list[float] | None) -> FrozenTrial:
+    """Samplers overlook failed trials, and GP pruned ones too, and would keep returning to those places."""
+    if trial.state in (TrialState.FAIL, TrialState.PRUNED) and settings.kind == "gp" and worst:
+        return create_trial(values=worst, params=trial.params, distributions=trial.distributions)
+    if trial.state == TrialState.FAIL:
+        return create_trial(state=TrialState.PRUNED, params=trial.params, distributions=trial.distributions)
+    return trial
 
 
 def _worst(trials: Sequence[FrozenTrial], directions: Sequence[Direction]) -> list[float] | None:

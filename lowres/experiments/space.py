@@ -81,6 +81,17 @@ class Dimension:
         indices = range(last + 1) if last < MAX_GRID else (0, 1, last)
         return [self.tidy(range_.low + index * range_.step) for index in indices]
 
+    def random_value(self, draw: random.Random) -> Any:
+        range_ = self.distribution
+        if isinstance(range_, CategoricalDistribution):
+            return draw.choice(range_.choices)
+        if range_.log:
+            value = math.exp(draw.uniform(math.log(range_.low), math.log(range_.high)))
+            return self.tidy(round(value) if range_.step else value)
+        if range_.step:
+            return self.tidy(range_.low + draw.randrange(int(self.count)) * range_.step)
+        return self.tidy(draw.uniform(range_.low, range_.high))
+
     def tidy(self, value: Any) -> Any:
         """A sampled value as one would write it: 0.3 for 0.30000000000000004, and four digits in a free range."""
         range_ = self.distribution

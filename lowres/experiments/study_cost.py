@@ -56,4 +56,4 @@ def _typical_points(design: Design) -> list[Point]:
     if design.steps:
         return [candidate for step in design.steps for candidate in step]
     draw = random.Random(0)
-    return [design.space.point(lambda each: draw.choice(each.values())) for _ in range(POINTS_TO_AVERAGE)]
+    return [design.space.point(lambda each: each.random_value(draw)) for _ in range(POINTS_TO_AVERAGE)]

@@ -1,14 +1,16 @@
 """Worker processes on this machine. They are separate so that the kernel's killing one ends no more than that."""
 
 import contextlib
+import math
 import multiprocessing
 import os
 import signal
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Callable, Iterator, Sequence
+from multiprocessing import resource_tracker
 from multiprocessing.connection import Connection, wait
 from types import FrameType
-from typing import NoReturn
 
 from lowres.console import use_plain_progress, warn
 from lowres.errors import Interrupted, LowresError
@@ -17,6 +19,7 @@ from lowres.training.runtime import Runtime
 Work = Callable[[Runtime], object]
 
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
+ECHO_SECONDS = 5
 
 
 def divide_hardware(runtime: Runtime, workers: int) -> list[Runtime]:
@@ -34,7 +37,8 @@ def supervise(work: Work, runtimes: Sequence[Runtime], restarts: int) -> None:
     alone = len(runtimes) == 1
     workers: list[_Worker] = []
     try:
-        workers.extend(_Worker(work, runtime, alone) for runtime in runtimes)
+        with _signals_held():
+            workers.extend(_Worker(work, runtime, alone) for runtime in runtimes)
         while workers:
             ready = wait([worker.outcome for worker in workers])
             worker = next(worker for worker in workers if worker.outcome in ready)
@@ -45,7 +49,8 @@ def supervise(work: Work, runtimes: Sequence[Runtime], restarts: int) -> None:
                     raise LowresError(f"workers keep being killed ({killed_by}); is there enough memory?")
                 restarts -= 1
                 warn(f"worker {worker.process.pid} was killed by {killed_by}; starting another")
-                workers.append(_Worker(work, worker.runtime, alone))
+                with _signals_held():
+                    workers.append(_Worker(work, worker.runtime, alone))
     finally:
         for worker in workers:
             worker.process.terminate()
@@ -54,15 +59,28 @@ def supervise(work: Work, runtimes: Sequence[Runtime], restarts: int) -> None:
 
 
 def interrupt_on_signals() -> None:
-    """Raise Interrupted at the first stop signal. Later ones are ignored: terminal and parent both send one."""
+    """Raise Interrupted at a stop signal, but not at its echo: the terminal or Slurm sends one, the parent another."""
+    last_raised = -math.inf
 
-    def interrupt(signal_number: int, frame: FrameType | None) -> NoReturn:
-        for number in STOP_SIGNALS:
-            signal.signal(number, lambda *_: None)
-        raise Interrupted(signal_number)
+    def interrupt(signal_number: int, frame: FrameType | None) -> None:
+        nonlocal last_raised
+        if time.monotonic() - last_raised > ECHO_SECONDS:
+            last_raised = time.monotonic()
+            raise Interrupted(signal_number)
 
     for number in STOP_SIGNALS:
         signal.signal(number, interrupt)
+
+
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """A new worker inherits the hold until its handlers are set, so Ctrl-C during its imports gives no traceback."""
+    resource_tracker.ensure_running()  # its first start would lift the hold
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, STOP_SIGNALS)
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 class _Worker:
@@ -94,6 +112,7 @@ def _run(work: Work, runtime: Runtime, alone: bool, outcome: Connection) -> None
     try:
         interrupt_on_signals()
         threading.Thread(target=_stop_with_parent, daemon=True).start()
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
         if not alone:
             use_plain_progress()
         work(runtime)

@@ -1,0 +1,120 @@
+"""Worker processes: real ones, doing small things that leave a trace."""
+
+import os
+import signal
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from study_support import wait_until
+
+from lowres.launch import local
+from lowres.launch.slurm import parse_sbatch
+from lowres.training.runtime import Runtime
+
+CPU = Runtime(device="cpu")
+
+
+@pytest.mark.parametrize(
+    ("runtime", "gpus", "expected"),
+    [
+        (Runtime(), 0, [("auto", 2)] * 3),
+        (Runtime(), 2, [("cuda:0", 2), ("cuda:1", 2), ("cuda:0", 2)]),
+        (Runtime(device="cuda:1", threads=5), 2, [("cuda:1", 5)] * 3),
+        (CPU, 2, [("cpu", 2)] * 3),
+    ],
+)
+def test_three_workers_divide_eight_cores_and_the_gpus(monkeypatch, runtime, gpus, expected):
+    monkeypatch.setattr(local, "_usable_cores", lambda: 8)
+    monkeypatch.setattr(local, "_gpu_count", lambda: gpus)
+    assert [(share.device, share.threads) for share in local.divide_hardware(runtime, 3)] == expected
+
+
+def run_script(tmp_path, work, call):
+    """Start a process that supervises `work`, the body of a function of `folder` and `runtime`."""
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import functools, os, pathlib, signal, sys, time\n"
+        "from lowres.errors import *\n"
+        "from lowres.launch.local import Runtime, interrupt_on_signals, supervise\n"
+        f"def body(folder, runtime):\n{textwrap.indent(textwrap.dedent(work), '    ')}\n"
+        "if __name__ == '__main__':\n"
+        "    interrupt_on_signals()\n"
+        f"    work = functools.partial(body, pathlib.Path({str(tmp_path)!r}))\n"
+        f"    try: {call}\n"
+        "    except (LowresError, Interrupted) as error: print(error); sys.exit(error.exit_status)\n"
+    )
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, script], text=True, start_new_session=True, **pipes)
+
+
+DIES_TWICE = """
+    (folder / f"start-{os.getpid()}").touch()
+    if len(list(folder.glob("start-*"))) < 3:
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+SAVES_WHEN_STOPPED = """
+    try:
+        (folder / f"started-{runtime.threads}").touch()
+        while runtime.threads == 9 and not (folder / "started-1").exists():
+            time.sleep(0.01)
+        if runtime.threads == 9:
+            raise InputError("no such GPU")
+        time.sleep(600)
+    except Interrupted:
+        time.sleep(0.2)
+        (folder / f"saved-{runtime.threads}").touch()
+        raise
+"""
+
+
+@pytest.mark.parametrize(("restarts", "status", "starts"), [(2, 0, 3), (1, 1, 2)])
+def test_a_killed_worker_is_replaced_but_not_for_ever(tmp_path, restarts, status, starts):
+    process = run_script(tmp_path, DIES_TWICE, f"supervise(work, [Runtime()], {restarts})")
+    assert "was killed by SIGKILL" in process.communicate()[1]
+    assert (process.returncode, len(list(tmp_path.glob("start-*")))) == (status, starts)
+
+
+def test_one_workers_error_is_raised_after_the_others_have_saved(tmp_path):
+    process = run_script(tmp_path, SAVES_WHEN_STOPPED, "supervise(work, [Runtime(threads=1), Runtime(threads=9)], 0)")
+    assert process.communicate() == ("no such GPU\n", "")
+    assert process.returncode == 2 and (tmp_path / "saved-1").exists()
+
+
+@pytest.mark.parametrize(
+    ("send", "number", "status"),
+    [(os.killpg, signal.SIGINT, 130), (os.kill, signal.SIGTERM, 143), (os.kill, signal.SIGKILL, -9)],
+)
+def test_workers_save_and_end_however_their_parent_is_stopped(tmp_path, send, number, status):
+    process = run_script(tmp_path, SAVES_WHEN_STOPPED, "supervise(work, [Runtime(threads=1), Runtime(threads=2)], 0)")
+    wait_until(lambda: len(list(tmp_path.glob("started-*"))) == 2)
+    send(process.pid, number)
+    assert process.communicate(timeout=120)[1] == ""  # which also waits for the workers, since they hold the pipe
+    assert process.returncode == status and len(list(tmp_path.glob("saved-*"))) == 2
+
+
+def test_sbatch_options_are_taken_with_or_without_dashes():
+    options = ["partition=gpu", "--gres=gpu:a100:1", "cpus_per_task=4", "exclusive", "comment=a b=c"]
+    assert parse_sbatch(options) == {
+        "partition": "gpu",
+        "gres": "gpu:a100:1",
+        "cpus-per-task": "4",
+        "exclusive": True,
+        "comment": "a b=c",
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--workers", "0"], "must be from 1 to 256"),
+        (["--sbatch", "gpus=1"], "would be ignored without --slurm"),
+        (["--slurm", "--sbatch", "comment=a\nb"], "is not a long option of sbatch"),
+        (["--slurm", "--sbatch", "nodes=2"], "is set by lowres"),
+        (["--slurm"], "srun is not on the PATH"),
+    ],
+)
+def test_wrong_worker_options_are_refused(lowres, monkeypatch, tmp_path, options, message):
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert message in lowres("study", "quickstart", *options).error
