@@ -216,7 +216,14 @@ class Recipe(Settings):
 
     def override(self, changes: Mapping[str, Any], origin: str | Path | None = None) -> "Recipe":
         """A validated copy with `changes` (dotted or nested keys) applied. `origin` starts any error message."""
-        return _build(_merge(self._stated(), changes), origin)
+        try:
+            return _build(_merge(self._stated(), changes), origin)
+        except InputError as error:
+            message = str(error)
+            for short, (first, _) in SHORTHANDS.items():
+                if short in (flat := flatten(changes)) and first not in flat:
+                    message = message.replace(first, short)
+            raise InputError(message) from None
 
     def to_toml(self) -> str:
         return tomli_w.dumps(self.model_dump())
@@ -254,6 +261,8 @@ def _load(path: Path, extended_by: tuple[Path, ...]) -> Recipe:
     if path.resolve() in extended_by:
         raise InputError(f"{path} extends itself")
     values = read_toml(path)
+    if not flatten(values):
+        raise InputError(f'{path} holds no settings; to start from a shipped recipe, write extends = "small"')
     if "extends" not in values:
         return Recipe().override(values, path)
     try:

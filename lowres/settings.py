@@ -47,7 +47,7 @@ def find_toml(name: str | Path, folder: str, beside: Path = Path()) -> Path:
     if stem in names:
         return shipped_folder(folder) / f"{stem}.toml"
     hint = did_you_mean(stem, names) or f"; those are {', '.join(names)}"
-    raise InputError(f"{name} is neither a file nor one of the {folder} that ship with lowres{hint}")
+    raise InputError(f"{str(name)!r} is neither a file nor one of the {folder} that ship with lowres{hint}")
 
 
 def read_toml(path: Path) -> dict[str, Any]:

@@ -5,7 +5,7 @@ import os
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import BinaryIO, Self
 
@@ -62,6 +62,14 @@ def check_name(name: str, what: str) -> str:
     if not re.fullmatch(r"\w[\w.+-]*", name) or len(name.encode()) > 100:
         raise InputError(f"{name!r} cannot name a {what}; use up to 100 letters, digits, dots, dashes and underscores")
     return name
+
+
+def disk_use(folder: Path) -> int:
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # a run in progress replaces its files
+            total += path.lstat().st_size if path.is_file() else 0
+    return total
 
 
 @contextmanager

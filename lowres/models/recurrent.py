@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from lowres.data.packing import Packed
 from lowres.models.layout import pad, unpad
-from lowres.models.products import LoopProduct
 from lowres.models.precision import product_dtype, widened
+from lowres.models.products import LoopProduct
 from lowres.models.regularizers import SentenceDropout, masked
 from lowres.recipe import RNNSettings
 

@@ -8,9 +8,9 @@ from torch import Tensor, nn
 from lowres.data.packing import Packed
 from lowres.models.interface import selected_sources
 from lowres.models.layout import pad, reverse, unpad
-from lowres.models.products import LoopProduct
 from lowres.models.network import Decoded, Network
 from lowres.models.precision import product_dtype, widened
+from lowres.models.products import LoopProduct
 from lowres.models.recurrent import Hidden, Recurrent, Stepper
 from lowres.models.regularizers import SentenceDropout, masked, surviving_layers
 from lowres.models.rnn_attention import Memory, Reader, RNNAttention

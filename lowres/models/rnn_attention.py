@@ -7,8 +7,8 @@ from torch import Tensor, nn
 
 from lowres.data.packing import Packed
 from lowres.models.layout import pad, padding_bias
-from lowres.models.products import LoopProduct
 from lowres.models.precision import widened
+from lowres.models.products import LoopProduct
 from lowres.models.regularizers import Dropout
 from lowres.recipe import RNNSettings
 

@@ -1,0 +1,113 @@
+import pytest
+
+from lowres import InputError, Recipe, load_recipe
+from lowres.identity import Decoding, EvaluationSpec, RunSpec, digest_of
+from lowres.recipe import parse_overrides
+from lowres.settings import shipped_names
+
+
+def run_id(recipe, **others):
+    return RunSpec(**{"recipe": recipe, "train_digest": "a", "valid_digest": "b", "seed": 1} | others).id
+
+
+@pytest.mark.parametrize("name", shipped_names("recipes"))
+def test_a_shipped_recipe_survives_being_written_out(name, tmp_path):
+    recipe = load_recipe(name)
+    (tmp_path / "copy.toml").write_text(recipe.to_toml())
+    assert run_id(load_recipe(tmp_path / "copy.toml")) == run_id(recipe)
+
+
+def test_ids_and_defaults_are_those_that_stored_runs_have():
+    rnn = Recipe().override({"model.kind": "rnn"})
+    assert run_id(Recipe()) == "b471f21319485ca4"
+    assert run_id(rnn.override({"regularization.dropout": 0.3, "model.layers": 1})) == "563ddd93e8c9fde3"
+    assert EvaluationSpec(runs=("b", "a"), split_digest="c").id == "843ccb72df0cc5b4"
+    # Ids leave defaults out, so a changed default would give an old id a new meaning. A new setting changes this
+    # digest too: check that it alone did before you update it.
+    assert digest_of([Recipe().flat(), rnn.flat(), Decoding().model_dump()])[:16] == "075bb3ee5c186d88"
+
+
+def test_an_id_ignores_spelling_and_what_changes_no_result():
+    same = [
+        {"regularization.dropout": 0.3},
+        {"regularization": {"dropout": 0.1 + 0.2, "label_smoothing": -0.0}},
+        {"regularization.dropout": 0.3, "model.layers": 2, "train.clip_norm": 1, "train.checkpoint_every": 7},
+    ]
+    assert len({run_id(load_recipe("tiny", changes)) for changes in same}) == 1
+
+
+def test_an_id_changes_with_everything_else():
+    tiny = load_recipe("tiny")
+    changes = [{"seed": 2}, {"train_digest": "x"}, {"valid_digest": "x"}, {"bleu_tokenizer": "zh"}, {"numerics": 2}]
+    ids = [run_id(tiny), *(run_id(tiny, **change) for change in changes)]
+    ids += [run_id(tiny.override({f"regularization.{name}": 0.1})) for name in ("dropout", "attention_dropout")]
+    ids += [run_id(Recipe().override({"model.kind": kind})) for kind in ("rnn", "transformer")]
+    assert len(set(ids)) == len(ids)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings", "message"),
+    [
+        (
+            "tiny",
+            "regularization.droput=0.1",
+            "unknown setting regularization.droput; did you mean regularization.dropout?",
+        ),
+        ("tiny", "dropout=0.1", "did you mean regularization.dropout?"),
+        ("tiny", "regularization.dropout=1", "regularization.dropout is 1 but must be less than 1"),
+        ("tiny", "regularization.dropout=nan", "regularization.dropout is nan"),
+        ("tiny", "regularization.dropout=0,3", "regularization.dropout is '0,3' but must be a valid number"),
+        ("tiny", "model.layers=true", "model.layers is True but must be a valid integer"),
+        ("tiny", "model.heads=3", "width (64) must be a multiple of heads (3)"),
+        ("tiny", "model.kind=cnn", "model.kind is 'cnn'"),
+        ("tiny", "train.schedule=cosin", "did you mean cosine?"),
+        ("tiny", "train.max_updates", "not of the form KEY=VALUE"),
+        ("tiny", "model.attention=dot", "model.attention would be ignored"),
+        ("tiny", "regularization.hidden_dropout=0.1", "hidden_dropout would be ignored"),
+        ("tiny", "subwords.kind=unigram regularization.subword_dropout=0.1", "subword_dropout would be ignored"),
+        ("tiny-rnn", "model.heads=2", "model.heads would be ignored"),
+        ("tiny-rnn", "regularization.activation_dropout=0.1", "activation_dropout would be ignored"),
+        ("tiny-rnn", "model.residual=false regularization.decoder_layerdrop=0.1", "layerdrop would be ignored"),
+        ("tiny-rnn", "model.attention=none regularization.attention_dropout=0.1", "attention_dropout would be ignored"),
+        ("tiny-rnn", "model.attention=none model.input_feeding=true", "input_feeding would be ignored"),
+        ("tiny-rnn", "model.window_radius=3", "window_radius would be ignored"),
+        ("tinny", "", "did you mean tiny?"),
+    ],
+)
+def test_a_bad_setting_gets_one_message_and_starts_nothing(name, settings, message, lowres, workspace):
+    assert message in lowres("train", name, "--corpus", "generated", *settings.split()).error
+    assert not workspace.root.exists()
+
+
+@pytest.mark.parametrize("attention", ["none", "dot", "general", "additive", "location"])
+def test_tiny_rnn_takes_any_attention(attention):
+    assert load_recipe("tiny-rnn", parse_overrides([f"model.attention={attention}"])).model.attention == attention
+
+
+def test_values_are_read_as_people_type_them():
+    typed = ["a=1e-4", "b=.3", "c=no", "d=true", "e = 5_000", "f=local-p", 'g="x y"']
+    assert list(parse_overrides(typed).values()) == [0.0001, 0.3, "no", True, 5000, "local-p", "x y"]
+
+
+def test_a_file_extends_a_neighbor_even_when_saved_by_notepad(tmp_path):
+    (tmp_path / "base.toml").write_text('extends = "tiny"\nmodel.width = 32\n')
+    (tmp_path / "mine.toml").write_bytes(b'\xef\xbb\xbfextends = "base.toml"\r\n[model]\r\nkind = "rnn"')
+    recipe = load_recipe(tmp_path / "mine.toml")
+    assert (recipe.model.kind, recipe.model.width, recipe.train) == ("rnn", 32, load_recipe("tiny").train)
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (b"[train]\nmax_update = 1", "unknown setting train.max_update; did you mean train.max_updates"),
+        (b"[train]\nmax_updates: 1", "not valid TOML.*line 2"),
+        (b'extends = "mine.toml"', "extends itself"),
+        (b'extends = "nothing"', "extends: 'nothing' is neither"),
+        (b"# nothing yet", "holds no settings"),
+        ("# é".encode("utf-16"), "not UTF-8"),
+    ],
+)
+def test_a_bad_file_is_named(content, message, tmp_path):
+    (tmp_path / "mine.toml").write_bytes(content)
+    with pytest.raises(InputError, match=f"mine.toml.*{message}"):
+        load_recipe(tmp_path / "mine.toml")
