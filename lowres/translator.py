@@ -10,6 +10,7 @@ import torch
 from lowres.console import progress
 from lowres.data.processing import apply_processing, undo_processing
 from lowres.data.subwords import Subwords
+from lowres.decoding.attention_map import AttentionMap, attention_map
 from lowres.decoding.ensemble import Ensemble
 from lowres.decoding.text import Translation, translate_lines
 from lowres.errors import InputError
@@ -83,6 +84,11 @@ class Translator:
             return found
         texts = iter(undo_processing(self._corpus, [one.text for translations in found for one in translations]))
         return [[one._replace(text=next(texts)) for one in translations] for translations in found]
+
+    def _attention(self, sentence: str, decoding: Decoding) -> AttentionMap:
+        (line,) = apply_processing(self._corpus, [" ".join(sentence.split())])
+        with self._hardware.using_threads(), self._hardware.autocast():
+            return attention_map(self._model, self._subwords, line, decoding, self._hardware.device)
 
 
 def _load(run: RunFolder, result: RunResult, device: torch.device) -> tuple[Subwords, Network]:

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from lowres import InputError, Recipe, load_recipe
@@ -111,3 +113,11 @@ def test_a_bad_file_is_named(content, message, tmp_path):
     (tmp_path / "mine.toml").write_bytes(content)
     with pytest.raises(InputError, match=f"mine.toml.*{message}"):
         load_recipe(tmp_path / "mine.toml")
+
+
+def test_the_manual_lists_every_setting_with_its_default():
+    manual = (Path(__file__).parents[1] / "docs" / "recipes.md").read_text()
+    settings = Recipe().override({"model.kind": "rnn"}).flat() | Recipe().flat()
+    del settings["model.kind"]
+    for key, default in settings.items():
+        assert f"| `{key.split('.')[1]}` | {str(default).lower()} |" in manual

@@ -5,6 +5,7 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from types import FrameType
 from typing import NoReturn
 
@@ -22,6 +23,7 @@ COMMANDS = {
     "compare": "compare:compare",
     "study": "study:study",
     "table": "table:table",
+    "plot": "plot:plot",
     "status": "status:status",
     "export": "export:export",
     "clean": "clean:clean",
@@ -38,8 +40,8 @@ def build_app() -> App:
     )
     for order, (name, target) in enumerate(COMMANDS.items()):
         module, function = target.split(":")
-        command = getattr(__import__(f"lowres.cli.{module}", fromlist=[function]), function)
-        app.command(command, name=name, sort_key=order)
+        app.command(getattr(import_module(f"lowres.cli.{module}"), function), name=name)
+        app[name].sort_key = order
     return app
 
 

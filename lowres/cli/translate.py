@@ -73,7 +73,7 @@ def translate(
             break
         for number, found in enumerate(translator._search(lines, decoding, not prepared, n_best or 1, first), first):
             if as_json:
-                collected.append([one._asdict() for one in found])
+                collected.append([{"text": one.text, "score": one.score} for one in found])
                 continue
             for one in found:
                 prefix = f"{number}\t{one.score:.4f}\t" if n_best else ""

@@ -54,7 +54,8 @@ class _Side:
     """One language's sentences in a single array."""
 
     def __init__(self, subwords: Subwords, lines: Sequence[str]) -> None:
-        arrays, lengths = [], []
+        arrays = []
+        lengths: list[int] = []
         for start in range(0, len(lines), ENCODE_LINES):
             encoded = subwords.encode(lines[start : start + ENCODE_LINES])
             arrays.append(np.fromiter(chain.from_iterable(encoded), dtype=np.int32))

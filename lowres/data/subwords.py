@@ -5,6 +5,7 @@ import random
 import re
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import groupby
 
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
@@ -71,6 +72,21 @@ class Subwords:
     def pieces(self, ids: Sequence[int]) -> list[str]:
         pieces = [self._processor.id_to_piece(token) for token in ids]
         return [piece.removeprefix(SPACE) for piece in pieces] if self.whole_words else pieces
+
+    def labels(self, ids: Sequence[int]) -> list[str]:
+        """Pieces for a reader: each byte of a character that is not in the vocabulary shows that character."""
+        labels: list[str] = []
+        for are_bytes, group in groupby(ids, self._processor.is_byte):
+            pieces = self.pieces(list(group))
+            if are_bytes:
+                text = bytes(int(piece[3:5], 16) for piece in pieces).decode(errors="surrogateescape")
+                pieces = [
+                    character if character.isprintable() else "\N{REPLACEMENT CHARACTER}"
+                    for character in text
+                    for _ in character.encode(errors="surrogateescape")
+                ]
+            labels += pieces
+        return labels
 
     @cached_property
     def vocabulary(self) -> list[str]:

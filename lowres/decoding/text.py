@@ -21,6 +21,7 @@ CHARACTERS_PER_TOKEN = 64  # no token is longer, so the rest of a huge line need
 class Translation(NamedTuple):
     text: str
     score: float
+    tokens: Sequence[int] = ()
 
 
 def translate_lines(
@@ -51,7 +52,9 @@ def translate_lines(
             found = beam_search(model, [sources[index] for index in batch], decoding, device, banned)
             for index, hypotheses in zip(batch, found, strict=True):
                 words = lines[index].split() if decoding.replace_unknown else None
-                translations[index] = [Translation(_text(one, subwords, words), one.score) for one in hypotheses]
+                translations[index] = [
+                    Translation(_text(one, subwords, words), one.score, one.tokens) for one in hypotheses
+                ]
             done += len(batch)
             on_progress(done)
     return translations

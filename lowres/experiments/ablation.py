@@ -121,7 +121,8 @@ class _System:
         return self.recipe.flat() | flatten({"decoding": self.decoding.model_dump()})
 
     def changed(self, rows: Iterable[RowSettings], origin: str) -> "_System":
-        recipe, decoding = {}, self.decoding.model_dump()
+        recipe: dict[str, Any] = {}
+        decoding = self.decoding.model_dump()
         for row in rows:  # merged first, since one row's setting may be valid only beside another's
             recipe |= flatten(row.set)
             decoding |= row.decoding

@@ -100,7 +100,7 @@ class TablePlan:
         for entry in self.entries:
             for run_id, recipe in zip(entry.run_ids, entry.row.recipes, strict=True):
                 folder = run_folder(self.workspace, run_id)
-                state = run_state(self.workspace, run_id) if folder.info.exists() else "missing"
+                state: str = run_state(self.workspace, run_id) if folder.info.exists() else "missing"
                 seconds = 0.0
                 if state != "finished" and run_id in needed:
                     share_left = 1 - folder.read_progress().update / recipe.train.max_updates

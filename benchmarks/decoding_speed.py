@@ -1,0 +1,72 @@
+"""Beam-5 speed of a finished run, beside eole with a model of the same size. Run it on an idle machine."""
+
+import argparse
+import tempfile
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+import eole_peer
+from measure import Figures, alternate, median, print_table, spread
+
+from lowres import Translator
+from lowres.data.corpus import stored_corpus
+from lowres.data.subwords import Subwords
+from lowres.records import RunResult, find_finished_run
+from lowres.training.hardware import Hardware
+from lowres.training.runtime import Runtime
+from lowres.workspace import Workspace
+
+RATE = "sentences_per_second"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("run", help="a run in the current workspace; its validation sources are translated")
+    parser.add_argument("--sentences", type=int, default=500)
+    parser.add_argument("--repeats", type=int, default=3)
+    options = parser.parse_args()
+    eole_peer.install()
+    workspace = Workspace()
+    run = find_finished_run(workspace, options.run)
+    result, subwords = RunResult.read(run.result), Subwords(run.subwords.read_bytes())
+    pairs = stored_corpus(workspace, result.corpus).read("valid")[: options.sentences]
+    lines = [source for source, _ in pairs]
+    translator, hardware = Translator.load(options.run, device="cpu"), Hardware.choose(Runtime(device="cpu"))
+
+    def decode() -> Figures:
+        started = time.perf_counter()
+        translations = translator.translate(lines, raw=False, beam=5)
+        rate = len(lines) / (time.perf_counter() - started)
+        return {RATE: rate, "length": sum(map(len, subwords.encode(translations))) / len(lines)}
+
+    # eole is held to our mean length, so that it never waits for a long straggler. Only its search is timed.
+    length = round(decode()["length"])
+    ours = f"lowres, {hardware.precision}"
+    contenders: dict[str, Callable[[], Figures]] = {ours: decode}
+    with tempfile.TemporaryDirectory() as folder:
+        eole = eole_peer.Eole(Path(folder), result.spec.recipe, subwords, pairs)
+        eole.save_model()
+        for precision in ("fp32", "bf16") if hardware.bf16 else ("fp32",):
+            for batch in (32, 128):
+                name = f"eole {eole_peer.VERSION}, {precision}, {batch} sentences a batch"
+                contenders[name] = partial(eole.decode, lines, precision, batch, length)
+        measured = alternate(contenders, options.repeats, RATE)
+    print(f"{result.parameters / 1e6:.2f} M parameters: {hardware.name}, {hardware.threads} threads\n")
+    print_table(
+        ["Decoder", "Tokens a sentence", "Sentences/s", "lowres is"],
+        [
+            [
+                name,
+                f"{median(repeats, 'length'):.1f}",
+                spread(repeats, RATE),
+                f"{median(measured[ours], RATE) / median(repeats, RATE):.2f}x",
+            ]
+            for name, repeats in measured.items()
+        ],
+    )
+
+
+if __name__ == "__main__":
+    main()
