@@ -25,7 +25,7 @@ recipe = "tiny"
 [set]
 subwords.size = 300
 model = { layers = 1, width = 8, feedforward = 8, heads = 1 }
-train = { max_updates = 120, batch_tokens = 64, validate_every = 40, validation_sentences = 2, checkpoint_every = 5 }
+train = { max_updates = 180, batch_tokens = 64, validate_every = 60, validation_sentences = 2, checkpoint_every = 5 }
 
 [study]
 sizes = [200]
@@ -36,13 +36,13 @@ finalists = 0
 [study.space]
 "regularization.dropout" = { low = 0.0, high = 0.5 }
 """
-LONGEST_PAUSE = 0.8  # seconds; less than a trial takes, so that the kills come before the trials run out
+LONGEST_PAUSE = 1.5  # seconds; less than a trial takes, so that the kills come before the trials run out
 SHARE_AT_STARTUP = 0.2
 
 
-def start_study(folder: Path, name: str, trials: int) -> subprocess.Popen[bytes]:
+def start_study(folder: Path, name: str, trials: int, workers: int) -> subprocess.Popen[bytes]:
     environment = os.environ | {"LOWRES_HOME": str(folder / name), "LOWRES_STORAGE": "", "WANDB_MODE": "disabled"}
-    options = ["--trials", str(trials), "--workers", "2", "--device", "cpu", "--threads", "1", "--json"]
+    options = ["--trials", str(trials), "--workers", str(workers), "--device", "cpu", "--threads", "1", "--json"]
     command = [sys.executable, "-m", "lowres", "study", str(folder / "kill.toml"), *options]
     with (folder / f"{name}.log").open("wb") as log, (folder / f"{name}.json").open("wb") as answer:
         return subprocess.Popen(command, env=environment, stdout=answer, stderr=log)
@@ -98,9 +98,9 @@ def main() -> int:
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (folder / "kill.toml").write_text(SWEEP)
-        study = start_study(folder, "killed", arguments.trials)
+        study = start_study(folder, "killed", arguments.trials, workers=2)
         kills = kill_at_random(study, arguments.kills, random.Random(arguments.seed))
-        status = study.wait() or start_study(folder, "undisturbed", arguments.trials).wait()
+        status = study.wait() or start_study(folder, "undisturbed", arguments.trials, workers=1).wait()
         log = (folder / "killed.log").read_text()
         if status:
             print(f"a study exited with status {status}:\n{log}")
@@ -111,7 +111,7 @@ def main() -> int:
     checks = {
         "every kill was made before the study ended": kills == arguments.kills,
         "exactly the asked number of trials, all complete": states == {"COMPLETE": arguments.trials},
-        "settings, scores and weights equal those of an undisturbed study": trials == expected,
+        "settings, scores and weights equal those of an undisturbed one-worker study": trials == expected,
     }
     for check, passed in checks.items():
         print(f"{'ok' if passed else 'FAILED'}: {check}")

@@ -179,6 +179,8 @@ def test_greedy_search_freezes_each_winner_before_the_next_step(lowres, sweep):
         *({SMOOTHING: 0.1, DROPOUT: rate} for rate in (0.1, 0.2, 0.3, 0.4)),
     ]
     assert study["best"]["params"] == {SMOOTHING: 0.1, DROPOUT: 0.3}
+    (cost,) = lowres("study", sweep(steps=STEPS, **GREEDY), "--dry-run", "--json").json["studies"]
+    assert (cost["trials"], cost["finished"], cost["seconds"]) == (9, 9, 0)
 
 
 @pytest.mark.parametrize("seed", [1, 7])

@@ -170,7 +170,7 @@ def test_a_missing_gpu_costs_no_trial(lowres, sweep, in_process):
 
 
 @linux_only
-@pytest.mark.parametrize(("kills", "trials"), [(2, 4), pytest.param(20, 12, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(("kills", "trials"), [(2, 3), pytest.param(20, 12, marks=pytest.mark.slow)])
 def test_killed_workers_lose_no_trial(kills, trials):
     command = [sys.executable, KILL_SCRIPT, "--kills", str(kills), "--trials", str(trials)]
     done = subprocess.run(command, capture_output=True, text=True, timeout=1800)

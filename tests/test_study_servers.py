@@ -170,6 +170,7 @@ def test_two_slurm_jobs_share_a_postgres_study(lowres_process, sweep, workspace,
     done = lowres_process("study", sweep(name, set=SMALLEST, pruner="none"), *options)
     assert [trial["state"] for trial in done.json["trials"]] == ["COMPLETE"] * 6
     assert len(list(workspace.root.glob("slurm/*_result.pkl"))) == 2
+    assert {RunResult.read(path).provenance[0].threads for path in workspace.runs.glob("*/result.json")} == {1}
     assert not files_holding(urlsplit(postgres).password, workspace.root)
 
 

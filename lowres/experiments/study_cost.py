@@ -37,12 +37,14 @@ def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, n
     folder = StudyFolder(workspace.studies / study_name(design, size, name))
     stored = TrialList.read(folder.trials) if folder.trials.exists() else TrialList(trials=[])
     finished = sum(trial.state != "RUNNING" for trial in stored.trials)
+    recipes = [design.recipe(point) for point in _typical_points(design)]
+    if design.steps:  # a candidate that the base recipe already has needs no trial
+        total = min(total, 1 + sum(recipe.flat() != design.sweep.recipe.flat() for recipe in recipes))
     left = max(0, total - finished)
     is_concluded = stored.winner is not None and not left
     reruns = min(settings.finalists, total) * settings.reruns if settings.has_one_ranking and not is_concluded else 0
     corpus = prepared_corpus(workspace, design.sweep.corpus)
     pairs = parse_size(size) or (corpus.info.pairs["train"] if corpus else None)
-    recipes = [design.recipe(point) for point in _typical_points(design)]
     updates = statistics.fmean(recipe.train.max_updates for recipe in recipes)
     estimator = Estimator(workspace)
     seconds = statistics.fmean(estimator.seconds(recipe, pairs) for recipe in recipes)

@@ -75,7 +75,8 @@ def _search(study: Study, runtime: Runtime) -> None:
 def _run_trial(study: Study, frozen: FrozenTrial, runtime: Runtime) -> None:
     settings, trial = study.settings, study.live(frozen)
     title = f"{study.plan.name}: trial {frozen.number}"
-    note(f"{title} ({frozen.number + 1} of {study.plan.total}): {describe(frozen.params)}")
+    place = f"{frozen.number + 1} of {'at most ' if study.design.steps else ''}{study.plan.total}"
+    note(f"{title} ({place}): {describe(frozen.params)}")
     reporter = None
     if settings.has_learning_curve:
         reporter = CurveReporter(trial, settings.pruner.metric or settings.objectives[0], frozen.intermediate_values)

@@ -1,5 +1,6 @@
 """Workers as Slurm jobs, through submitit. A job that runs out of time or is pre-empted saves and is requeued."""
 
+import os
 import re
 import shutil
 import signal
@@ -35,8 +36,9 @@ class _Job:
     def __call__(self) -> LowresError | OSError | None:
         requeue = signal.getsignal(signal.SIGUSR2)  # submitit's, which must wait until the run is saved
         interrupt_on_signals()
+        threads = self.runtime.threads or int(os.environ["SLURM_CPUS_ON_NODE"])  # torch would count the whole node's
         try:
-            supervise(self.work, [self.runtime], self.restarts)
+            supervise(self.work, [self.runtime.model_copy(update={"threads": threads})], self.restarts)
         except Interrupted as stop:
             note(str(stop))
             if stop.signal_number == signal.SIGUSR2 and callable(requeue):
