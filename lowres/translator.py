@@ -20,7 +20,7 @@ from lowres.models.interface import Model
 from lowres.models.network import Network
 from lowres.records import RunFolder, RunResult, find_finished_run
 from lowres.settings import validate
-from lowres.training.hardware import Hardware
+from lowres.training.hardware import Hardware, tune_memory
 from lowres.training.runtime import Precision, Runtime
 from lowres.workspace import Workspace
 
@@ -32,6 +32,7 @@ class Translator:
         if not runs:
             raise InputError("name at least one run")
         self._hardware = Hardware.choose(runtime)
+        tune_memory()
         results = [RunResult.read(run.result) for run in runs]
         loaded = [_load(run, result, self._hardware.device) for run, result in zip(runs, results, strict=True)]
         self._corpus, self._subwords = results[0].corpus, loaded[0][0]

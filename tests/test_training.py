@@ -4,7 +4,6 @@ import errno
 import hashlib
 import json
 import math
-import os
 import resource
 import signal
 import subprocess
@@ -282,5 +281,4 @@ def test_two_processes_give_the_update_of_one_and_resume(workspace, tmp_path):
 def test_slurms_variables_do_not_make_a_run_distributed(workspace, monkeypatch):
     for name, value in {"NTASKS": "4", "JOB_NAME": "job", "PROCID": "2", "LOCALID": "2", "NODEID": "0"}.items():
         monkeypatch.setenv(f"SLURM_{name}", value)
-    before = dict(os.environ)
-    assert train(workspace).result.updates == 12 and dict(os.environ) == before
+    assert train(workspace).result.updates == 12 and not torch.distributed.is_initialized()

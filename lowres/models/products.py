@@ -8,6 +8,8 @@ from torch import Tensor
 
 from lowres.models.precision import widened
 
+ROW_MULTIPLE = 16  # oneDNN compiles and keeps a kernel for each shape, so there should be few
+
 Uses = list[tuple[Tensor, Tensor]]
 
 
@@ -19,9 +21,12 @@ def _suits_onednn(weight: Tensor) -> bool:
 
 def wide_product(inputs: Tensor, weight: Tensor) -> Tensor:
     """`inputs @ weight.T` for the output layer, on which MKL reaches little over half its usual speed."""
-    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or not _suits_onednn(weight):
+    rows = len(inputs)
+    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or not _suits_onednn(weight) or rows < ROW_MULTIPLE:
         return torch.nn.functional.linear(inputs, weight)
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")
+    if rows % ROW_MULTIPLE:
+        inputs = torch.nn.functional.pad(inputs, (0, 0, 0, -rows % ROW_MULTIPLE))
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")[:rows]
 
 
 def _repeated_product(weight: Tensor, prepare: bool) -> Callable[[Tensor], Tensor]:

@@ -21,7 +21,7 @@ from lowres.records import RunFolder, RunInfo, RunProgress, RunResult, RunState,
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
 from lowres.training.distributed import Team, leading
-from lowres.training.hardware import Hardware, keep_freed_memory
+from lowres.training.hardware import Hardware, tune_memory
 from lowres.training.modules import TranslationModule
 from lowres.training.provenance import describe
 from lowres.training.runtime import Runtime
@@ -109,7 +109,7 @@ def _train(
     observers: Observers,
 ) -> Network:
     recipe = info.spec.recipe
-    keep_freed_memory()
+    tune_memory()
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
     with hardware.using_threads(), DeferredStop() as stop, warnings.catch_warnings():
