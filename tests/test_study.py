@@ -162,7 +162,7 @@ def test_each_size_gets_its_own_best_settings(lowres, sweep, training, workspace
     assert lowres("study", path).out.splitlines()[-2].split() == [DROPOUT, "0.3", "0.1"]
     by_size = lowres("study", path, "--json").json["by_size"]
     assert [(study["size"], study["best"]["params"][DROPOUT]) for study in by_size] == [("200", 0.3), ("400", 0.1)]
-    assert lowres("study", path, "--size", 200, "--json").json["study"] == "search-generated-200"
+    assert lowres("study", path, "--sizes", 200, "--json").json["study"] == "search-generated-200"
 
 
 GREEDY = {"space": None, "trials": None, "finalists": None}

@@ -24,7 +24,7 @@ def study(
     *,
     trials: int | None = None,
     corpus: str | None = None,
-    size: list[str] | None = None,
+    sizes: str | None = None,
     name: str | None = None,
     dry_run: bool = False,
     workers: Workers = ONE_WORKER,
@@ -41,8 +41,8 @@ def study(
         The study's total, earlier trials included.
     corpus
         Use this corpus instead of the sweep's.
-    size
-        Use this size instead of the sweep's. Repeat for more; each is a study of its own.
+    sizes
+        Use these sizes, such as 5k,10k, instead of the sweep's. Each is a study of its own.
     name
         Keep the study under this name instead of the sweep's.
     dry_run
@@ -57,15 +57,14 @@ def study(
     workspace = Workspace()
     design = load_design(load_sweep(sweep, corpus))
     runtime, launch = hardware.runtime(), workers.launch()
+    labels = size_labels(design, None if sizes is None else sizes.split(","))
     if dry_run:
         from lowres.experiments.study_cost import estimate_cost
 
         total = design.total(trials)
-        _print_costs(
-            [estimate_cost(workspace, design, each, total, name) for each in size_labels(design, size)], as_json
-        )
+        _print_costs([estimate_cost(workspace, design, each, total, name) for each in labels], as_json)
         return
-    plans = plan_studies(workspace, design, trials, size, name)
+    plans = plan_studies(workspace, design, trials, labels, name)
     with database_errors():
         answers = [conclude(finished) for finished in run_studies(plans, runtime, launch)]
     objectives = design.settings.objectives
