@@ -43,7 +43,15 @@ def get_or_evaluate(
         hypotheses = translator.translate([source for source, _ in pairs], raw=False, **decoding.model_dump())
         seconds = time.perf_counter() - started
         scores = score(hypotheses, [target for _, target in pairs], spec.bleu_tokenizer)
-        evaluation = Evaluation(id=spec.id, spec=spec, corpus=corpus.info, split=split, scores=scores, seconds=seconds)
+        evaluation = Evaluation(
+            id=spec.id,
+            spec=spec,
+            corpus=corpus.info,
+            split=split,
+            scores=scores,
+            seconds=seconds,
+            precision=translator._hardware.precision,
+        )
         write_lines(hypotheses_path(workspace, spec.id), hypotheses)
         evaluation.write(_record_path(workspace, spec.id))
         return evaluation

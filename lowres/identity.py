@@ -51,11 +51,11 @@ class Decoding(Settings):
 
     beam: Annotated[int, Field(gt=0, le=100)] = 5
     """Hypotheses kept at each step."""
-    length_penalty: Amount = 1.0
+    length_penalty: Annotated[Amount, Field(le=10)] = 1.0
     """Exponent of the length that a finished hypothesis's log-probability is divided by."""
     length_form: Literal["plain", "gnmt"] = "plain"
     """That length: L, or GNMT's (5 + L) / 6. L counts the end marker."""
-    coverage_penalty: Amount = 0.0
+    coverage_penalty: Annotated[Amount, Field(le=10)] = 0.0
     """Weight of GNMT's penalty for source tokens that got less than one unit of attention."""
     replace_unknown: bool = False
     """Replace each unknown word by the most attended source word. Needs a word vocabulary."""

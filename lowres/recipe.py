@@ -135,7 +135,7 @@ class TrainSettings(Settings):
     accumulation: Count = 1
     """Batches in an update."""
     max_length: Annotated[int, Field(gt=1, le=MAX_TOKENS, strict=True)] = 256
-    """Training pairs with more subwords on a side are left out, with a warning."""
+    """Training pairs with more subwords on a side, the end marker included, are left out, with a warning."""
     learning_rate: Annotated[float, Field(gt=0, strict=True)] = 5e-4
     """AdamW's peak rate."""
     schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = "inverse_sqrt"

@@ -94,6 +94,7 @@ class Evaluation(Stored):
     split: str
     scores: Scores
     seconds: float
+    precision: str = "fp32"
 
 
 class RunFolder:

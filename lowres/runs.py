@@ -9,6 +9,7 @@ from lowres.recipe import Recipe
 from lowres.records import RunInfo, RunResult, Validation, run_folder, run_lock_name
 from lowres.settings import validate
 from lowres.training.runtime import Runtime
+from lowres.training.signals import DeferredStop
 from lowres.workspace import Workspace
 
 
@@ -66,5 +67,6 @@ def get_or_train(
         info = RunInfo(
             id=run_id, spec=request.spec, corpus=request.subset.corpus.info, size=manifest.size, sample=manifest.sample
         )
-        result = fit(workspace, info, request.subset, runtime, should_prune)
+        with DeferredStop() as stop:
+            result = fit(workspace, info, request.subset, runtime, should_prune, stop)
         return RunOutcome(result, cached=False, resumed_from=result.provenance[-1].from_update)

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
+from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from lowres.errors import InputError, did_you_mean
@@ -17,11 +17,13 @@ class Settings(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
-    @field_validator("*")
+    @model_validator(mode="before")
     @classmethod
-    def _round(cls, value: Any) -> Any:
+    def _round(cls, values: Any) -> Any:
         # A sampler's 0.30000000000000004 must name the same run as 0.3, and -0.0 the same as 0.
-        return float(f"{value:.10g}") + 0.0 if isinstance(value, float) else value
+        if not isinstance(values, dict):
+            return values
+        return {key: float(f"{v:.10g}") + 0.0 if isinstance(v, float) else v for key, v in values.items()}
 
 
 SettingsT = TypeVar("SettingsT", bound=BaseModel)
@@ -43,8 +45,8 @@ def find_toml(name: str | Path, folder: str, beside: Path = Path()) -> Path:
     if (beside / name).is_file():
         return beside / name
     names = shipped_names(folder)
-    stem = str(name).removeprefix(f"{folder}/").removesuffix(".toml")
-    if stem in names:
+    stem = Path(name).stem if str(name).endswith(".toml") else str(name)
+    if stem in names and str(name) in (stem, f"{folder}/{stem}.toml"):  # a missing small.toml is not the shipped small
         return shipped_folder(folder) / f"{stem}.toml"
     hint = did_you_mean(stem, names) or f"; those are {', '.join(names)}"
     raise InputError(f"{str(name)!r} is neither a file nor one of the {folder} that ship with lowres{hint}")

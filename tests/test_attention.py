@@ -91,6 +91,7 @@ def test_layers_and_heads_can_be_chosen(folders, lowres, tmp_path):
     [
         ("none", ["s1"], "no attention to draw"),
         ("general", ["s1", "--head", 2], "--head is 2 but this run's attention has 1"),
+        ("general", ["caf\udce9"], "not UTF-8"),
         ("general", [" "], "has 0 subwords"),
         ("general", ["s1 " * 101], "has 101 subwords"),
         ("general", ["s1", "--output", "map.gif"], "must end in"),

@@ -64,3 +64,12 @@ def test_a_module_refuses_what_it_would_ignore(tmp_path):
         build(RNNModule, "tiny")
     with pytest.raises(InputError, match="accumulate_grad_batches=2"):
         trainer(tmp_path).fit(*build(**{"train.accumulation": 2}))
+    with pytest.raises(InputError, match="accumulate_grad_batches=1"):
+        trainer(tmp_path, accumulate_grad_batches=4).fit(*build())
+    with pytest.raises(InputError, match="must be a multiple of 2"):
+        trainer(tmp_path, accumulate_grad_batches=2, val_check_interval=3).fit(*build(**{"train.accumulation": 2}))
+
+
+def test_a_vocabulary_that_had_to_shrink_is_reported(capsys):
+    size = build(**{"subwords.size": 30_000})[1].vocabulary_size
+    assert f"subwords.size is 30,000 but this text yields only {size:,}" in capsys.readouterr().err

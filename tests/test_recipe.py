@@ -73,6 +73,8 @@ def test_an_id_changes_with_everything_else():
         ("tiny-rnn", "model.attention=none regularization.attention_dropout=0.1", "attention_dropout would be ignored"),
         ("tiny-rnn", "model.attention=none model.input_feeding=true", "input_feeding would be ignored"),
         ("tiny-rnn", "model.window_radius=3", "window_radius would be ignored"),
+        ("tiny", "regularization.dropout=0.99999999999", "must be less than 1"),
+        ("tiny.toml", "", "'tiny.toml' is neither a file"),
         ("tinny", "", "did you mean tiny?"),
     ],
 )

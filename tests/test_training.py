@@ -18,7 +18,7 @@ from torch.testing import assert_close
 from lowres import TranslationDataModule, TranslationModule, load_recipe
 from lowres.data.catalog import open_corpus
 from lowres.data.subsets import select_subset
-from lowres.errors import RunFailed, RunPruned
+from lowres.errors import Interrupted, RunFailed, RunPruned
 from lowres.records import run_folder, run_state
 from lowres.runs import RunRequest, get_or_train
 from lowres.training import supervisor
@@ -133,6 +133,15 @@ def test_a_killed_or_signaled_run_resumes_to_the_same_weights(workspace, tmp_pat
     resumed = train(workspace, settings)
     assert resumed.resumed_from == reached and untimed(resumed.result) == untimed(unbroken)
     assert len(resumed.result.provenance) == 4
+
+
+@pytest.mark.parametrize(("updates", "state"), [(4, "finished"), (12, "pruned")])
+def test_a_signal_is_not_lost_when_the_run_ends_at_that_moment(updates, state, workspace, monkeypatch):
+    real, settings = supervisor.validate, {"train.max_updates": updates}
+    monkeypatch.setattr(supervisor, "validate", lambda *given: signal.raise_signal(signal.SIGTERM) or real(*given))
+    with pytest.raises(Interrupted, match="SIGTERM"):
+        train(workspace, settings, should_prune=lambda point: True)
+    assert run_state(workspace, request(workspace, settings).id) == state
 
 
 def test_a_second_process_waits_for_the_first_and_trains_nothing(workspace):

@@ -9,6 +9,7 @@ import pytest
 
 from lowres import InputError, Translator, load_recipe
 from lowres.data.catalog import open_corpus
+from lowres.data.corpus import store_corpus
 from lowres.data.subsets import select_subset
 from lowres.records import RunResult, run_folder
 from lowres.runs import RunRequest, get_or_train
@@ -115,6 +116,7 @@ def test_a_new_beam_decodes_anew_and_an_old_one_does_not(runs, lowres):
         (["ffffffff"], "no run id"),
         (["nowhere/"], "neither a run id nor an exported folder"),
         (["RUN", "--beam", "0"], "beam is 0"),
+        (["RUN", "--coverage-penalty", "1e39"], "must be less than or equal to 10"),
         (["RUN", "--split", "dev"], "dev"),
         (["RUN", "--device", "cuda:99"], "GPUs"),
         (["RUN", "--device", "gpu"], "'gpu' is not one of"),
@@ -123,6 +125,16 @@ def test_a_new_beam_decodes_anew_and_an_old_one_does_not(runs, lowres):
 def test_bad_arguments_get_one_message(arguments, message, runs, lowres):
     given = [runs[0] if argument == "RUN" else argument for argument in arguments]
     assert message in lowres("evaluate", "--length-penalty", 0.7, *given).error
+
+
+def test_scoring_on_other_text_than_expected_gets_a_warning(workspace, lowres):
+    splits = dict.fromkeys(("train", "valid", "test"), [("a b", "c d")] * 2)
+    store_corpus(workspace, "mine", ("de", "en"), splits)
+    run = lowres("train", "tiny", "--corpus", "mine", "train.max_updates=1", "--json").json["run"]
+    assert "warning" not in lowres("evaluate", run).err
+    store_corpus(workspace, "mine", ("en", "de"), splits | {"test": [("c d", "a b")]})
+    assert "test set that mine had when the run was trained" in lowres("evaluate", run).err
+    assert "trained on de to en (untokenized, cased) but" in lowres("evaluate", run, "--corpus", "mine").err
 
 
 def test_status_lists_runs_and_disk_use(trained, runs, lowres):

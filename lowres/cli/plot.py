@@ -45,6 +45,8 @@ def attention(
     """
     if output.suffix.lower() not in FORMATS:
         raise InputError(f"{output} must end in one of {', '.join(FORMATS)}")
+    if any("\ud800" <= character <= "\udfff" for character in sentence):  # how Python passes on undecodable bytes
+        raise InputError("the sentence is not UTF-8")
     folder = find_finished_run(Workspace(), run)
     from lowres.reports.attention_plot import draw_attention
     from lowres.translator import Translator

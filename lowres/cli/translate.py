@@ -8,8 +8,9 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
+from lowres.console import warn
 from lowres.data.catalog import open_corpus
-from lowres.data.corpus import stored_corpus
+from lowres.data.corpus import CorpusInfo, Split, prepared_corpus, stored_corpus
 from lowres.errors import InputError
 from lowres.identity import Decoding
 from lowres.records import RunFolder, RunResult, find_finished_run
@@ -112,6 +113,7 @@ def evaluate(
     folders = _find(workspace, run, *more_runs)
     trained_on = RunResult.read(folders[0].result).corpus
     data = open_corpus(workspace, corpus) if corpus else stored_corpus(workspace, trained_on)
+    _warn_of_mismatch(workspace, trained_on, data.info, split)
     evaluation = get_or_evaluate(workspace, folders, data, split, search.decoding(), hardware.runtime())
     scores, hypotheses = evaluation.scores, hypotheses_path(workspace, evaluation.id)
     if as_json:
@@ -124,6 +126,17 @@ def evaluate(
     print(f"BLEU    {scores.bleu:6.2f}  {scores.signature}")
     print(f"chrF++  {scores.chrf:6.2f}  {scores.chrf_signature}")
     print(f"translations: {hypotheses}")
+
+
+def _warn_of_mismatch(workspace: Workspace, trained_on: CorpusInfo, used: CorpusInfo, split: Split) -> None:
+    learned, given = (f"{' to '.join(info.languages)} ({info.form})" for info in (trained_on, used))
+    if learned != given:
+        warn(f"the run was trained on {learned} but corpus {used.name} is {given}")
+    today = prepared_corpus(workspace, used.name)
+    if today and today.info.digests[split] != used.digests[split]:
+        warn(
+            f"this is the {split} set that {used.name} had when the run was trained; --corpus {used.name} uses today's"
+        )
 
 
 def _find(workspace: Workspace, *runs: str) -> list[RunFolder]:

@@ -12,7 +12,7 @@ from torch import Tensor
 
 from lowres.console import warn
 from lowres.data.corpus import Pair
-from lowres.data.packing import Packed, Tokens
+from lowres.data.packing import Packed, Tokens, send
 from lowres.data.subwords import END, PAD, START, Subwords
 from lowres.errors import InputError
 from lowres.recipe import MAX_TOKENS, Recipe
@@ -41,12 +41,9 @@ class Batch:
         labels[: target.real] = target.tokens[: target.real].roll(-1)
         return cls(source, target, labels.masked_fill_(labels == START, END), target.real)
 
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Batch":
+    def to(self, device: torch.device | str) -> "Batch":
         return replace(
-            self,
-            source=self.source.to(device, non_blocking),
-            target=self.target.to(device, non_blocking),
-            labels=self.labels.to(device, non_blocking=non_blocking),
+            self, source=self.source.to(device), target=self.target.to(device), labels=send(self.labels, device)
         )
 
 

@@ -15,6 +15,13 @@ Tokens = Sequence[int] | NDArray[np.int32]
 Derived = TypeVar("Derived")
 
 
+def send(tensor: Tensor, device: torch.device | str) -> Tensor:
+    """Copy to a GPU without waiting for the work that it has queued."""
+    if tensor.is_cpu and torch.device(device).type == "cuda":
+        return tensor.pin_memory().to(device, non_blocking=True)
+    return tensor.to(device)
+
+
 @dataclass(frozen=True)
 class Packed:
     """Sentences as rows of one flat tensor, with their places in a padded [sentences, longest] grid.
@@ -60,9 +67,9 @@ class Packed:
     def longest(self) -> int:
         return self.row_at.shape[1]
 
-    def to(self, device: torch.device | str, non_blocking: bool = False) -> "Packed":
+    def to(self, device: torch.device | str) -> "Packed":
         moved: dict[str, Any] = {
-            entry.name: value.to(device, non_blocking=non_blocking)
+            entry.name: send(value, device)
             for entry in fields(self)
             if isinstance(value := getattr(self, entry.name), Tensor)
         }

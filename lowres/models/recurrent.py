@@ -39,10 +39,10 @@ class Recurrent(nn.Module):
         hidden = hidden or (widened(rows.new_zeros(batch.count, self.size)),) * self.state_parts
         if self._can_fuse(rows, batch):
             start = tuple(part[None].contiguous() for part in hidden)
-            outputs, last = self.core(pad(rows, batch), start if self.is_lstm else start[0])
-            return widened(unpad(outputs, batch)), tuple(
-                widened(part[0]) for part in (last if self.is_lstm else [last])
-            )
+            # Autocast would run cuDNN's cells in fp16 even when asked for bf16, and nothing scales the loss for that.
+            with torch.autocast(rows.device.type, enabled=False):
+                outputs, last = self.core(pad(widened(rows), batch), start if self.is_lstm else start[0])
+            return unpad(outputs, batch), tuple(part[0] for part in (last if self.is_lstm else [last]))
         stepper = Stepper(self, batch, rows)
         steps = []
         with torch.autocast(rows.device.type, enabled=False):

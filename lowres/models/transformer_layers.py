@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import torch
 from torch import Tensor, nn
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lowres.data.packing import Packed
 from lowres.models.layout import join_heads, split_heads
@@ -12,6 +13,8 @@ from lowres.models.regularizers import Dropout
 from lowres.recipe import Regularization, TransformerSettings
 
 FIRST_CACHE_STEPS = 16
+# Not cuDNN's, which plans anew for each shape, and nearly every batch and beam step has a new one.
+FUSED_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 @dataclass
@@ -65,7 +68,8 @@ class Attention(nn.Module):
         """queries: [groups, heads, slots, size]; bias is added to the scores. Weights: [rows, heads, keys]."""
         if not (queries.is_cpu or with_weights):
             rate = self.dropout.rate if self.training else 0.0
-            mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype), rate)
+            with sdpa_kernel(FUSED_ATTENTION):
+                mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype), rate)
             return self.output(join_heads(mixed, batch)), None
         with torch.autocast(queries.device.type, enabled=False):
             weights = torch.add(bias, queries @ keys.mT, alpha=queries.shape[-1] ** -0.5).softmax(-1)

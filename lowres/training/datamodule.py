@@ -6,6 +6,7 @@ from typing import Self
 
 from pytorch_lightning import LightningDataModule
 
+from lowres.console import warn
 from lowres.data.batches import BatchStream, TrainingPairs
 from lowres.data.catalog import open_corpus
 from lowres.data.corpus import Pair
@@ -38,6 +39,8 @@ class TranslationDataModule(LightningDataModule):
             raise InputError(f"there are no {'validation' if train else 'training'} pairs")
         if subword_model is None:
             self._subwords = Subwords.learn([pair[side] for side in (0, 1) for pair in train], recipe.subwords)
+            if recipe.subwords.kind != "char" and self.vocabulary_size < recipe.subwords.size:
+                warn(f"subwords.size is {recipe.subwords.size:,} but this text yields only {self.vocabulary_size:,}")
         else:
             self._subwords = Subwords(subword_model)
         self._training = TrainingPairs(train, self._subwords, recipe, seed)

@@ -39,8 +39,9 @@ def fit(
     subset: Subset,
     runtime: Runtime,
     should_prune: Callable[[Validation], bool] | None,
+    stop: DeferredStop,
 ) -> RunResult:
-    """The caller holds the run's lock."""
+    """The caller holds the run's lock, and has entered `stop`."""
     folder = run_folder(workspace, info.id)
     hardware = Hardware.choose(runtime)
     data = _load_data(info, subset, folder)
@@ -61,7 +62,7 @@ def fit(
             leading(runtime.processes, hardware.device, partial(_follow, info, subset, folder, hardware)) as team,
             progress(f"run {info.id[:8]}", total, history.update) as observers.show,
         ):
-            network = _train(info, data, checkpoint, folder, hardware, team, observers)
+            network = _train(info, data, checkpoint, folder, hardware, team, stop, observers)
         result = _finish(info, network, checkpoint, folder)
     except BaseException as error:
         cause = _failure_cause(error)
@@ -96,7 +97,8 @@ def _load_data(info: RunInfo, subset: Subset, folder: RunFolder) -> TranslationD
 
 def _follow(info: RunInfo, subset: Subset, folder: RunFolder, hardware: Hardware, team: Team) -> None:
     data = _load_data(info, subset, folder)
-    _train(info, data, Checkpoint.read(folder.checkpoint), folder, hardware, team, Observers())
+    with DeferredStop() as stop:
+        _train(info, data, Checkpoint.read(folder.checkpoint), folder, hardware, team, stop, Observers())
 
 
 def _train(
@@ -106,13 +108,14 @@ def _train(
     folder: RunFolder,
     hardware: Hardware,
     team: Team,
+    stop: DeferredStop,
     observers: Observers,
 ) -> Network:
     recipe = info.spec.recipe
     tune_memory()
     for library in ("pytorch_lightning", "lightning_fabric"):
         logging.getLogger(library).setLevel(logging.WARNING)
-    with hardware.using_threads(), DeferredStop() as stop, warnings.catch_warnings():
+    with hardware.using_threads(), warnings.catch_warnings():
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")  # advice on writing a Trainer
         torch.manual_seed(info.spec.seed)
         module = TranslationModule(recipe, data.vocabulary_size)

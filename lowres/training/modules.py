@@ -38,9 +38,13 @@ class TranslationModule(LightningModule):
         return self.network(batch)
 
     def on_fit_start(self) -> None:
-        accumulation = self.recipe.train.accumulation
-        if accumulation > 1 and self.trainer.accumulate_grad_batches != accumulation:
-            raise InputError(f"train.accumulation would be ignored: pass accumulate_grad_batches={accumulation} too")
+        accumulation, interval = self.recipe.train.accumulation, self.trainer.val_check_interval
+        if self.trainer.accumulate_grad_batches != accumulation:
+            raise InputError(
+                f"train.accumulation is {accumulation}, so the Trainer needs accumulate_grad_batches={accumulation}"
+            )
+        if isinstance(interval, int) and interval % accumulation:  # a checkpoint inside an update cannot resume
+            raise InputError(f"val_check_interval counts batches, so it must be a multiple of {accumulation}")
 
     def training_step(self, batch: Batch, batch_index: int) -> dict[str, Tensor]:
         # Noise depends on the batch's place in the run alone, so a resumed run repeats an unbroken one.

@@ -26,9 +26,12 @@ class DeferredStop:
         for number in self._previous:
             signal.signal(number, self._handle)
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
+        # The run may have finished, failed or been pruned first. The study around it must still stop.
+        if self.received and not isinstance(error, Interrupted):
+            raise Interrupted(self.received, "the same command goes on from here")
 
     def _handle(self, number: int, frame: FrameType | None) -> None:
         if self.received == number == signal.SIGINT:
