@@ -129,6 +129,11 @@ def test_cased_text_in_the_other_direction_has_the_same_sentences_and_needs_no_d
     assert (corpus.info.form, server.requests) == ("untokenized, cased", 1)
 
 
+def test_a_changed_definition_says_that_its_name_has_other_text(lowres, define):
+    assert "now names" not in lowres("prepare", define()).err
+    assert "talks now names other text" in lowres("prepare", define(valid_every=4)).err
+
+
 def test_opening_a_defined_corpus_downloads_and_prepares_it_once(workspace, define, server, monkeypatch):
     folder = define().parent
     monkeypatch.setattr(catalog, "shipped_folder", lambda _: folder)

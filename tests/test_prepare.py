@@ -50,6 +50,12 @@ def test_a_blank_line_on_one_side_drops_the_training_pair_and_shifts_nothing(pre
     assert "dropped 1 train pair: empty on one side" in result.err
 
 
+def test_the_first_and_last_pair_are_shown_so_that_slipped_lines_can_be_seen(prepare):
+    report = prepare([("Eins.", "One."), ("Zwei.", "Three."), ("Drei.", "")]).err
+    assert "train.en, line 1: de 'Eins.', en 'One.'" in report
+    assert "train.en, line 2: de 'Zwei.', en 'Three.'" in report
+
+
 SUSPECT = [
     *numbered(10),
     numbered(1)[0],
@@ -143,7 +149,13 @@ def test_the_choice_of_no_bleu_tokenizer_is_explained_and_can_be_overridden(prep
 
 @pytest.mark.parametrize(
     ("target", "tokenized", "lowercased"),
-    [("well , it &apos;s here .", True, True), ("Well , yes .", True, False), ("Alors, ça va ? Oui !", False, False)],
+    [
+        ("well , it &apos;s here .", True, True),
+        ("Well , yes .", True, False),
+        ("Alors, ça va ? Oui !", False, False),
+        ("हो, ठिक छ । यो राम्रो छ । COVID छैन ।", False, False),
+        ("हो , ठिक छ । यो राम्रो छ । COVID छैन ।", True, False),
+    ],
 )
 def test_the_form_of_the_text_is_recognized(prepare, target, tokenized, lowercased):
     pairs = [("na ja", target)]

@@ -51,6 +51,17 @@ FORMS = {
     "ids-no-header.tsv": plain_tsv((f"s{number}", *pair) for number, pair in enumerate(PAIRS)),
     "credits-no-header.tsv": plain_tsv((*pair, f"CC BY, user {number}") for number, pair in enumerate(PAIRS)),
     "labels-no-header.tsv": plain_tsv(("daily news", *pair) for pair in PAIRS),
+    "plurals.tsv": plain_tsv(row[::-1] for row in [("German words/sentences", "English sentences"), *PAIRS]),
+    "colons.tsv": plain_tsv(row[::-1] for row in [("German:", "EnglishText"), *PAIRS]),
+    "roles-below-title.tsv": "Exported:\t2024-05-01\n" + plain_tsv(row[::-1] for row in [("Source", "Target"), *PAIRS]),
+    "tagged.tsv": plain_tsv(("deu", "eng", *pair) for pair in PAIRS),
+    "tagged-swapped.tsv": plain_tsv(("7", "eng", en, "deu", de) for de, en in PAIRS),
+    "tagged.csv": quoted([("src_lang", "tgt_lang", "source", "target"), *(("de", "en", *pair) for pair in PAIRS)]),
+    "tagged-and-named.csv": quoted([("from", "to", *HEADER), *(("de", "en", *pair) for pair in PAIRS)]),
+    "addresses.tsv": plain_tsv((f"http://a.de/{'x' * n}", *pair, "0.7") for n, pair in enumerate(PAIRS)),
+    "pandas-unnamed.csv": quoted([("", 0, 1), *((number, *pair) for number, pair in enumerate(PAIRS))]),
+    "r-unnamed.csv": quoted([("V1", "V2"), *PAIRS], quoting=csv.QUOTE_ALL),
+    "joined-with-marks.csv": quoted(TABLE[:4]) + "\ufeff" + quoted([HEADER, *TABLE[4:]]),
     "header.csv": quoted(TABLE),
     "no-header.csv": quoted(PAIRS),
     "semicolons.csv": quoted(TABLE, delimiter=";"),
@@ -74,6 +85,7 @@ SAVINGS = {
     "clean": lambda text: text,
     "bom": lambda text: "\ufeff" + text,
     "crlf": lambda text: text.replace("\n", "\r\n"),
+    "crcrlf": lambda text: text.replace("\n", "\r\r\n"),
     "cr": lambda text: text.replace("\n", "\r"),
     "no final newline": lambda text: text.removesuffix("\n"),
     "blank lines at the end": lambda text: text + "\n\n",
@@ -137,7 +149,7 @@ def test_a_first_row_of_single_words_is_a_pair_and_not_a_header(tmp_path):
 
 
 def test_a_pair_that_reads_like_a_header_is_kept_below_the_top(tmp_path):
-    pairs = [PAIRS[0], ("Original", "Translation"), *PAIRS[1:]]
+    pairs = [PAIRS[0], ("Original", "Original"), ("Deutsch", "German"), *PAIRS[1:]]
     assert read(save(tmp_path, "a.tsv", plain_tsv(pairs))) == pairs
     assert read(save(tmp_path, "a.tsv", plain_tsv([HEADER, ("Deutsch", "German")]))) == [("Deutsch", "German")]
 
@@ -147,6 +159,57 @@ def test_a_first_row_that_may_be_an_unknown_header_is_pointed_out(tmp_path):
     (note,) = read_split(path, HEADER).notes
     assert "a.tsv, line 1: read as a pair; if it is a header" in note
     assert read(path, ("Frage", "Antwort")) == PAIRS
+
+
+def test_short_sentences_are_not_passed_over_for_their_credits(tmp_path):
+    pairs = [("Go.", "Иди."), ("Go.", "Идите."), ("Hi.", "Привет!"), ("Hi.", "Здравствуйте.")]
+    text = plain_tsv((*pair, f"CC-BY 2.0 Attribution: #{number}") for number, pair in enumerate(pairs))
+    assert read(save(tmp_path, "rus.txt", text), ("en", "ru")) == pairs
+
+
+@pytest.mark.parametrize(("code", "numbers", "name"), [("id", "id", "ind"), ("no", "No", "Norwegian")])
+def test_row_numbers_are_not_taken_for_indonesian_or_norwegian(tmp_path, code, numbers, name):
+    rows = [(str(number), *pair) for number, pair in enumerate(PAIRS)]
+    assert read(save(tmp_path, "a.csv", quoted([(numbers, name, "en"), *rows])), (code, "en")) == PAIRS
+    assert read(save(tmp_path, "a.jsonl", json_lines(rows, (numbers, name, "en"))), (code, "en")) == PAIRS
+    assert read(save(tmp_path, "a.csv", quoted([(code, "en"), *PAIRS])), (code, "en")) == PAIRS
+
+
+def test_numbers_can_be_a_side_that_is_no_language(tmp_path):
+    pairs = [("1", "one"), ("2", "two"), ("3", "three")]
+    assert read(save(tmp_path, "a.tsv", plain_tsv(pairs)), ("digits", "words")) == pairs
+
+
+@pytest.mark.parametrize("between", ["\nJa.\tYes.\n", "Ja.\tYes.\tchecked\n"])
+def test_stray_quotes_in_a_tsv_file_swallow_no_rows_of_another_width(tmp_path, between):
+    text = f'de\ten\tnote\n"Ein Anfang\tA start\n{between}ein Ende."\tan end.\n'
+    expected = [('"Ein Anfang', "A start"), ("Ja.", "Yes."), ('ein Ende."', "an end.")]
+    assert read(save(tmp_path, "a.tsv", text)) == expected
+
+
+def test_a_tsv_cell_in_quotes_may_hold_tabs_and_line_breaks(tmp_path):
+    text = quoted([*TABLE, ("eins\tzwei\ndrei", "one\n\ntwo")], delimiter="\t")
+    assert read(save(tmp_path, "a.tsv", text)) == [*PAIRS, ("eins zwei drei", "one two")]
+
+
+def test_lines_that_quotes_join_in_a_csv_file_are_pointed_out(tmp_path):
+    path = save(tmp_path, "a.csv", 'de;en\nJa.;Yes.\n"Ein Anfang;A start\nein Ende.";an end.\n')
+    (note,) = read_split(path, HEADER).notes
+    assert "a.csv, line 3: a quoted cell goes on over the next line" in note
+
+
+def test_nan_in_json_is_an_empty_side(tmp_path):
+    assert read(save(tmp_path, "a.jsonl", json_lines([*PAIRS, ("Ja.", float("nan"))]))) == [*PAIRS, ("Ja.", "")]
+
+
+@pytest.mark.parametrize("code", ["<ph>&lt;br/></ph>", '<ph x="1" type="lb"/>', "<ph>&lt;w:tab/></ph>"])
+def test_a_break_code_in_tmx_keeps_its_words_apart(tmp_path, code):
+    assert read(save(tmp_path, "a.tmx", tmx(PAIRS).replace("Der Zug", f"Der{code}Zug"))) == PAIRS
+
+
+@pytest.mark.parametrize("tag", ["jv-ID", "es-EM"])
+def test_any_region_of_a_language_is_that_language(tmp_path, tag):
+    assert read(save(tmp_path, "a.tmx", tmx(PAIRS, (tag, "en"))), (tag[:2], "en")) == PAIRS
 
 
 def test_any_two_columns_can_be_the_sides(tmp_path):
@@ -170,7 +233,11 @@ def test_any_two_columns_can_be_the_sides(tmp_path):
         ("a.tsv", "de\ten-US\ten-GB\na\tb\tc\n", "a.tsv, line 1: both 'en-US' and 'en-GB' could be en"),
         ("a.tsv", "fr\ten\nOui\tYes\n", "a.tsv, line 1: the header .fr, en. has no column for de"),
         ("a.tsv", "French\tSpanish\nOui\tSí\n", "has no column for de or en"),
-        ("a.tsv", "x1\tHund\tdog\nx2\tKatze\tcat\n", "a.tsv, line 1: cannot tell which two"),
+        ("a.tsv", "dog\tHündchen\ta pet\ncat\tKätzchen\tso is this\n", "a.tsv, line 1: cannot tell which two"),
+        ("a.tsv", "de\ten\nJa\tYes\nen\tde\nNo\tNein\n", "a.tsv, line 3: a second header"),
+        ("a.tsv", "de\ten\tJa.\tYes.\nen\tde\tNo.\tNein.\n", "a.tsv, line 2: is tagged with other languages"),
+        ("a.csv", "id,text\n1,Ja.\n2,Nein.\n3,Gut.\n", "a.csv, line 2: the column read as de holds numbers"),
+        ("a.jsonl", '["en", "de"]\n["Yes", "Ja"]\n', "a.jsonl, line 1: expected an object"),
         ("a.txt", "Ein Satz.\nNoch einer.\n", "a.txt, line 1: found one column"),
         ("a.tsv", "de\ten\n", "a.tsv: found no sentence pair"),
         ("a.csv", "", "a.csv: found no sentence pair"),

@@ -78,7 +78,7 @@ def prepare(
         prepared = prepare_files(workspace, name, langs, paths, steps, drop or (), held_out, bleu_tokenizer)
     info = prepared.corpus.info
     if earlier not in (None, info.digest):
-        prepared.notes.append(f"{name} now names other text; earlier runs keep the text they were trained on")
+        prepared.notes.append(f"{info.name} now names other text; earlier runs keep the text they were trained on")
     if info.bleu_tokenizer == "none" and not bleu_tokenizer:
         prepared.notes.append(
             "BLEU will count the corpus's own tokens (tok:none), because 13a would split escapes such as &apos; "
@@ -98,7 +98,7 @@ def prepare(
 
 def _earlier_digest(workspace: Workspace, name: str) -> str | None:
     try:
-        corpus = prepared_corpus(workspace, name)
-    except InputError:  # a definition's path, or a damaged record that preparing again will replace
+        corpus = prepared_corpus(workspace, Path(name).name.removesuffix(".toml"))
+    except InputError:  # a bad name, or a damaged record that preparing again will replace
         return None
     return corpus.info.digest if corpus else None

@@ -9,7 +9,7 @@ from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from lowres.data.files import split_lines, too_long
+from lowres.data.files import has_letters, split_lines, too_long
 from lowres.errors import InputError
 
 DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
@@ -94,13 +94,13 @@ def _quotes_are_syntax(literal: list[Record], quoted: list[Record]) -> bool:
     width = usual(len(record.cells) for record in literal if "".join(record.cells).strip())
     ends = [record.line for record in quoted[1:]] + [len(literal) + 1]
     joined = [
-        literal[record.line - 1 : end - 1]
+        (record, [len(row.cells) for row in literal[record.line - 1 : end - 1] if "".join(row.cells).strip()])
         for record, end in zip(quoted, ends, strict=True)
         if any("\t" in cell or "\n" in cell for cell in record.cells)
     ]
-    if joined:  # either the quotes protect tabs and line breaks, or two stray ones swallowed whole cells
-        return any(len(record.cells) != width for lines in joined for record in lines)
-    cells = [cell.strip() for record in literal for cell in record.cells if any(map(str.isalpha, cell))]
+    if joined:  # either the quotes protect tabs and line breaks, or two stray ones swallowed whole rows
+        return any(set(widths) != {width} and not _holds_rows(record, widths) for record, widths in joined)
+    cells = [cell.strip() for record in literal for cell in record.cells if has_letters(cell)]
     wrapped = [cell for cell in cells if QUOTED_CELL.fullmatch(cell)]
     if any('"' in cell[1:-1] for cell in wrapped):
         return True
@@ -111,3 +111,7 @@ def _quotes_are_syntax(literal: list[Record], quoted: list[Record]) -> bool:
     return len(bare) <= width < len(wrapped) - 1 or (
         all("," in cell for cell in wrapped) and not any("," in cell for cell in bare)
     )
+
+
+def _holds_rows(record: Record, widths: list[int]) -> bool:
+    return any("\t" in cell and "\n" in cell for cell in record.cells) and min(widths, default=0) > 1

@@ -50,7 +50,8 @@ def decode(content: bytes, origin: object) -> str:
         line = text.count("\n", 0, text.index("\0")) + 1
         raise InputError(f"{origin}, line {line:,}: holds a NUL byte, as UTF-16 does; save the file as UTF-8 text")
     # Beside line feeds, a lone carriage return is a stray character in a sentence and must not split it.
-    text = text.replace("\r\n" if "\n" in text else "\r", "\n")
+    # Python's csv module on Windows ends rows with two of them, and `cat` leaves byte-order marks in the middle.
+    text = text.replace("\r\r\n", "\n").replace("\r\n" if "\n" in text else "\r", "\n").replace("\n\ufeff", "\n")
     if text.count("\n") > MAX_LINES:
         raise InputError(f"{origin} has more than the limit of {MAX_LINES:,} lines")
     return text
@@ -74,8 +75,12 @@ def sentence(text: str, origin: object, line: int) -> str:
     """The text on one line and with single spaces, so that it is the same whatever file form held it."""
     if len(text) > MAX_SENTENCE_CHARACTERS:
         raise too_long(origin, line)
-    # Files joined with `cat` have byte-order marks in the middle.
+    # Files joined with `paste` have a byte-order mark in a cell.
     return " ".join(text.lstrip().lstrip("\ufeff").split())
+
+
+def has_letters(text: str) -> bool:
+    return any(map(str.isalpha, text))
 
 
 def make_row(source: str, target: str, origin: object, line: int) -> Row:

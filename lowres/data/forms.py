@@ -8,7 +8,7 @@ from lowres.data.languages import base_language
 from lowres.data.moses import ESCAPED_TOKEN, ensure_tokenized
 
 SAMPLE_LINES = 2000
-DETACHED_PUNCTUATION = re.compile(r" [.,।。，](?= |$)")
+DETACHED_PUNCTUATION = re.compile(r" [.,。，](?= |$)")
 ATTACHED_PUNCTUATION = re.compile(r"[^\s.](?:, |[.।]$|[。，])")
 KANA = re.compile("[\u3040-\u30ff]")
 HAN = re.compile("[\u3400-\u9fff]")
@@ -16,7 +16,7 @@ THAI_LAO_BURMESE_KHMER = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
 
 
 def is_tokenized(lines: Sequence[str]) -> bool:
-    """Whether commas and periods mostly stand apart from words. French raw text detaches only other marks."""
+    """Whether commas and periods mostly stand apart from words. Raw French and Nepali detach only other marks."""
     sample = _sample(lines)
     detached, attached = (
         sum(len(pattern.findall(line)) for line in sample) for pattern in (DETACHED_PUNCTUATION, ATTACHED_PUNCTUATION)

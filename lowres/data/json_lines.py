@@ -10,14 +10,14 @@ from lowres.data.files import Reading, make_row, read_text
 from lowres.data.languages import Languages, find_columns
 from lowres.errors import InputError
 
-BETWEEN_RECORDS = re.compile(r"[\s\ufeff]*")
+BETWEEN_RECORDS = re.compile(r"\s*")
 NOT_TEXT = re.compile("[\0\ud800-\udfff]")
 
 
 def read_json_lines(path: Path, languages: Languages) -> Reading:
     rows = []
     for line, value in _values(read_text(path), path):
-        is_array = isinstance(value, list) and all(isinstance(item, dict | list) for item in value)
+        is_array = isinstance(value, list) and all(isinstance(item, dict) for item in value)
         for number, record in enumerate(value if is_array else [value], 1):
             where = f"{path}, record {number:,} of the array on line {line:,}" if is_array else f"{path}, line {line:,}"
             source, target = (_text(side, where) for side in _sides(record, languages, where))
@@ -28,7 +28,8 @@ def read_json_lines(path: Path, languages: Languages) -> Reading:
 def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
     """Each JSON value with the line it starts on. A value may be spread over several lines."""
     # A number stays as it was written: a spreadsheet export turns the sentence "1.50" into one.
-    decoder = json.JSONDecoder(parse_int=str, parse_float=str, strict=False)
+    # NaN is what pandas makes of an empty cell.
+    decoder = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
     line, start, end = 1, 0, 0
     while (gap := BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
         line += text.count("\n", start, gap.end())
@@ -44,8 +45,6 @@ def _values(text: str, path: Path) -> Iterator[tuple[int, Any]]:
 
 
 def _sides(record: Any, languages: Languages, where: str) -> list[Any]:
-    if isinstance(record, list) and len(record) == 2:
-        return record
     if not isinstance(record, dict):
         example = json.dumps(dict.fromkeys(languages, "..."))
         raise InputError(f"{where}: expected an object such as {example}")

@@ -14,8 +14,9 @@ Columns = tuple[int, int]
 
 SOURCE_WORDS = frozenset({"source", "src", "input", "original"})
 TARGET_WORDS = frozenset({"target", "tgt", "trg", "output", "translation", "reference"})
-FILLER_WORDS = frozenset({"text", "sentence", "segment", "column", "col"})
+FILLER_WORDS = frozenset({"text", "sentence", "sentences", "word", "words", "phrase", "segment", "column", "col"})
 HEADING_WORDS = SOURCE_WORDS | TARGET_WORDS | FILLER_WORDS
+ROW_NUMBERS = frozenset({"id", "no"})
 
 
 def check_languages(languages: Languages) -> Languages:
@@ -39,8 +40,8 @@ def is_language(label: str) -> bool:
 
 
 def is_generic_heading(label: str) -> bool:
-    """Such as `translation`, `sentence1` or `Column B`."""
-    return re.sub(r"[ _]?\d$|[ _][ab]$", "", label.casefold()) in HEADING_WORDS
+    """Such as `translation`, `sentence1`, `Column B` or R's `V1`."""
+    return re.sub(r"[ _]?\d$|[ _][ab]$", "", label.casefold()) in HEADING_WORDS or label in ("V1", "V2")
 
 
 def find_language(labels: Sequence[str], language: str, where: str) -> int | None:
@@ -50,12 +51,14 @@ def find_language(labels: Sequence[str], language: str, where: str) -> int | Non
 
 def find_columns(labels: Sequence[str], languages: Languages, where: str, by_role: bool = True) -> Columns | None:
     """The positions of source and target: by language, or else by names such as `source` and `target`."""
-    source, target = (find_language(labels, language, where) for language in languages)
-    if by_role and source is None and target is None:
-        source, target = (
-            _best(labels, [_has_role(label, words) for label in labels], role, where)
-            for role, words in (("the source", SOURCE_WORDS), ("the target", TARGET_WORDS))
-        )
+    fits = [[_fit(label, language) for label in labels] for language in languages]
+    wanted = languages
+    if by_role and not any(map(any, fits)):
+        fits = [[_has_role(label, words) for label in labels] for words in (SOURCE_WORDS, TARGET_WORDS)]
+        wanted = ("the source", "the target")
+    if not all(map(any, fits)):
+        return None
+    source, target = (_best(labels, fit, name, where) for fit, name in zip(fits, wanted, strict=True))
     return None if source is None or target is None or source == target else (source, target)
 
 
@@ -71,10 +74,10 @@ def _best(labels: Sequence[str], fits: Sequence[int], wanted: str, where: str) -
 
 @cache
 def _fit(label: str, language: str) -> int:
-    """2 for the very name, 1 for another way to write it, else 0."""
+    """3 for the very name, 2 for another way to write it, 1 for a code that may head row numbers, else 0."""
     words, wanted = _words(label), _words(language)
     if words == wanted:
-        return 2
+        return 1 if " ".join(words) in ROW_NUMBERS else 3
     words = [word for word in words if word not in HEADING_WORDS]
     if not words or not wanted or len(words) > 3:
         return 0
@@ -82,9 +85,10 @@ def _fit(label: str, language: str) -> int:
     if base_language(words[0]) != code and words[0] != _own_name(code):
         return 0
     variety = [word for word in words[1:] if base_language(word) != code]
-    if variety and not (re.fullmatch(r"[^\s.]+|.*\)", label.strip()) and all(map(_is_variety, variety))):
+    known = re.fullmatch(r"[^\s.]+|.*\)", label.strip()) and all(map(_is_variety, variety))
+    if variety and not known and not re.fullmatch("[a-z]{2,3}-[A-Z]{2}", label):
         return 0  # "German beer" is a sentence, and "en_score" is another column
-    return int(not variety or not wanted[1:] or variety == wanted[1:])
+    return 2 if not variety or not wanted[1:] or variety == wanted[1:] else 0
 
 
 def _has_role(label: str, role_words: frozenset[str]) -> bool:
@@ -98,7 +102,8 @@ def _is_variety(word: str) -> bool:
 
 
 def _words(label: str) -> list[str]:
-    return [word for word in re.split(r"[\s_()-]+|(?<=\w)\.(?=\w)", label.casefold()) if word]
+    parts = re.split(r"[\s_()/:-]+|(?<=\w)\.(?=\w)|(?<=[a-z])(?=Text|Sentence)", label)
+    return [part.casefold() for part in parts if part]
 
 
 def _shortest_code(code: str) -> str:

@@ -19,6 +19,7 @@ from lowres.workspace import Workspace, check_name
 
 HELD_OUT_PAIRS = 1000
 SHOWN_LINES = 5
+SHOWN_CHARACTERS = 60
 
 
 @dataclass(frozen=True)
@@ -63,11 +64,12 @@ def prepare_files(
     check_languages(languages)
     readings = {split: read_split(path, languages) for split, path in paths.items()}
     findings = [finding for split, reading in readings.items() for finding in _drop_empty(split, reading)]
+    examples = [line for reading in readings.values() for line in _examples(reading, languages)]
     _process(readings, languages, steps)
     _hold_out(readings, held_out)
     findings += check_pairs(readings, drop)
     corpus = store_readings(workspace, name, languages, readings, steps, bleu_tokenizer)
-    notes = [note for reading in readings.values() for note in reading.notes]
+    notes = examples + [note for reading in readings.values() for note in reading.notes]
     kept = {finding.problem for finding in findings if finding.split == "train" and not finding.dropped}
     if droppable := [problem for problem in get_args(Droppable) if problem in kept]:
         notes.append(f"to drop the training pairs reported as kept, add --drop {' '.join(droppable)}")
@@ -121,6 +123,19 @@ def store_readings(
         moses_source="tokenize" in steps or forms.is_moses_tokenized(held_out_sources, languages[0]),
         processing=[step for step in get_args(Step) if step in steps],
     )
+
+
+def _examples(reading: Reading, languages: Languages) -> list[str]:
+    """The first pair shows swapped or wrong columns, and the last one shifted lines. No check can tell either."""
+    complete = [row for row in reading.rows if row.source and row.target]
+    return [
+        f"{reading.origin}, line {line:,}: "
+        + ", ".join(
+            f"{language} {text[:SHOWN_CHARACTERS] + '...' * (len(text) > SHOWN_CHARACTERS)!r}"
+            for language, text in zip(languages, texts, strict=True)
+        )
+        for line, *texts in dict.fromkeys([complete[0], complete[-1]])
+    ]
 
 
 def _drop_empty(split: Split, reading: Reading) -> list[Finding]:

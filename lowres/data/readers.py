@@ -4,9 +4,9 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from lowres.data.files import Reading, Row, read_text, sentence, split_lines
+from lowres.data.files import Reading, Row, has_letters, read_text, sentence, split_lines
 from lowres.data.json_lines import read_json_lines
-from lowres.data.languages import Languages, find_language
+from lowres.data.languages import Languages, find_language, is_language
 from lowres.data.tables import read_table
 from lowres.data.tmx import read_tmx
 from lowres.errors import InputError
@@ -27,11 +27,24 @@ def read_split(path: Path, languages: Languages) -> Reading:
     kind = _plain_name(path).rpartition(".")[2].lower()
     if path.is_file() and kind in READERS:
         reading = READERS[kind](path, languages)
+        _refuse_numbers(reading, languages)
     else:
         reading = _read_aligned(*_aligned_files(path, languages))
     if not any(row.source and row.target for row in reading.rows):
         raise InputError(f"{reading.origin}: found no sentence pair with text on both sides")
     return reading
+
+
+def _refuse_numbers(reading: Reading, languages: Languages) -> None:
+    """Ids or scores are easily taken for a side when the file lacks one of the languages."""
+    rows = [row for row in reading.rows if row.source and row.target]
+    for language, texts in zip(languages, ([row.source for row in rows], [row.target for row in rows]), strict=True):
+        numbers = [row.line for row, text in zip(rows, texts, strict=True) if not has_letters(text)]
+        if is_language(language) and len(numbers) > max(1, len(rows) / 2):
+            raise InputError(
+                f"{reading.origin}, line {numbers[0]:,}: the column read as {language} holds numbers, not sentences; "
+                "each side needs a column or key of its own, named in --langs"
+            )
 
 
 def _plain_name(path: Path) -> str:

@@ -1,17 +1,19 @@
 """Reading TSV and CSV files: finding the header, the title above it and the two columns of text."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from lowres.data.delimited import DELIMITERS, SAMPLE_ROWS, Record, guess_delimiter, read_records, sample_rows, usual
-from lowres.data.files import Reading, make_row, read_text
+from lowres.data.files import Reading, has_letters, make_row, read_text
 from lowres.data.languages import Columns, Languages, find_columns, find_language, is_generic_heading, is_language
 from lowres.errors import InputError
 
 HEADER_ROWS = 10
 MAX_HEADING = 60
 MAX_LINE_CHARACTERS = 250_000
+IDENTIFIER = re.compile(r"(?=.*(\d|://))[!-~]+")
 
 
 @dataclass
@@ -40,6 +42,8 @@ def read_table(path: Path, languages: Languages, expected_delimiter: str) -> Rea
     for line, cells in layout.body:
         if cells == layout.header:
             notes.append(f"{path}, line {line:,}: skipped a repeated header")
+        elif layout.header and {*cells} == {*layout.header}:
+            raise InputError(f"{path}, line {line:,}: a second header puts the columns in another order")
         elif len(cells) < layout.widths[0] or _filled(cells[width:]):
             raise InputError(
                 f"{path}, line {line:,}: has {len(cells)} where {width} cells are expected; a row is one pair, and a "
@@ -47,6 +51,11 @@ def read_table(path: Path, languages: Languages, expected_delimiter: str) -> Rea
             )
         else:
             rows.append(make_row(cells[layout.columns[0]], cells[layout.columns[1]], path, line))
+    if joined := [line for line, cells in layout.body if any("\n" in cell for cell in cells)]:
+        notes.append(
+            f"{path}, line {joined[0]:,}: a quoted cell goes on over the next line, as in {len(joined):,} of "
+            f"{len(layout.body):,} rows; if the quote is part of the sentence, whole rows were joined"
+        )
     return Reading(str(path), rows, notes)
 
 
@@ -57,19 +66,40 @@ def _without_header(records: Sequence[Record], languages: Languages, delimiter: 
             f"{path}, line {records[0].line:,}: found one column, not two separated by {DELIMITERS[delimiter]}"
         )
     body, notes = records[start:], []
-    if _is_unnamed_header(body[0], languages, path):
+    tags = _language_tags(body, languages, path)
+    if not tags and _is_unnamed_header(body[0], languages, path):
         notes.append(f"{path}, line {body[0].line:,}: skipped a header that names no language")
         body = body[1:]
-    width = usual([len(record.cells) for record in body if len(record.cells) > 1] or [2])
-    columns = _text_columns(body, width, path)
-    if len(body) > 1 and _stands_out(body[0], body[1:SAMPLE_ROWS], columns):
+    else:
         notes.append(
             f"{path}, line {body[0].line:,}: read as a pair; if it is a header, give its names in --langs, "
             "and if it is a title, add a header below it"
         )
+    width = usual([len(record.cells) for record in body if len(record.cells) > 1] or [2])
+    columns = _text_columns(body, width, path)
+    if tags and tags[0] > tags[1]:
+        columns = columns[1], columns[0]
     if any(_filled(record.cells) > 2 for record in body):
         notes.append(f"{path} has no header: read columns {columns[0] + 1} and {columns[1] + 1}")
     return Layout(records[:start], body, columns, range(width, width + 1), notes=notes)
+
+
+def _language_tags(records: Sequence[Record], languages: Languages, path: Path) -> Columns | None:
+    """The columns in which row after row names its languages, as in `deu, eng, Ja., Yes.` That is no header."""
+    line, cells = records[0]
+    tags = find_columns(_headings(cells), languages, f"{path}, line {line:,}", by_role=False)
+    if not tags or not _tags_recur(records, tags):
+        return None
+    for other in records:
+        where = f"{path}, line {other.line:,}"
+        if find_columns([other.cells[tag] for tag in tags if tag < len(other.cells)], languages, where) != (0, 1):
+            raise InputError(f"{where}: is tagged with other languages than line {line:,}, or in another order")
+    return tags
+
+
+def _tags_recur(records: Sequence[Record], tags: Columns) -> bool:
+    first, *others = ({cells[tag] for tag in tags if tag < len(cells)} for _, cells in records[:SAMPLE_ROWS])
+    return _filled(records[0].cells) >= 4 and _mostly([names == first for names in others])
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -95,32 +125,17 @@ def _with_header(records: Sequence[Record], languages: Languages, path: Path) ->
     """Of several rows that name the languages, the upper ones are titles."""
     layout = None
     for index, (line, cells) in enumerate(records[:HEADER_ROWS]):
-        headings, where = _headings(cells), f"{path}, line {line:,}"
-        # "Original, Translation" is a header at the top, but may be a pair further down.
-        at_top = all(_filled(above.cells) < 2 for above in records[:index])
-        try:
-            columns = find_columns(headings, languages, where, by_role=at_top)
-        except InputError:
-            if not layout:
-                raise
-            columns = None  # a pair such as "Deutsch, German"
-        if columns:
+        if layout is None and _language_tags(records[index:], languages, path):
+            break
+        columns = find_columns(_headings(cells), languages, f"{path}, line {line:,}", by_role=not layout)
+        # Below a header, the cells that name the languages are tags if the rows after have them too.
+        if columns and not (layout and _tags_recur(records[index:], columns)):
             layout = Layout(
                 records[:index], records[index + 1 :], columns, range(max(columns) + 1, len(cells) + 1), cells
             )
         elif layout:
             break
     return layout
-
-
-def _stands_out(first: Record, others: Sequence[Record], columns: Columns) -> bool:
-    """Whether the first row is a few bare words above rows of sentences, as an unknown header or a title would be."""
-
-    def is_label(record: Record) -> bool:
-        texts = [record.cells[column].strip() for column in columns if column < len(record.cells)]
-        return all(len(text.split()) <= 3 and text[-1:].isalnum() for text in texts)
-
-    return is_label(first) and not _mostly([is_label(record) for record in others])
 
 
 def _is_unnamed_header(first: Record, languages: Languages, path: Path) -> bool:
@@ -134,32 +149,37 @@ def _is_unnamed_header(first: Record, languages: Languages, path: Path) -> bool:
             f"{' or '.join(missing or languages)}; give two of its names in --langs, "
             "or if this row is a sentence pair, add a header above it"
         )
-    return sum(map(is_generic_heading, headings)) > 1
+    numbered = [*filter(None, headings)] == [*map(str, range(_filled(first.cells)))]  # by pandas
+    return numbered or sum(map(is_generic_heading, headings)) > 1
 
 
 def _text_columns(records: Sequence[Record], width: int, path: Path) -> Columns:
     """Without a header: the first two columns, passing over ids, scores and labels."""
-    sample = [record.cells for record in records[:SAMPLE_ROWS] if len(record.cells) >= width]
+    # From the whole file: a sorted one starts with single words, each of them several times.
+    sample = [record.cells for record in records[:: len(records) // SAMPLE_ROWS + 1] if len(record.cells) >= width]
     columns = [[text for cells in sample if (text := cells[index].strip())] for index in range(width)]
     filled = [index for index, cells in enumerate(columns) if cells]
-    worded = [index for index in filled if _mostly([any(map(str.isalpha, cell)) for cell in columns[index]])]
-    prose = [
+    worded = [
         index
-        for index in worded
-        if _mostly([" " in cell or not cell.isascii() for cell in columns[index]])
-        and len(set(columns[index])) > len(columns[index]) / 2
+        for index in filled
+        if _mostly([has_letters(cell) and not IDENTIFIER.fullmatch(cell) for cell in columns[index]])
     ]
-    for candidates in (filled, worded, prose):
+    varied = [index for index in worded if len(set(columns[index])) > max(1, len(columns[index]) / 4)]
+    for candidates in (filled, worded, varied):
         if len(candidates) == 2:
             return candidates[0], candidates[1]
     if width <= 2:
         return 0, 1
-    if len(prose) > 2 and prose[:2] == worded[:2]:
-        return prose[0], prose[1]
+    if len(varied) > 2 and all(_mostly([*map(_is_prose, columns[index])]) for index in varied[:2]):
+        return varied[0], varied[1]
     raise InputError(
         f"{path}, line {records[0].line:,}: cannot tell which two of the {width} columns hold the sentences; "
         "add a header row that names the languages"
     )
+
+
+def _is_prose(cell: str) -> bool:
+    return " " in cell or not cell.isascii() or cell[-1] in ".!?"
 
 
 def _mostly(facts: Sequence[bool]) -> bool:

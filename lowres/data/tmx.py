@@ -1,6 +1,7 @@
 """Reading TMX translation memories, in the encoding that the file declares."""
 
 import io
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from lowres.errors import InputError
 XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the formatting codes of the original document, not its words.
 NATIVE_CODE = ("{*}bpt", "{*}ept", "{*}it", "{*}ph", "{*}ut")
+BREAK_CODE = re.compile(r"<(w:)?(br|tab)\b", re.IGNORECASE)
 
 
 def read_tmx(path: Path, languages: Languages) -> Reading:
@@ -53,5 +55,8 @@ def _segment(variant: Any) -> str:
     segment = variant.find("{*}seg")
     if segment is None:
         return ""
+    for code in segment.iter(*NATIVE_CODE):
+        if code.get("type") in ("lb", "pb") or BREAK_CODE.search(code.text or ""):
+            code.tail = f" {code.tail or ''}"
     etree.strip_elements(segment, *NATIVE_CODE, etree.Comment, etree.ProcessingInstruction, with_tail=False)
     return "".join(segment.itertext())
