@@ -13,8 +13,8 @@ from lowres.identity import Decoding
 from lowres.models.interface import Model
 from lowres.recipe import MAX_TOKENS
 
-BATCH_HYPOTHESES = 640  # enough rows for efficient products
-BATCH_SLOTS = 16_000  # hypotheses times source length, which bounds the caches
+BATCH_HYPOTHESES = 800  # enough rows for efficient products
+BATCH_SOURCE_TOKENS = 8000  # with padding; it bounds the caches
 CHARACTERS_PER_TOKEN = 64  # no token is longer, so the rest of a huge line need not be encoded to be cut
 
 
@@ -72,7 +72,7 @@ def _length_sorted_batches(sources: Sequence[Sequence[int]], beam: int) -> Itera
     order = sorted((index for index, source in enumerate(sources) if source), key=lambda index: -len(sources[index]))
     start = 0
     while start < len(order):
-        size = max(1, min(BATCH_HYPOTHESES, BATCH_SLOTS // len(sources[order[start]])) // beam)
+        size = max(1, min(BATCH_HYPOTHESES // beam, BATCH_SOURCE_TOKENS // len(sources[order[start]])))
         yield order[start : start + size]
         start += size
 

@@ -1,37 +1,18 @@
 """The Transformer (Vaswani et al. 2017), with fairseq's initialization and its three dropouts."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import torch
 from torch import Tensor, nn
 
 from lowres.data.packing import Packed
-from lowres.models.interface import selected_sources
 from lowres.models.layout import padding_bias
 from lowres.models.network import Decoded, Network
 from lowres.models.regularizers import Dropout, surviving_layers
-from lowres.models.transformer_layers import DecoderLayer, EncoderLayer, LayerCache
+from lowres.models.transformer_cache import TransformerState
+from lowres.models.transformer_layers import DecoderLayer, EncoderLayer
 from lowres.recipe import MAX_TOKENS, Regularization, TransformerSettings
-
-
-@dataclass(frozen=True)
-class TransformerState:
-    """A source's hypotheses share one cache and each sees only its ancestors' slots, so a beam step copies no key."""
-
-    caches: dict[int, LayerCache]  # by decoder layer; LayerDrop leaves some out
-    source_bias: Tensor  # [sources, 1, 1, longest source]
-    visible: Tensor  # [sources, hypotheses, slots]
-    slot_positions: Tensor  # [slots]
-    length: int = 0
-
-    def select(self, rows: Tensor) -> "TransformerState":
-        state = replace(self, visible=self.visible.flatten(0, 1)[rows])
-        sources = selected_sources(rows, *self.visible.shape[:2])
-        if sources is None:
-            return state
-        caches = {layer: cache.select(sources) for layer, cache in self.caches.items()}
-        return replace(state, caches=caches, source_bias=self.source_bias[sources])
 
 
 class Transformer(Network):
@@ -56,14 +37,14 @@ class Transformer(Network):
         decoder_layers = surviving_layers(range(len(self.decoder)), rates.decoder_layerdrop, self.training)
         source_bias = padding_bias(source)[:, None, None]
         positions = torch.arange(source.longest, device=source_bias.device)
-        bias = self._add_distance(source_bias, positions, positions)
+        bias = self._add_distance(source_bias, positions, positions[None])
         rows = self.dropout(self.embed_source(source.tokens) + self.positions.index_select(0, source.position))
         for layer in encoder_layers:
             rows = self.encoder[layer](rows, source, bias)
         memory = self.encoder_norm(rows)
         caches = {layer: self._decoder_layer(layer).start(memory, source) for layer in decoder_layers}
         nothing = torch.zeros(source.count, 1, 0, dtype=torch.bool, device=memory.device)
-        return TransformerState(caches, source_bias, nothing, positions[:0])
+        return TransformerState(caches, source_bias, nothing, nothing[:, 0].long())
 
     def decode(self, state: TransformerState, target: Packed, with_attention: bool) -> Decoded:
         self_bias, after = self._self_attention_bias(state, target.longest)
@@ -82,13 +63,16 @@ class Transformer(Network):
         owner, position = new // steps, state.length + new % steps
         seen = (owner[:, None] == owner) & (position[:, None] >= position)
         seen = torch.cat([state.visible[:, owner], seen.expand(sources, -1, -1)], dim=2) if slots else seen[None]
-        slot_positions = torch.cat([state.slot_positions, position])
-        bias = self._add_distance(torch.where(seen, 0.0, -torch.inf)[:, None], position, slot_positions)
+        slot_positions = torch.cat([state.slot_positions, position.expand(sources, -1)], dim=1)
+        bias = self._add_distance(
+            torch.where(seen, 0.0, -torch.inf)[:, None], position, slot_positions if slots else position[None]
+        )
         visible = seen[:, steps - 1 :: steps].expand(sources, -1, -1)
         return bias, replace(state, visible=visible, slot_positions=slot_positions, length=state.length + steps)
 
     def _add_distance(self, bias: Tensor, queries: Tensor, keys: Tensor) -> Tensor:
-        return bias - self.slopes * (queries[:, None] - keys).abs() if self.distance_bias else bias
+        """queries: [positions]; keys: [sources or 1, positions]."""
+        return bias - self.slopes * (queries[:, None] - keys[:, None, None]).abs() if self.distance_bias else bias
 
     def _decoder_layer(self, index: int) -> DecoderLayer:
         layer = self.decoder[index]

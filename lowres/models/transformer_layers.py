@@ -1,7 +1,5 @@
 """The Transformer's layers. Their inputs are packed rows, [tokens, width]; only attention sees a padded grid."""
 
-from dataclasses import dataclass
-
 import torch
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
@@ -10,40 +8,11 @@ from lowres.data.packing import Packed
 from lowres.models.layout import join_heads, split_heads
 from lowres.models.precision import widened
 from lowres.models.regularizers import Dropout
+from lowres.models.transformer_cache import LayerCache
 from lowres.recipe import Regularization, TransformerSettings
 
-FIRST_CACHE_STEPS = 16
 # Not cuDNN's, which plans anew for each shape, and nearly every batch and beam step has a new one.
 FUSED_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
-
-
-@dataclass
-class LayerCache:
-    """One decoder layer's keys and values, each [2, sources, heads, slots, size]."""
-
-    source: Tensor
-    target: Tensor | None = None  # with spare slots past `used`
-    used: int = 0
-
-    def append(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Add keys and values, and return all so far."""
-        start, self.used = self.used, self.used + keys.shape[2]
-        if start == 0 and torch.is_grad_enabled():  # training decodes each sentence in one call
-            return keys, values
-        if self.target is None or self.used > self.target.shape[3]:
-            sources, heads, slots, size = keys.shape
-            grown = keys.new_empty(2, sources, heads, self.used + max(start, min(slots, 5) * FIRST_CACHE_STEPS), size)
-            if start:
-                assert self.target is not None, "decoding step by step needs torch.no_grad()"
-                grown[:, :, :, :start] = self.target[:, :, :, :start]
-            self.target = grown
-        self.target[0, :, :, start : self.used] = keys
-        self.target[1, :, :, start : self.used] = values
-        return self.target[0, :, :, : self.used], self.target[1, :, :, : self.used]
-
-    def select(self, sources: Tensor) -> "LayerCache":
-        target = None if self.target is None else self.target.index_select(1, sources)
-        return LayerCache(self.source.index_select(1, sources), target, self.used)
 
 
 class Attention(nn.Module):
