@@ -45,7 +45,10 @@ def flops_per_token(recipe: Recipe, subwords: Subwords, pairs: Sequence[Pair]) -
     tokens = 0
     # The counter sees neither inside oneDNN's LSTM nor in-place products, unless told of them.
     in_place = {torch.ops.aten.addmm_: lambda _, left, right, **__: 2 * left[0] * left[1] * right[1]}
-    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False, custom_mapping=in_place) as counter:
+    with (
+        torch.backends.mkldnn.flags(enabled=False, allow_tf32=None),
+        FlopCounterMode(display=False, custom_mapping=in_place) as counter,
+    ):
         for pair in pairs[:40]:
             source, target = subwords.encode(pair)
             network(Batch.of([(source, target)]))[0].backward()

@@ -20,7 +20,8 @@ from lowres.models.interface import Model
 from lowres.models.network import Network
 from lowres.records import RunFolder, RunResult, find_finished_run
 from lowres.settings import validate
-from lowres.training.hardware import Hardware, tune_memory
+from lowres.training.hardware import Hardware
+from lowres.training.memory import tune_memory
 from lowres.training.runtime import Precision, Runtime
 from lowres.workspace import Workspace
 

@@ -21,7 +21,8 @@ from lowres.records import RunFolder, RunInfo, RunProgress, RunResult, RunState,
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
 from lowres.training.distributed import Team, leading
-from lowres.training.hardware import Hardware, tune_memory
+from lowres.training.hardware import Hardware
+from lowres.training.memory import tune_memory
 from lowres.training.modules import TranslationModule
 from lowres.training.provenance import describe
 from lowres.training.runtime import Runtime

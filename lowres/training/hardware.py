@@ -1,7 +1,5 @@
-"""Turning a Runtime's `auto` into a device and a precision, and setting the process up for speed."""
+"""Turning a Runtime's `auto` into a device and a precision."""
 
-import ctypes
-import os
 import platform
 import re
 from collections.abc import Iterator
@@ -13,9 +11,6 @@ import torch
 
 from lowres.errors import InputError
 from lowres.training.runtime import Runtime
-
-KERNELS_KEPT = 192
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from glibc's malloc.h
 
 
 @dataclass(frozen=True)
@@ -65,17 +60,6 @@ def cpu_name() -> str:
     description = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", description.read_text()) if description.exists() else None
     return named[1] if named else platform.machine()
-
-
-def tune_memory() -> None:
-    """Process-wide settings, to be made before the first matrix product."""
-    # oneDNN and torch's wrapper each keep 1,024 compiled kernels by default, of over half a megabyte each.
-    for cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(cache, str(KERNELS_KEPT))
-    # glibc returns large freed blocks to the system, and each update would pay their page faults anew.
-    if platform.libc_ver()[0] == "glibc":
-        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 2**30)
 
 
 def _device(runtime: Runtime) -> torch.device:
