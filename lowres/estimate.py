@@ -38,10 +38,6 @@ class Estimator:
         return operations / _operations_per_second(nearest)
 
 
-def estimate_seconds(workspace: Workspace, recipe: Recipe, pairs: int | None) -> float:
-    return Estimator(workspace).seconds(recipe, pairs)
-
-
 def _operations_per_second(result: RunResult) -> float:
     training_share = 1 - result.validation_seconds / result.seconds
     return result.tokens_per_second * training_share * _operations_per_token(result.spec.recipe)

@@ -1,15 +1,17 @@
 """Worker processes: real ones, doing small things that leave a trace."""
 
 import os
+import pickle
 import signal
 import subprocess
 import sys
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 from study_support import wait_until
 
-from lowres.launch import local
+from lowres.launch import local, slurm
 from lowres.launch.slurm import parse_sbatch
 from lowres.training.runtime import Runtime
 
@@ -118,3 +120,26 @@ def test_sbatch_options_are_taken_with_or_without_dashes():
 def test_wrong_worker_options_are_refused(lowres, monkeypatch, tmp_path, options, message):
     monkeypatch.setenv("PATH", str(tmp_path))
     assert message in lowres("study", "quickstart", *options).error
+
+
+def test_a_dry_run_checks_the_sbatch_options(lowres):
+    assert "is set by lowres" in lowres("study", "quickstart", "--dry-run", "--slurm", "--sbatch", "nodes=2").error
+
+
+def test_jobs_still_in_the_queue_are_canceled_once_one_has_done_all_the_work(tmp_path, monkeypatch, capsys):
+    answers, canceled = [(1, ""), (0, "2")], []
+
+    def slurm_command(command, **_):
+        if command[0] == "scancel":
+            return canceled.append(command[2:])
+        assert answers or canceled, "it waits for a job that has nothing left to do"
+        status, queued = answers.pop(0) if answers else (0, "")
+        return subprocess.CompletedProcess(command, status, queued, "the controller is down")
+
+    monkeypatch.setattr(slurm, "subprocess", SimpleNamespace(run=slurm_command))
+    monkeypatch.setattr(slurm, "time", SimpleNamespace(sleep=lambda _: None))
+    (tmp_path / "1").write_bytes(pickle.dumps(("success", None)))
+    slurm._wait([SimpleNamespace(job_id=name, paths=SimpleNamespace(result_pickle=tmp_path / name)) for name in "12"])
+    assert canceled == [["--state=PENDING", "2"]]
+    (warning,) = capsys.readouterr().err.splitlines()
+    assert "the controller is down" in warning

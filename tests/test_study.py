@@ -13,6 +13,8 @@ from study_support import DROPOUT, RATE, SMOOTHING, in_process, peak_at_dropout_
 
 from lowres.data.corpus import store_corpus
 from lowres.experiments.study_status import list_studies
+from lowres.experiments.sweep import load_sweep
+from lowres.settings import shipped_names
 
 pytestmark = pytest.mark.usefixtures("training")
 
@@ -41,7 +43,31 @@ def test_a_study_run_in_parts_equals_one_run_whole(lowres, sweep, sampler):
 
 def test_a_lower_total_removes_no_trial(lowres, sweep):
     lowres("study", sweep())
-    assert len(lowres("study", sweep(), "--trials", 2, "--json").json["trials"]) == 6
+    done = lowres("study", sweep(), "--trials", 2, "--json")
+    assert len(done.json["trials"]) == 6 and "already has 6 trials" in done.err
+
+
+def test_the_quickstart_has_as_many_trials_as_asked_for(lowres):
+    for total in (1, 2, 8):
+        study = lowres("study", "quickstart", "--trials", total, "--json").json
+        assert [trial["number"] for trial in study["trials"]] == list(range(total))
+        assert all({"number", "state", "params", "value", "run"} <= trial.keys() for trial in study["trials"])
+        assert study["best"]["value"] == max(trial["value"] or 0 for trial in study["trials"])
+
+
+@pytest.mark.parametrize("name", shipped_names("sweeps"))
+def test_a_shipped_sweep_is_planned_in_an_empty_workspace_and_leaves_it_empty(lowres, workspace, monkeypatch, name):
+    for module in ("lowres.cli.table", "lowres.experiments.study"):
+        monkeypatch.setattr(f"{module}.open_corpus", lambda *_: pytest.fail("this could download"))
+    assert "-" not in name
+    sections = load_sweep(name).sections
+    if "study" in sections:
+        assert lowres("study", name, "--dry-run", "--json").json["studies"][0]["finished"] == 0
+    if "table" in sections:
+        planned = lowres("table", name, "--dry-run", "--json").json
+        assert planned["runs"] > planned["finished"] == 0
+        assert lowres("table", name, "--no-train").status == 0
+    assert sections and not workspace.root.exists()
 
 
 def test_gp_sampler_goes_past_its_startup_trials_to_the_peak(lowres, sweep):
@@ -235,3 +261,35 @@ def test_dry_run_counts_what_is_left_and_trains_nothing(lowres, sweep, training,
     assert cost["seconds"] > 0 and not workspace.root.exists()
     lowres("study", sweep(), "--trials", 2)
     assert lowres("study", sweep(), "--dry-run", "--json").json["studies"][0]["updates"] == 4 * 500
+
+
+def test_dry_run_warns_of_a_size_above_the_corpus(lowres, sweep):
+    lowres("prepare", "generated")
+    done = lowres("study", sweep(), "--dry-run", "--sizes", "200 900k,")
+    assert done.status == 0 and done.err.count("too few for") == 1 and "too few for 900k" in done.err
+
+
+def test_a_greedy_search_stopped_within_a_step_names_its_highest_trial(lowres, sweep):
+    steps = [{SMOOTHING: [0.1]}, {DROPOUT: [0.3, 0.4]}]
+    study = lowres("study", sweep(steps=steps, **GREEDY), "--trials", 3, "--json").json
+    assert study["best"]["params"] == {SMOOTHING: 0.1, DROPOUT: 0.3}
+
+
+@pytest.mark.parametrize(
+    ("study", "message"),
+    [
+        ({"pruner": False}, "must be 'median', 'halving', 'hyperband' or 'none'"),
+        ({"corpus": "my corpus"}, "'my corpus' cannot name a corpus"),
+        (
+            GREEDY | {"steps": [{"model.encoder_layers": [1, 3]}, {"model.layers": [1, 4]}]},
+            "steps.2: model.encoder_layers is already settled",
+        ),
+    ],
+)
+def test_a_wrong_study_is_refused_in_the_users_terms(lowres, sweep, study, message):
+    assert message in lowres("study", sweep(**study), "--dry-run").error
+
+
+def test_a_missing_extra_is_named_with_a_way_to_install_it_from_a_clone(lowres, sweep, monkeypatch):
+    monkeypatch.setitem(sys.modules, "scipy", None)
+    assert "in a clone of lowres, run pip install '.[gp]'" in lowres("study", sweep(sampler="gp")).error

@@ -11,6 +11,7 @@ import sys
 from pathlib import Path
 
 import pytest
+from optuna.trial import TrialState
 from study_support import DROPOUT, SMALLEST, in_process, sweep, training
 
 from lowres.errors import Interrupted, RunFailed
@@ -98,6 +99,42 @@ def test_a_finalist_whose_rerun_fails_does_not_win(lowres, sweep, training):
     study = lowres("study", sweep(space={DROPOUT: [0.2, 0.3]}, sampler="grid", finalists=2), "--json").json
     assert study["best"]["params"] == {DROPOUT: 0.2}
     assert study["finalists"][1]["values"] == [None, pytest.approx(29)]
+
+
+def test_a_rerun_that_failed_is_tried_again_by_the_next_command_and_can_win(lowres, sweep, training):
+    crowded = lambda spec, update: spec.seed == 2 and spec.recipe.regularization.dropout == 0.3  # noqa: E731
+    training.before_validation = raising(RunFailed("out of memory"), crowded)
+    path = sweep(space={DROPOUT: [0.2, 0.3]}, sampler="grid", finalists=2)
+    assert lowres("study", path, "--json").json["best"]["params"] == {DROPOUT: 0.2}
+    training.before_validation = lambda *_: None
+    assert lowres("study", path, "--json").json["best"]["params"] == {DROPOUT: 0.3}
+    assert len(training.trained) == len(set(training.trained)) == 6 * 5
+
+
+def test_a_new_name_tries_failed_trials_again_as_the_command_says(lowres, sweep, training):
+    training.before_validation = raising(RunFailed("out of memory"), lambda spec, _: spec.recipe.flat()[DROPOUT] > 0)
+    path = sweep(space={DROPOUT: [0, 0.3]}, trials=2, enqueue=[{}])
+    done = lowres("study", path, "--json")
+    assert states(done.json) == ["COMPLETE", "FAIL"] and "with a new --name" in done.err
+    training.before_validation = lambda *_: None
+    assert states(lowres("study", path, "--name", "again", "--json").json) == ["COMPLETE"] * 2
+    assert len(training.trained) == 2 * 5
+
+
+def test_a_run_that_ends_is_not_pruned_because_another_worker_moved_the_median(lowres, sweep, training, workspace):
+    path = sweep(space={DROPOUT: [0, 0.1]}, trials=2, enqueue=[{DROPOUT: 0.1}], pruner={"startup_trials": 1})
+
+    def other_worker_ends_its_trial(spec, update):
+        if update == 500:
+            trial = other.live(held)
+            trial.report(99, 400)
+            other.finish(trial, TrialState.COMPLETE, 500, [1.0])
+
+    other = open_study(workspace, path)
+    training.before_validation = other_worker_ends_its_trial
+    with other.claim() as held:
+        study = lowres("study", path, "--json").json
+    assert (states(study), study["best"]["number"]) == (["COMPLETE"] * 2, 1)
 
 
 def test_a_study_whose_trials_all_fail_says_why_and_exits_1(lowres, sweep, training):

@@ -14,7 +14,7 @@ import sacrebleu
 from lowres import cli
 from lowres.data import generated
 from lowres.data.corpus import store_corpus
-from lowres.estimate import Estimator, estimate_seconds
+from lowres.estimate import Estimator
 from lowres.experiments.ablation import load_ablation
 from lowres.experiments.sweep import load_sweep
 from lowres.recipe import load_recipe
@@ -266,15 +266,15 @@ def test_the_estimate_for_a_finished_runs_recipe_follows_from_its_speed(finished
     recipe = result.spec.recipe
     training = result.updates * 256 / result.tokens_per_second
     expected = training * result.seconds / (result.seconds - result.validation_seconds)
-    assert estimate_seconds(finished, recipe, 300) == pytest.approx(expected)
-    assert estimate_seconds(finished, recipe.override({"train.accumulation": 3}), 300) == pytest.approx(3 * expected)
+    assert Estimator(finished).seconds(recipe, 300) == pytest.approx(expected)
+    assert Estimator(finished).seconds(recipe.override({"train.accumulation": 3}), 300) == pytest.approx(3 * expected)
     assert "finished runs" in Estimator(finished).basis
 
 
 def test_without_finished_runs_the_estimate_states_its_assumption(workspace):
     # Transformer-base multiplies by 44 million weights in its layers and 19 million in its output layer.
     expected = 100_000 * 4096 * 6 * 63e6 / 50e9
-    assert estimate_seconds(workspace, load_recipe("transformer-base"), None) == pytest.approx(expected, rel=0.01)
+    assert Estimator(workspace).seconds(load_recipe("transformer-base"), None) == pytest.approx(expected, rel=0.01)
     assert "assuming 50 GFLOP/s" in Estimator(workspace).basis
 
 

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
-from lowres.console import format_duration
+from lowres.console import format_duration, note
 from lowres.errors import RunFailed
 from lowres.experiments.study_status import Objective, TrialRecord
 from lowres.experiments.sweep import load_sweep
@@ -57,7 +57,7 @@ def study(
     workspace = Workspace()
     design = load_design(load_sweep(sweep, corpus))
     runtime, launch = hardware.runtime(), workers.launch()
-    labels = size_labels(design, None if sizes is None else sizes.split(","))
+    labels = size_labels(design, None if sizes is None else sizes.replace(",", " ").split() or [sizes])
     if dry_run:
         from lowres.experiments.study_cost import estimate_cost
 
@@ -80,6 +80,8 @@ def study(
                 print()
         if len(answers) > 1:
             _print_best_by_size(answers, objectives[0], keys, design.sweep.recipe.flat())
+    if any(trial.state == "FAIL" for answer in answers for trial in answer.trials):
+        note("to try failed trials again, repeat the command with a new --name; it reuses every finished run")
     for answer in answers:
         if not answer.best:
             reason = next((trial.message for trial in answer.trials if trial.message), "all were pruned")

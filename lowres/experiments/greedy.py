@@ -16,8 +16,6 @@ from lowres.workspace import write_bytes
 class GreedyProgress:
     changes: list[Point]
     """What each settled step changed; a step that kept the recipe as it was adds nothing."""
-    leader: TrialRecord | None
-    """The trial with all those changes."""
     next_point: Point | None
     """None when the search is over, or its current step waits for running trials."""
 
@@ -37,14 +35,14 @@ def greedy_progress(design: Design, trials: Sequence[TrialRecord]) -> GreedyProg
         rivals = []
         for point in points:
             if identity(point) not in trial_of:
-                return GreedyProgress(changes, leader, point)
+                return GreedyProgress(changes, point)
             rivals.append(trial_of[identity(point)])
         if any(trial.state == "RUNNING" for trial in rivals):
             break
         leader = next(iter(ranked(rivals, design.settings.objectives[0])), None)  # a tie keeps the leader
         if leader and leader.params != kept:
             changes.append({key: value for key, value in leader.params.items() if key not in kept})
-    return GreedyProgress(changes, leader, None)
+    return GreedyProgress(changes, None)
 
 
 def write_ablation(design: Design, size: str, changes: Sequence[Point], folder: StudyFolder) -> None:

@@ -52,6 +52,7 @@ class CurveReporter:
         self.trial = trial
         self.metric = metric
         self.last_update = max(reported, default=0)
+        self._last_judged = 0
         self.sign = 1 if trial.study.direction == optuna.study.StudyDirection.MAXIMIZE else -1
 
     def report(self, validation: Validation) -> None:
@@ -63,7 +64,10 @@ class CurveReporter:
         """Report `curve` up to the first validation at which the pruner stops the trial."""
         for validation in curve:
             self.report(validation)
-            # The last report is judged again, in case its worker died before it could act on the answer.
-            if validation.update == self.last_update and self.trial.should_prune():
-                return True
+            # An earlier worker's last report is judged too, in case it died before it could act on the answer.
+            # Our own are judged once: other workers move the median, and a second verdict could void a finished run.
+            if self._last_judged < validation.update == self.last_update:
+                self._last_judged = validation.update
+                if self.trial.should_prune():
+                    return True
         return False

@@ -33,7 +33,7 @@ class SamplerSettings(Settings):
         if self.kind in ("random", "grid") and "startup_trials" in self.model_fields_set:
             raise ValueError(f"startup_trials would be ignored by the {self.kind} sampler")
         if self.kind == "gp" and not importlib.util.find_spec("scipy"):  # Optuna fails only after the startup trials
-            raise ValueError("gp needs scipy: pip install 'lowres[gp]'")
+            raise ValueError("gp needs scipy; in a clone of lowres, run pip install '.[gp]'")
         return self
 
 

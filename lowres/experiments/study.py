@@ -58,7 +58,7 @@ def size_labels(design: Design, sizes: Sequence[Size] | None) -> list[str]:
 
 def study_name(design: Design, size: str, name: str | None) -> str:
     stem = re.sub(r"[^\w.+-]+", "-", design.sweep.name).lstrip(".+-") if name is None else check_name(name, "study")
-    return check_name(f"{stem or 'study'}-{design.sweep.corpus}-{size}", "study")
+    return check_name(f"{stem or 'study'}-{check_name(design.sweep.corpus, 'corpus')}-{size}", "study")
 
 
 def plan_studies(
@@ -242,9 +242,8 @@ def _record(trial: FrozenTrial) -> TrialRecord:
         number=trial.number,
         state=trial.state.name,
         params=trial.params,
-        values=trial.values
-        if trial.state == TrialState.COMPLETE
-        else None,  # Optuna gives a pruned one its last report
+        # Optuna gives a pruned trial its last report as a value.
+        values=trial.values if trial.state == TrialState.COMPLETE else None,
         run=trial.user_attrs["run"],
         updates=trial.user_attrs.get("updates", 0),
         message=trial.user_attrs.get("message", ""),

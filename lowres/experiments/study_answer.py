@@ -63,9 +63,7 @@ def conclude(study: Study) -> Answer:
     finalists = _finalists(study)
     best = finalists[0].trial if finalists else next(iter(leaders), None)
     if design.steps:
-        progress = greedy_progress(design, trials)
-        best = progress.leader or best
-        write_ablation(design, study.plan.size, progress.changes, folder)
+        write_ablation(design, study.plan.size, greedy_progress(design, trials).changes, folder)
     if best:
         write_bytes(folder.best_recipe, design.recipe(best.params).to_toml().encode())
     study.write_trial_list(best.number if best else None)

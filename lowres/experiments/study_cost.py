@@ -4,6 +4,7 @@ import random
 import statistics
 from dataclasses import dataclass
 
+from lowres.console import warn
 from lowres.data.corpus import prepared_corpus
 from lowres.data.subsets import parse_size
 from lowres.estimate import Estimator
@@ -45,6 +46,8 @@ def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, n
     reruns = min(settings.finalists, total) * settings.reruns if settings.has_one_ranking and not is_concluded else 0
     corpus = prepared_corpus(workspace, design.sweep.corpus)
     pairs = parse_size(size) or (corpus.info.pairs["train"] if corpus else None)
+    if corpus and pairs and pairs > corpus.info.pairs["train"]:
+        warn(f"corpus {corpus.info.name} has {corpus.info.pairs['train']:,} training pairs, too few for {size}")
     updates = statistics.fmean(recipe.train.max_updates for recipe in recipes)
     estimator = Estimator(workspace)
     seconds = statistics.fmean(estimator.seconds(recipe, pairs) for recipe in recipes)

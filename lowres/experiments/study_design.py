@@ -44,7 +44,7 @@ class StudySettings(Settings):
     @field_validator("sampler", "pruner", mode="before")
     @classmethod
     def _name_alone(cls, value: Any) -> Any:
-        return {"kind": value} if isinstance(value, str) else value
+        return value if isinstance(value, dict | Settings) else {"kind": value}
 
     @field_validator("sizes", "objectives", mode="before")
     @classmethod
@@ -135,8 +135,9 @@ def _greedy_design(sweep: Sweep, settings: StudySettings, tables: list[dict[str,
         origin = f"{sweep.path}: [study]: steps.{number}"
         step = parse_space(table, origin)
         for dimension in step.dimensions:
-            if dimensions.setdefault(dimension.key, dimension) is not dimension:
-                raise InputError(f"{origin}: {dimension.key} is already settled by an earlier step")
+            for key in dimensions.keys() & {dimension.key, *SHORTHANDS.get(dimension.key, ())}:
+                raise InputError(f"{origin}: {key} is already settled by an earlier step")
+        dimensions |= {dimension.key: dimension for dimension in step.dimensions}
         # Any earlier step may have kept the base recipe's value, or won with one of its own.
         step.check(sweep.recipe, origin)
         Space(tuple(dimensions.values())).check(sweep.recipe, origin)

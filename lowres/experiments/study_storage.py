@@ -67,7 +67,7 @@ def open_storage(journal: Path, lock: BaseFileLock) -> BaseStorage:
             options = {"pool_pre_ping": True, "connect_args": {"connect_timeout": 10}}
             return RDBStorage(url.render_as_string(hide_password=False), engine_kwargs=options)
         except ImportError:
-            raise InputError("PostgreSQL storage needs psycopg: pip install 'lowres[postgres]'") from None
+            raise InputError("PostgreSQL needs psycopg; in a clone of lowres, run pip install '.[postgres]'") from None
     journal.parent.mkdir(parents=True, exist_ok=True)
     try:
         return JournalStorage(JournalFileBackend(str(journal), _MendingLock(journal, lock)))

@@ -4,6 +4,7 @@ import gc
 import importlib
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 
 from filelock import Timeout
@@ -27,7 +28,7 @@ POLL_SECONDS = 0.5
 
 
 class Attempt(Stored):
-    """Exists while a study trains a run, and stays if the worker dies or the run fails."""
+    """Exists while a study trains a run, and stays if the worker dies, or until the next command if the run fails."""
 
     update: int = 0
     """The checkpoint that it started from."""
@@ -43,11 +44,23 @@ class TrialFailed(Exception):
 def run_studies(plans: Sequence[StudyPlan], runtime: Runtime, launch: Launch) -> list[Study]:
     """Bring each study to its total of trials and rerun its finalists."""
     studies = [Study(plan) for plan in plans]
+    for study in studies:
+        _forget_failures(study)
+        if (count := len(study.trials())) > study.plan.total:
+            note(f"{study.plan.name} already has {count} trials; asking for {study.plan.total} removes none")
     unfinished = [study.plan for study in studies if not study.is_searched() or _missing_reruns(study)]
     if unfinished:
         restarts = MAX_DEATHS * (10 + sum(plan.total for plan in unfinished))
         run_workers(partial(work, unfinished), plans[0].workspace, runtime, launch, restarts)
     return studies
+
+
+def _forget_failures(study: Study) -> None:
+    """As in a table, a failed run gets one more try for each command: what failed it may be gone."""
+    for path in study.folder.attempts.glob("*.json"):
+        with suppress(FileNotFoundError):  # another command's worker has finished the run
+            if Attempt.read(path).failure:
+                path.unlink()
 
 
 def work(plans: Sequence[StudyPlan], runtime: Runtime) -> None:
@@ -125,7 +138,7 @@ def _train_judged(study: Study, trial: FrozenTrial, runtime: Runtime, judge: Cur
 def _train(
     study: Study, request: RunRequest, runtime: Runtime, should_prune: Callable[[Validation], bool] | None = None
 ) -> RunResult:
-    """`get_or_train`, giving up on a run that has failed before or that keeps killing its worker."""
+    """`get_or_train`, giving up on a run that has just failed or that keeps killing its worker."""
     workspace = study.plan.workspace
     folder = run_folder(workspace, request.id)
     if result := folder.read_result():
@@ -151,7 +164,7 @@ def _train(
                 _check_surroundings(request, runtime)
                 failure = str(error)
             finally:
-                path.unlink()
+                path.unlink(missing_ok=True)
         Attempt(failure=failure).write(path)
     raise TrialFailed(failure)
 

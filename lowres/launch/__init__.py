@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from lowres.errors import InputError
 from lowres.launch.local import Work, divide_hardware, supervise
+from lowres.launch.slurm import parse_sbatch, run_jobs
 from lowres.training.runtime import Runtime
 from lowres.workspace import Workspace
 
@@ -22,6 +23,7 @@ class Launch:
             raise InputError(f"--workers is {self.workers} but must be from 1 to {MAX_WORKERS}")
         if self.sbatch and not self.slurm:
             raise InputError("--sbatch would be ignored without --slurm")
+        parse_sbatch(self.sbatch)  # refused now, and not after a corpus has been downloaded
 
 
 def run_workers(work: Work, workspace: Workspace, runtime: Runtime, launch: Launch, restarts: int = 3) -> None:
@@ -32,8 +34,6 @@ def run_workers(work: Work, workspace: Workspace, runtime: Runtime, launch: Laun
     them raises stops the others and is raised here.
     """
     if launch.slurm:
-        from lowres.launch.slurm import run_jobs
-
         run_jobs(work, workspace, runtime, launch.workers, launch.sbatch, restarts)
     else:
         supervise(work, divide_hardware(runtime, launch.workers), restarts)

@@ -15,10 +15,10 @@ from types import FrameType
 from lowres.console import use_plain_progress, warn
 from lowres.errors import Interrupted, LowresError
 from lowres.training.runtime import Runtime
+from lowres.training.signals import STOP_SIGNALS
 
 Work = Callable[[Runtime], object]
 
-STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)
 ECHO_SECONDS = 5
 
 

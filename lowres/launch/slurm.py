@@ -77,7 +77,7 @@ def run_jobs(
     try:
         import submitit
     except ModuleNotFoundError:
-        raise InputError("--slurm needs submitit: pip install 'lowres[slurm]'") from None
+        raise InputError("--slurm needs submitit; in a clone of lowres, run pip install '.[slurm]'") from None
     if not shutil.which("srun"):
         raise InputError("--slurm needs Slurm's commands, and srun is not on the PATH")
     logs = workspace.root / "slurm"
@@ -94,8 +94,12 @@ def run_jobs(
         note(f"submitted Slurm jobs {', '.join(job.job_id for job in jobs)}; their logs are in {logs}")
         _wait(jobs)
     finally:
-        if jobs:
-            subprocess.run(["scancel", "--quiet", *(job.job_id for job in jobs)], check=False)
+        _cancel(jobs)
+
+
+def _cancel(jobs: Sequence["Job[Any]"], *filters: str) -> None:
+    if jobs:
+        subprocess.run(["scancel", "--quiet", *filters, *(job.job_id for job in jobs)], check=False)
 
 
 def _wait(jobs: list["Job[Any]"]) -> None:
@@ -111,8 +115,10 @@ def _wait(jobs: list["Job[Any]"]) -> None:
             if job.paths.result_pickle.exists():
                 _raise_error_of(job)
                 succeeded = True
-            else:
+            elif not succeeded:
                 warn(f"Slurm job {job.job_id} was canceled or lost; see {job.paths.stdout}")
+        if succeeded:  # a worker returns only when all is done, so those in the queue would wait there for nothing
+            _cancel(jobs, "--state=PENDING")
     if not succeeded:
         raise LowresError("every Slurm job ended before the work was done; repeat the command to go on")
 
@@ -130,4 +136,7 @@ def _raise_error_of(job: "Job[Any]") -> None:
 def _queued_ids() -> set[str] | None:
     """None while the controller does not answer. submitit asks sacct instead, which not every cluster has."""
     answer = subprocess.run(["squeue", "--me", "--all", "--noheader", "--format=%i"], capture_output=True, text=True)
-    return set(answer.stdout.split()) if answer.returncode == 0 else None
+    if answer.returncode:
+        warn(f"squeue failed and will be asked again: {' '.join(answer.stderr.split())}")
+        return None
+    return set(answer.stdout.split())
