@@ -8,11 +8,15 @@ from functools import partial
 from pathlib import Path
 
 import eole_peer
+import torch
 from measure import Figures, alternate, median, print_table, spread
 
 from lowres import Translator
 from lowres.data.corpus import stored_corpus
-from lowres.data.subwords import Subwords
+from lowres.data.subwords import END, Subwords
+from lowres.decoding.beam_search import beam_search
+from lowres.decoding.text import length_sorted_batches
+from lowres.identity import Decoding
 from lowres.records import RunResult, find_finished_run
 from lowres.training.hardware import Hardware
 from lowres.training.runtime import Runtime
@@ -41,10 +45,21 @@ def main() -> None:
         rate = len(lines) / (time.perf_counter() - started)
         return {RATE: rate, "length": sum(map(len, subwords.encode(translations))) / len(lines)}
 
-    # eole is held to our mean length, so that it never waits for a long straggler. Only its search is timed.
+    # eole is held to our mean length, and only its search is timed. Held to it too, lowres does the same work.
     length = round(decode()["length"])
-    ours = f"lowres, {hardware.precision}"
-    contenders: dict[str, Callable[[], Figures]] = {ours: decode}
+
+    @torch.no_grad()
+    def decode_held() -> Figures:
+        started, sources, written = time.perf_counter(), subwords.encode(lines), 0
+        for batch in length_sorted_batches(sources, beam=5):
+            chosen, limits = [sources[index] for index in batch], [length] * len(batch)
+            with hardware.autocast():
+                found = beam_search(translator._model, chosen, Decoding(beam=5), hardware.device, [END], limits)
+            written += sum(len(hypotheses[0].tokens) for hypotheses in found)
+        return {RATE: len(lines) / (time.perf_counter() - started), "length": written / len(lines)}
+
+    free, held = (f"lowres, {hardware.precision}, {how} length" for how in ("free", "held"))
+    contenders: dict[str, Callable[[], Figures]] = {free: decode, held: decode_held}
     with tempfile.TemporaryDirectory() as folder:
         eole = eole_peer.Eole(Path(folder), result.spec.recipe, subwords, pairs)
         eole.save_model()
@@ -55,13 +70,13 @@ def main() -> None:
         measured = alternate(contenders, options.repeats, RATE)
     print(f"{result.parameters / 1e6:.2f} M parameters: {hardware.name}, {hardware.threads} threads\n")
     print_table(
-        ["Decoder", "Tokens a sentence", "Sentences/s", "lowres is"],
+        ["Decoder", "Tokens a sentence", "Sentences/s", "Free lowres is", "Held lowres is"],
         [
             [
                 name,
                 f"{median(repeats, 'length'):.1f}",
                 spread(repeats, RATE),
-                f"{median(measured[ours], RATE) / median(repeats, RATE):.2f}x",
+                *(f"{median(measured[ours], RATE) / median(repeats, RATE):.2f}x" for ours in (free, held)),
             ]
             for name, repeats in measured.items()
         ],

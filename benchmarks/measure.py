@@ -5,7 +5,6 @@ import os
 import statistics
 import subprocess
 import sys
-import tempfile
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,19 +14,23 @@ Figures = dict[str, Any]
 # glibc then reuses freed blocks, as lowres has it do. Peers get the same advantage.
 TUNED_ALLOCATOR = {"MALLOC_MMAP_THRESHOLD_": "4000000000", "MALLOC_TRIM_THRESHOLD_": "4000000000"}
 
+# A child's peak memory starts at its parent's, so a small process stands between the benchmark and the contender.
+PEAK_MEMORY = """
+import resource, subprocess, sys
+status = subprocess.call(sys.argv[1:])
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(status)
+"""
+
 
 def run_json(command: Sequence[object], environment: Mapping[str, str], folder: Path | None = None) -> Figures:
     """The JSON object on the command's last line, with the process's peak memory."""
-    with tempfile.TemporaryFile("w+") as output, tempfile.TemporaryFile("w+") as errors:
-        process = subprocess.Popen(
-            list(map(str, command)), stdout=output, stderr=errors, cwd=folder, env=os.environ | dict(environment)
-        )
-        _, status, usage = os.wait4(process.pid, 0)
-        output.seek(0)
-        errors.seek(0)
-        if status:
-            sys.exit(f"{' '.join(map(str, command))} failed:\n{errors.read()[-3000:]}")
-        return json.loads(output.read().splitlines()[-1]) | {"peak_mb": usage.ru_maxrss / 1024}
+    measured = [sys.executable, "-S", "-c", PEAK_MEMORY, *map(str, command)]
+    done = subprocess.run(measured, capture_output=True, text=True, cwd=folder, env=os.environ | dict(environment))
+    if done.returncode:
+        sys.exit(f"{' '.join(map(str, command))} failed:\n{done.stderr[-3000:]}")
+    *_, figures, kibibytes = done.stdout.splitlines()
+    return json.loads(figures) | {"peak_mb": int(kibibytes) * 1024 / 10**6}
 
 
 def run_lowres(workspace: Path, *arguments: object) -> Figures:

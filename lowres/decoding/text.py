@@ -48,7 +48,7 @@ def translate_lines(
     banned = [] if subwords.whole_words else [UNKNOWN]
     done = 0
     with torch.no_grad():
-        for batch in _length_sorted_batches(sources, decoding.beam):
+        for batch in length_sorted_batches(sources, decoding.beam):
             found = beam_search(model, [sources[index] for index in batch], decoding, device, banned)
             for index, hypotheses in zip(batch, found, strict=True):
                 words = lines[index].split() if decoding.replace_unknown else None
@@ -68,7 +68,7 @@ def _check(model: Model, subwords: Subwords, decoding: Decoding) -> None:
             raise InputError(f"{name} needs attention, and this run has model.attention = none")
 
 
-def _length_sorted_batches(sources: Sequence[Sequence[int]], beam: int) -> Iterator[list[int]]:
+def length_sorted_batches(sources: Sequence[Sequence[int]], beam: int) -> Iterator[list[int]]:
     order = sorted((index for index, source in enumerate(sources) if source), key=lambda index: -len(sources[index]))
     start = 0
     while start < len(order):
