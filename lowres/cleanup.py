@@ -5,7 +5,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from lowres.records import RunFolder, run_folder, run_ids, run_lock_name
-from lowres.workspace import PARTIAL_SUFFIX, Workspace
+from lowres.workspace import Workspace, partial_files
 
 
 def free_checkpoints(workspace: Workspace, dry_run: bool = False) -> dict[str, int]:
@@ -26,7 +26,7 @@ def free_checkpoints(workspace: Workspace, dry_run: bool = False) -> dict[str, i
 
 def _spare_files(folder: RunFolder) -> list[Path]:
     """Half-written files that a killed process left, and the checkpoint unless the run is waiting to go on."""
-    files = list(folder.path.glob(f".*{PARTIAL_SUFFIX}"))
+    files = partial_files(folder.path)
     if folder.checkpoint.exists() and (folder.result.exists() or folder.read_progress().state == "pruned"):
         files.append(folder.checkpoint)
     return files

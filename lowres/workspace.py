@@ -87,6 +87,11 @@ def atomic_file(path: Path) -> Iterator[BinaryIO]:
         partial.unlink(missing_ok=True)
 
 
+def partial_files(folder: Path) -> list[Path]:
+    """What processes that were killed inside `atomic_file` left in `folder`."""
+    return list(folder.glob(f".*{PARTIAL_SUFFIX}"))
+
+
 def write_bytes(path: Path, content: bytes) -> None:
     with atomic_file(path) as file:
         file.write(content)
@@ -99,6 +104,11 @@ def write_lines(path: Path, lines: list[str]) -> None:
 def read_lines(path: Path) -> list[str]:
     """The inverse of `write_lines`. Only a line feed ends a line."""
     return path.read_bytes().decode().split("\n")[:-1]
+
+
+def check_format(path: Path, written_in: int) -> None:
+    if written_in > FORMAT_VERSION:
+        raise InputError(f"{path} was written by a newer lowres (format {written_in}); upgrade lowres")
 
 
 class Stored(BaseModel):
@@ -115,8 +125,7 @@ class Stored(BaseModel):
     def read(cls, path: Path) -> Self:
         try:
             values = json.loads(path.read_bytes())
-            if values["format"] > FORMAT_VERSION:
-                raise InputError(f"{path} was written by a newer lowres (format {values['format']}); upgrade lowres")
+            check_format(path, values["format"])
             return cls.model_validate(values)
         except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError, ValidationError) as error:
             raise InputError(f"{path} is damaged or not a lowres record; restore or delete it") from error

@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lowres.errors import InputError
 from lowres.records import Provenance, Validation
 from lowres.version import FORMAT_VERSION
-from lowres.workspace import atomic_file
+from lowres.workspace import atomic_file, check_format
 
 Weights = dict[str, Tensor]
 
@@ -59,8 +59,7 @@ class Checkpoint:
             content = torch.load(path, map_location="cpu", weights_only=True)
         except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
             raise InputError(f"{path} cannot be read; restore it, or delete it to train the run anew") from error
-        if content["format"] > FORMAT_VERSION:
-            raise InputError(f"{path} was written by a newer lowres (format {content['format']}); upgrade lowres")
+        check_format(path, content["format"])
         return cls(History.model_validate(content["history"]), content["best_weights"], content["states"])
 
 

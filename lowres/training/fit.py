@@ -29,7 +29,7 @@ from lowres.training.runtime import Runtime
 from lowres.training.signals import DeferredStop
 from lowres.training.supervisor import Observers, Supervisor
 from lowres.training.validation import row_multiple
-from lowres.workspace import PARTIAL_SUFFIX, Workspace, write_bytes
+from lowres.workspace import Workspace, partial_files, write_bytes
 
 COLLAPSED_SHARE = 0.2  # fewer distinct translations per source than this means the source is ignored
 
@@ -53,7 +53,7 @@ def fit(
     note(f"run {info.id}: {begins}, {hardware.precision} on {hardware.device}")
     observers = Observers(should_prune=should_prune)
     try:
-        for leftover in folder.path.glob(f".*{PARTIAL_SUFFIX}"):  # of a process that was killed while writing
+        for leftover in partial_files(folder.path):
             leftover.unlink()
         write_bytes(folder.subwords, data.subword_model)
         info.write(folder.info)
