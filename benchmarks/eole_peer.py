@@ -12,7 +12,8 @@ from measure import TUNED_ALLOCATOR, Figures, run_json
 
 from lowres.data.corpus import Pair
 from lowres.data.subwords import END, Subwords
-from lowres.recipe import Recipe, RNNSettings
+from lowres.recipe import Recipe
+from lowres.recipe_sections import RNNSettings
 from lowres.workspace import write_lines
 
 VERSION = "0.6.4"

@@ -14,7 +14,7 @@ from lowres import TranslationDataModule, load_recipe
 from lowres.data.packing import Packed
 from lowres.data.subwords import PAD
 from lowres.models.transformer import sinusoids
-from lowres.recipe import MAX_TOKENS, TransformerSettings
+from lowres.recipe_sections import MAX_TOKENS, TransformerSettings
 
 UNTIMED_UPDATES = 4
 

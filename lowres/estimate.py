@@ -2,7 +2,8 @@
 
 import math
 
-from lowres.recipe import Recipe, TransformerSettings
+from lowres.recipe import Recipe
+from lowres.recipe_sections import TransformerSettings
 from lowres.records import RunResult, run_folder, run_ids
 from lowres.workspace import Workspace
 

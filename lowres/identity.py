@@ -7,7 +7,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from lowres.recipe import Amount, Recipe
+from lowres.recipe import Recipe
+from lowres.recipe_sections import Amount
 from lowres.settings import Settings, flatten
 from lowres.version import NUMERICS_VERSION
 

@@ -12,7 +12,7 @@ from lowres.data.corpus import store_corpus
 from lowres.data.subsets import select_subset
 from lowres.data.subwords import Subwords
 from lowres.identity import Decoding
-from lowres.recipe import SubwordSettings
+from lowres.recipe_sections import SubwordSettings
 from lowres.reports.attention_plot import draw_attention, fonts_for
 from lowres.runs import RunRequest, get_or_train
 from lowres.training.runtime import Runtime

@@ -15,7 +15,7 @@ from lowres.decoding.text import translate_lines
 from lowres.errors import RunFailed
 from lowres.identity import Decoding
 from lowres.models.interface import Step
-from lowres.recipe import SubwordSettings
+from lowres.recipe_sections import SubwordSettings
 
 BOTH = pytest.mark.parametrize("base", [TRANSFORMER, RNN], ids=["transformer", "rnn"])
 

@@ -13,7 +13,7 @@ from lowres.data.packing import Packed
 from lowres.data.subwords import END, START
 from lowres.models.recurrent import Recurrent
 from lowres.models.rnn_attention import LOCATION_POSITIONS, Reader, RNNAttention
-from lowres.recipe import RNNSettings
+from lowres.recipe_sections import RNNSettings
 
 
 def reference_loss(model, source, target):

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from lowres import InputError
 from lowres.data import generated
 from lowres.data.subwords import END, UNKNOWN, Subwords
-from lowres.recipe import SubwordSettings
+from lowres.recipe_sections import SubwordSettings
 
 LINES = [line for pair in generated.splits()["train"][:300] for line in pair] + ["a ▁literal  mark", "ünï cödé"]
 AWKWARD = [

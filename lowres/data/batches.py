@@ -15,7 +15,8 @@ from lowres.data.corpus import Pair
 from lowres.data.packing import Packed, Tokens, send
 from lowres.data.subwords import END, PAD, START, Subwords
 from lowres.errors import InputError
-from lowres.recipe import MAX_TOKENS, Recipe
+from lowres.recipe import Recipe
+from lowres.recipe_sections import MAX_TOKENS
 
 POOL_PAIRS = 20_000  # pairs sorted together: enough for even batches, few enough to segment anew in seconds
 PADDED_BUDGETS = 4  # a batch's padded grid may hold this many budgets, which bounds memory when sources are long

@@ -10,7 +10,7 @@ from itertools import groupby
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from lowres.errors import InputError
-from lowres.recipe import SubwordSettings
+from lowres.recipe_sections import SubwordSettings
 
 PAD, UNKNOWN, START, END = range(4)
 SPACE = "▁"  # SentencePiece's mark for a space

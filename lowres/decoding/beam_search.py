@@ -11,7 +11,7 @@ from lowres.data.subwords import END, PAD, START
 from lowres.errors import RunFailed
 from lowres.identity import Decoding
 from lowres.models.interface import Model, alignment
-from lowres.recipe import MAX_TOKENS
+from lowres.recipe_sections import MAX_TOKENS
 
 LEAVE_SHARE = 0.125  # removing sentences copies every cache, so finished ones wait until they are this share
 

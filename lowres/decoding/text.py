@@ -11,7 +11,7 @@ from lowres.decoding.beam_search import Hypothesis, beam_search
 from lowres.errors import InputError
 from lowres.identity import Decoding
 from lowres.models.interface import Model
-from lowres.recipe import MAX_TOKENS
+from lowres.recipe_sections import MAX_TOKENS
 
 BATCH_HYPOTHESES = 800  # enough rows for efficient products
 BATCH_SOURCE_TOKENS = 8000  # with padding; it bounds the caches

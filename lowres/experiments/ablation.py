@@ -11,7 +11,8 @@ from lowres.data.subsets import format_size, parse_size
 from lowres.errors import InputError, did_you_mean
 from lowres.experiments.sweep import Sweep, load_recipe_of_sweep
 from lowres.identity import Decoding
-from lowres.recipe import Amount, Count, Recipe
+from lowres.recipe import Recipe
+from lowres.recipe_sections import Amount, Count
 from lowres.reports.labels import describe_changes
 from lowres.settings import Settings, flatten, validate
 from lowres.significance import Metric

@@ -7,7 +7,7 @@ import optuna
 from optuna.pruners import BasePruner, HyperbandPruner, MedianPruner, NopPruner, SuccessiveHalvingPruner
 from pydantic import model_validator
 
-from lowres.recipe import Count, TrainSettings
+from lowres.recipe_sections import Count, TrainSettings
 from lowres.records import Validation
 from lowres.settings import Settings
 

@@ -16,7 +16,7 @@ from pydantic import model_validator
 from lowres.experiments.space import Dimension, Point, Space
 from lowres.experiments.study_status import Direction
 from lowres.identity import digest_of
-from lowres.recipe import Count
+from lowres.recipe_sections import Count
 from lowres.settings import Settings
 
 MAX_REDRAWS = 300

@@ -13,7 +13,8 @@ from lowres.experiments.samplers import SamplerSettings
 from lowres.experiments.space import Dimension, Point, Space, parse_space
 from lowres.experiments.study_status import Objective
 from lowres.experiments.sweep import Sweep, load_recipe_of_sweep
-from lowres.recipe import SHORTHANDS, Count, Recipe
+from lowres.recipe import SHORTHANDS, Recipe
+from lowres.recipe_sections import Count
 from lowres.settings import Settings, flatten
 
 MAX_TRIALS = 100_000

@@ -3,7 +3,8 @@
 from lowres.models.network import Network
 from lowres.models.rnn import RNN
 from lowres.models.transformer import Transformer
-from lowres.recipe import Recipe, RNNSettings
+from lowres.recipe import Recipe
+from lowres.recipe_sections import RNNSettings
 
 
 def build_network(recipe: Recipe, vocabulary_size: int) -> Network:

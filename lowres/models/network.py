@@ -13,7 +13,7 @@ from lowres.models.interface import Step
 from lowres.models.losses import smoothed_cross_entropy
 from lowres.models.products import wide_product
 from lowres.models.regularizers import drop_words
-from lowres.recipe import NetworkSettings, Regularization
+from lowres.recipe_sections import NetworkSettings, Regularization
 
 
 class Decoded(NamedTuple):

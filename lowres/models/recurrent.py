@@ -10,7 +10,7 @@ from lowres.models.layout import pad, unpad
 from lowres.models.precision import product_dtype, widened
 from lowres.models.products import LoopProduct
 from lowres.models.regularizers import SentenceDropout, masked
-from lowres.recipe import RNNSettings
+from lowres.recipe_sections import RNNSettings
 
 Hidden = tuple[Tensor, ...]  # (h, c) of an LSTM or (h,) of a GRU, each [rows, size]
 

@@ -14,7 +14,7 @@ from lowres.models.products import LoopProduct
 from lowres.models.recurrent import Hidden, Recurrent, Stepper
 from lowres.models.regularizers import SentenceDropout, masked, surviving_layers
 from lowres.models.rnn_attention import Memory, Reader, RNNAttention
-from lowres.recipe import Regularization, RNNSettings
+from lowres.recipe_sections import Regularization, RNNSettings
 
 
 @dataclass(frozen=True)

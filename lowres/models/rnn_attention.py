@@ -10,7 +10,7 @@ from lowres.models.layout import pad, padding_bias
 from lowres.models.precision import widened
 from lowres.models.products import LoopProduct
 from lowres.models.regularizers import Dropout
-from lowres.recipe import RNNSettings
+from lowres.recipe_sections import RNNSettings
 
 LOCATION_POSITIONS = 128  # the location score ignores source tokens past these
 IGNORED = -1e4  # finite, so that a window which holds only ignored tokens still gives a distribution

@@ -12,7 +12,7 @@ from lowres.models.network import Decoded, Network
 from lowres.models.regularizers import Dropout, surviving_layers
 from lowres.models.transformer_cache import TransformerState
 from lowres.models.transformer_layers import DecoderLayer, EncoderLayer
-from lowres.recipe import MAX_TOKENS, Regularization, TransformerSettings
+from lowres.recipe_sections import MAX_TOKENS, Regularization, TransformerSettings
 
 
 class Transformer(Network):

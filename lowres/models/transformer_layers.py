@@ -9,7 +9,7 @@ from lowres.models.layout import join_heads, split_heads
 from lowres.models.precision import widened
 from lowres.models.regularizers import Dropout
 from lowres.models.transformer_cache import LayerCache
-from lowres.recipe import Regularization, TransformerSettings
+from lowres.recipe_sections import Regularization, TransformerSettings
 
 # Not cuDNN's, which plans anew for each shape, and nearly every batch and beam step has a new one.
 FUSED_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]

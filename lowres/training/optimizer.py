@@ -5,7 +5,7 @@ import math
 import torch
 from torch import nn
 
-from lowres.recipe import TrainSettings
+from lowres.recipe_sections import TrainSettings
 
 
 def rate_factor(settings: TrainSettings, update: int) -> float:

@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import field_validator
 
-from lowres.recipe import Count
+from lowres.recipe_sections import Count
 from lowres.settings import Settings
 
 Precision = Literal["auto", "fp32", "bf16"]

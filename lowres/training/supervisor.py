@@ -13,7 +13,7 @@ from torch import Tensor
 from lowres.data.batches import Batch, BatchStream
 from lowres.errors import Interrupted, RunFailed, RunPruned
 from lowres.models.network import Network
-from lowres.recipe import TrainSettings
+from lowres.recipe_sections import TrainSettings
 from lowres.records import RunFolder, RunProgress, Validation
 from lowres.training.checkpoint import Checkpoint, copy_weights
 from lowres.training.distributed import Team

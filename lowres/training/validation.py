@@ -13,7 +13,7 @@ from lowres.data.subwords import Subwords
 from lowres.decoding.text import translate_lines
 from lowres.identity import Decoding
 from lowres.models.network import Network
-from lowres.recipe import MAX_TOKENS
+from lowres.recipe_sections import MAX_TOKENS
 from lowres.scoring import score
 
 LOSS_BATCH_TOKENS = 2048
