@@ -21,6 +21,7 @@ COMMANDS = {
     "translate": "translate:translate",
     "evaluate": "translate:evaluate",
     "compare": "compare:compare",
+    "bias": "bias:bias",
     "study": "study:study",
     "table": "table:table",
     "plot": "plot:plot",

@@ -11,14 +11,13 @@ from typing import NamedTuple, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from lowres.data.packing import Tokens
-
 PASSES = 6
 TENSION = 4.0  # how strongly links are drawn to the diagonal
 NULL_SHARE = 0.08  # prior probability that a token translates nothing
 FLOOR = 1e-9  # the probability of a translation that fitting never saw
 CHUNK_CELLS = 2**20
 
+Tokens = Sequence[int] | NDArray[np.int32]  # as in `packing`, which would import torch
 Floats = NDArray[np.float32]
 Integers = NDArray[np.int64]
 
