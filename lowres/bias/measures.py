@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterable, Mapping
-from typing import Literal, NamedTuple, Self
+from typing import Literal, NamedTuple, Self, TypeGuard
 
 import numpy as np
 from pydantic import model_validator
@@ -24,6 +24,10 @@ COUNTS = (
     *("male", "male_said", "male_right", "female", "female_said", "female_right"),
     *("pro", "pro_right", "anti", "anti_right"),
 )
+
+
+def is_bias(metric: str) -> TypeGuard[BiasMetric]:
+    return metric in BIAS_NAMES
 
 
 class Verdict(NamedTuple):

@@ -6,9 +6,8 @@ import unicodedata
 from itertools import islice
 
 MAX_WORDS = 200  # a translation that repeats itself must not make alignment take long
-WORD = re.compile(r"\w+|⁇")  # SentencePiece's mark for an unknown word keeps that word's place
 
 
 def words_of(sentence: str) -> list[str]:
     text = unicodedata.normalize("NFC", html.unescape(sentence).lower())
-    return [match[0] for match in islice(WORD.finditer(text), MAX_WORDS)]
+    return [match[0] for match in islice(re.finditer(r"\w+", text), MAX_WORDS)]

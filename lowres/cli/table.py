@@ -9,6 +9,8 @@ from typing import Annotated, Literal, TypeVar
 
 from cyclopts import Parameter
 
+from lowres.bias.challenge import available_challenge, open_challenge
+from lowres.bias.measures import is_bias
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.console import format_duration, note, warn
@@ -21,7 +23,7 @@ from lowres.experiments.table_plan import Selection, TablePlan
 from lowres.experiments.table_work import complete
 from lowres.reports import table_formats
 from lowres.reports.table_latex import to_latex
-from lowres.significance import Metric
+from lowres.reports.table_metrics import TableMetric
 from lowres.workspace import Workspace
 
 Choice = TypeVar("Choice")
@@ -54,12 +56,13 @@ def table(
     dry_run: bool = False,
     no_train: bool = False,
     format: Literal["md", "latex", "csv", "json"] = "md",
-    metric: Metric | None = None,
+    metric: TableMetric | None = None,
     split: Literal["test", "valid"] | None = None,
     baseline: str | None = None,
     published: bool = False,
     records: Annotated[list[Path] | None, Parameter(negative="--no-records")] = None,
     export: Path | None = None,
+    winomt: Path | None = None,
     part: Part = WHOLE,
     workers: Workers = ONE_WORKER,
     hardware: Hardware = AUTOMATIC,
@@ -80,7 +83,7 @@ def table(
     format
         The form of the table.
     metric
-        Show this metric instead of the sweep's.
+        Show this metric instead of the sweep's. All but bleu and chrf measure gender bias on WinoMT.
     split
         Score this split instead of the sweep's.
     baseline
@@ -91,6 +94,8 @@ def table(
         A folder of result records to use instead of records/SWEEP beside the sweep file. Repeat to merge several.
     export
         Add this table's result records to a folder.
+    winomt
+        The folder with WinoMT's en.txt, en_pro.txt and en_anti.txt. Without it they are downloaded when needed.
     """
     workspace = Workspace()
     ablation = load_ablation(load_sweep(sweep, corpus), metric=metric, split=split, baseline=baseline)
@@ -100,16 +105,21 @@ def table(
         raise InputError(f"--json and --format {format} ask for different output; give one")
     if export and dry_run:
         raise InputError("--dry-run writes nothing; to export without training, use --no-train")
+    if winomt and not is_bias(ablation.settings.metric):
+        raise InputError(f"--winomt would be ignored in a table of {ablation.settings.metric}; add --metric accuracy")
     if export:
         export.mkdir(parents=True, exist_ok=True)
     if published:
         _check_published(ablation)
     selection, folders = part.select(ablation), _record_folders(ablation, records)
-    plan = TablePlan(workspace, ablation, selection, folders)
+    challenge = available_challenge(workspace, winomt) if is_bias(ablation.settings.metric) else None
+    plan = TablePlan(workspace, ablation, selection, folders, challenge)
     training = not (dry_run or no_train)
     if training and plan.unscored() and not plan.corpus:
         open_corpus(workspace, ablation.sweep.corpus)
-        plan = TablePlan(workspace, ablation, selection, folders)
+        plan = TablePlan(workspace, ablation, selection, folders, challenge)
+    if training and plan.shows_bias and not challenge and plan.unscored():
+        plan = TablePlan(workspace, ablation, selection, folders, open_challenge(workspace, winomt))
     _check_plan(plan, training)
     if dry_run:
         _print_runs(plan, as_json)

@@ -12,10 +12,10 @@ from lowres.errors import InputError, did_you_mean
 from lowres.experiments.sweep import Sweep, load_recipe_of_sweep
 from lowres.identity import Decoding
 from lowres.recipe import Recipe
-from lowres.recipe_sections import Amount, Count
+from lowres.recipe_sections import Count
 from lowres.reports.labels import describe_changes
+from lowres.reports.table_metrics import TableMetric
 from lowres.settings import Settings, flatten, validate
-from lowres.significance import Metric
 
 RowName = Any  # a number from 1, or a label; `find_row` checks it
 MAX_SAMPLES = 1000
@@ -27,12 +27,12 @@ class RowSettings(Settings):
     set: dict[str, Any] = Field(default_factory=dict)
     decoding: dict[str, Any] = Field(default_factory=dict)
     ensemble: tuple[RowName, ...] = ()
-    published: dict[str, Amount] = Field(default_factory=dict)
+    published: dict[str, Annotated[float, Field(strict=True)]] = Field(default_factory=dict)
 
 
 class PublishedSettings(Settings):
     source: str
-    metric: Metric = "bleu"
+    metric: TableMetric = "bleu"
     note: str = ""
 
 
@@ -41,7 +41,7 @@ class TableSettings(Settings):
     samples: list[Count] = Field(default=[1], min_length=1, max_length=MAX_SAMPLES)
     seed: Annotated[int, Field(ge=0, lt=2**32, strict=True)] | None = None
     mode: Literal["cumulative", "independent", "leave-one-out"] = "cumulative"
-    metric: Metric = "bleu"
+    metric: TableMetric = "bleu"
     split: Literal["test", "valid"] = "test"
     baseline: RowName = None
     decoding: Decoding = Decoding()

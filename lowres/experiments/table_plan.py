@@ -4,6 +4,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from lowres.bias.challenge import Challenge
+from lowres.bias.judge import signature
+from lowres.bias.languages import target_language
+from lowres.bias.measures import is_bias
 from lowres.data.corpus import CorpusInfo, prepared_corpus
 from lowres.data.subsets import parse_size, select_subset
 from lowres.errors import InputError
@@ -12,7 +16,7 @@ from lowres.evaluation import evaluation_spec
 from lowres.experiments.ablation import Ablation, Row
 from lowres.identity import EvaluationSpec, RunSpec
 from lowres.records import run_folder, run_state
-from lowres.reports.result_records import ResultRecord, read_records, record_path
+from lowres.reports.result_records import ResultRecord, read_record, read_records, record_path
 from lowres.reports.table import Cell, Outcome, Table, TableRow, check_comparable, mark_best, mark_significance
 from lowres.workspace import Workspace
 
@@ -54,11 +58,21 @@ def own_records(workspace: Workspace) -> Path:
 class TablePlan:
     """Without a prepared corpus, the digests of the data come from the result records of a corpus of that name."""
 
-    def __init__(self, workspace: Workspace, ablation: Ablation, selection: Selection, folders: Iterable[Path]) -> None:
-        self.workspace, self.ablation, self.selection = workspace, ablation, selection
+    def __init__(
+        self,
+        workspace: Workspace,
+        ablation: Ablation,
+        selection: Selection,
+        folders: Iterable[Path],
+        challenge: Challenge | None = None,
+    ) -> None:
+        self.workspace, self.ablation, self.selection, self.challenge = workspace, ablation, selection, challenge
         self.imported = read_records(folders)
         self.corpus = prepared_corpus(workspace, ablation.sweep.corpus)
         self.info = self.corpus.info if self.corpus else self._recorded_corpus()
+        self.shows_bias = is_bias(ablation.settings.metric)
+        language = target_language(self.info) if self.shows_bias and self.info else None
+        self._bias_signature = signature(challenge, language) if challenge and language else None
         self._subsets = {
             (size, sample): self._subset_digest(size, sample)
             for size in selection.sizes
@@ -70,7 +84,8 @@ class TablePlan:
     def record(self, entry: Entry) -> ResultRecord | None:
         """This workspace's own result comes before an imported one."""
         path = record_path(own_records(self.workspace), entry.evaluation_id)
-        return ResultRecord.read(path) if path.exists() else self.imported.get(entry.evaluation_id)
+        found = (read_record(path) if path.exists() else None, self.imported.get(entry.evaluation_id))
+        return next((record for record in found if record and self._has_metric(record)), None)
 
     def records(self) -> list[ResultRecord]:
         distinct = {entry.evaluation_id: entry for entry in self.entries}
@@ -143,6 +158,12 @@ class TablePlan:
             published_source=published.source if published else "",
             published_note=published.note if published else "",
         )
+
+    def _has_metric(self, record: ResultRecord) -> bool:
+        """Without the challenge set at hand, a record made with any set counts."""
+        if not self.shows_bias:
+            return True
+        return record.bias is not None and self._bias_signature in (None, record.bias.signature)
 
     def _outcome(self, entry: Entry) -> Outcome:
         if record := self.record(entry):

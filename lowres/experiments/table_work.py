@@ -7,6 +7,9 @@ from dataclasses import dataclass
 import sacrebleu
 from filelock import Timeout
 
+from lowres.bias.challenge import Challenge
+from lowres.bias.judge import get_or_translate, judge, signature
+from lowres.bias.languages import target_language
 from lowres.console import note, warn
 from lowres.data.corpus import Corpus, Split
 from lowres.data.subsets import select_subset
@@ -15,7 +18,7 @@ from lowres.evaluation import get_or_evaluate, hypotheses_path
 from lowres.experiments.table_plan import Entry, TablePlan, own_records
 from lowres.launch import Launch, run_workers
 from lowres.records import run_folder, run_lock_name
-from lowres.reports.result_records import make_record, record_path
+from lowres.reports.result_records import make_record, read_record, record_path
 from lowres.runs import RunRequest, get_or_train
 from lowres.training.runtime import Runtime
 from lowres.workspace import Workspace, read_lines
@@ -25,13 +28,16 @@ def complete(plan: TablePlan, entries: Sequence[Entry], runtime: Runtime, launch
     """Train and score `entries`. A run that fails is reported and leaves its entry without a record."""
     if not entries or plan.corpus is None:
         return
+    if plan.shows_bias and plan.challenge is None:
+        warn("finished runs were not scored, since WinoMT is not downloaded; give --winomt, or leave out --no-train")
+        return
     for record in plan.records():  # said now, and not after hours of training
         if not record.signature("bleu").endswith(f"version:{sacrebleu.__version__}"):
             raise InputError(
                 f"record {record.evaluation.id} has the signature {record.signature('bleu')}, but sacrebleu "
                 f"{sacrebleu.__version__} is installed; install that version, or pass --no-records to start afresh"
             )
-    work = _Work(plan.workspace, plan.corpus, plan.ablation.settings.split, tuple(entries), time.time())
+    work = _Work(plan.workspace, plan.corpus, plan.ablation.settings.split, plan.challenge, tuple(entries), time.time())
     if launch == Launch():
         work(runtime)
     else:
@@ -43,6 +49,7 @@ class _Work:
     workspace: Workspace
     corpus: Corpus
     split: Split
+    challenge: Challenge | None
     entries: tuple[Entry, ...]
     started: float
 
@@ -68,8 +75,8 @@ class _Work:
             lock.release()
 
     def _do(self, entry: Entry, runtime: Runtime) -> None:
-        workspace, folder = self.workspace, own_records(self.workspace)
-        if record_path(folder, entry.evaluation_id).exists() or any(map(self._just_failed, entry.run_ids)):
+        workspace, decoding = self.workspace, entry.row.decoding
+        if self._is_done(entry) or any(map(self._just_failed, entry.run_ids)):
             return
         name = f"row {entry.row.number}, {entry.size}, sample {entry.sample}"
         note(f"[{self.entries.index(entry) + 1}/{len(self.entries)}] {name}: {entry.row.label}")
@@ -78,13 +85,25 @@ class _Work:
             requests = [RunRequest(recipe, subset, entry.seed) for recipe in entry.row.recipes]
             runs = [get_or_train(workspace, request, runtime).result for request in requests]
             folders = [run_folder(workspace, run.id) for run in runs]
-            evaluation = get_or_evaluate(workspace, folders, self.corpus, self.split, entry.row.decoding, runtime)
+            evaluation = get_or_evaluate(workspace, folders, self.corpus, self.split, decoding, runtime)
+            bias = None
+            if self.challenge:
+                translations = read_lines(get_or_translate(workspace, folders, self.challenge, decoding, runtime))
+                bias = judge(self.challenge, translations, target_language(self.corpus.info))
         except RunFailed as failure:
             warn(f"{name}: {failure}")
             return
         hypotheses = read_lines(hypotheses_path(workspace, evaluation.id))
         references = [target for _, target in self.corpus.read(self.split)]
-        make_record(evaluation, runs, hypotheses, references).write_into(folder)
+        record = make_record(evaluation, runs, hypotheses, references)
+        record.model_copy(update={"bias": bias}).write_into(own_records(workspace))
+
+    def _is_done(self, entry: Entry) -> bool:
+        path = record_path(own_records(self.workspace), entry.evaluation_id)
+        if not path.exists() or self.challenge is None:
+            return path.exists()
+        bias = read_record(path).bias
+        return bias is not None and bias.signature == signature(self.challenge, target_language(self.corpus.info))
 
     def _just_failed(self, run_id: str) -> bool:
         """A failed run gets one more try for each command, not one for each worker and each row that needs it."""

@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
+from lowres.bias.measures import MIN_FOUND, is_bias
 from lowres.data.corpus import CorpusInfo
 from lowres.errors import InputError
 from lowres.reports.result_records import ResultRecord
-from lowres.significance import LEVEL, Difference, Metric, holm, paired_difference
+from lowres.reports.table_metrics import UNTESTED, TableMetric, difference_in_merit, merit
+from lowres.significance import LEVEL, Difference, holm
 
 Outcome = ResultRecord | Literal["missing", "failed"]
 CellState = Literal["complete", "partial", "failed", "missing"]
@@ -17,10 +19,10 @@ CellState = Literal["complete", "partial", "failed", "missing"]
 
 @dataclass
 class Cell:
-    """One row at one size. Only a complete cell can be the best, or be tested."""
+    """One row at one size. Only a ranked cell can be the best, or be tested."""
 
     size: str
-    metric: Metric
+    metric: TableMetric
     outcomes: Mapping[int, Outcome]
     """By sample."""
     published: float | None = None
@@ -44,13 +46,24 @@ class Cell:
 
     @property
     def scores(self) -> list[float]:
-        """One for each distinct run: with a fixed seed, every sample of the whole corpus is the same run."""
-        evaluations = {record.evaluation.id: record.evaluation for record in self.records}
-        return [getattr(evaluation.scores, self.metric) for evaluation in evaluations.values()]
+        return self._scores(self.metric)
 
     @property
     def mean(self) -> float | None:
-        return statistics.fmean(self.scores) if self.records else None
+        return statistics.fmean(self.scores) if self.scores else None
+
+    @property
+    def found(self) -> float | None:
+        """The mean share of WinoMT's entities that were found, in a table of a bias metric."""
+        return statistics.fmean(self._scores("found")) if is_bias(self.metric) and self.records else None
+
+    @property
+    def is_noise(self) -> bool:
+        return self.metric != "found" and self.found is not None and self.found < MIN_FOUND
+
+    @property
+    def ranked(self) -> bool:
+        return self.state == "complete" and not self.is_noise
 
     @property
     def deviation(self) -> float | None:
@@ -62,9 +75,18 @@ class Cell:
 
     @property
     def significant(self) -> Literal["better", "worse"] | None:
-        if self.difference is None or self.p_adjusted is None or self.p_adjusted >= LEVEL:
+        if self.mean is None or self.difference is None or self.p_adjusted is None or self.p_adjusted >= LEVEL:
             return None
-        return "better" if self.difference.value > 0 else "worse"
+        baseline = self.mean - self.difference.value
+        return "better" if merit(self.metric, self.mean) > merit(self.metric, baseline) else "worse"
+
+    def _scores(self, metric: TableMetric) -> list[float]:
+        """One for each distinct run: with a fixed seed, every sample of the whole corpus is the same run.
+
+        None at all if one is undefined, since a mean of the others would hide the most lopsided run.
+        """
+        scores = {record.evaluation.id: record.score(metric) for record in self.records}.values()
+        return [] if None in scores else [score for score in scores if score is not None]
 
 
 @dataclass(frozen=True)
@@ -79,7 +101,7 @@ class TableRow:
 @dataclass(frozen=True)
 class Table:
     title: str
-    metric: Metric
+    metric: TableMetric
     split: str
     corpus_name: str
     corpus: CorpusInfo | None
@@ -99,15 +121,16 @@ class Table:
         return next((record.signature(self.metric) for cell in self.cells for record in cell.records), None)
 
 
-def check_comparable(records: Sequence[ResultRecord], metric: Metric) -> None:
+def check_comparable(records: Sequence[ResultRecord], metric: TableMetric) -> None:
     """Refuse to put scores side by side that were not computed in the same way."""
     way_out = "make them again with one version, after deleting these or passing --no-records"
     for first, record in pairwise(records):
         names = f"records {first.evaluation.id} and {record.evaluation.id}"
         if record.signature(metric) != first.signature(metric):
             signatures = f"{first.signature(metric)} and {record.signature(metric)}"
-            raise InputError(f"{names} have different sacrebleu signatures, {signatures}; {way_out}")
-        if record.draw != first.draw:
+            scorer = "WinoMT" if is_bias(metric) else "sacrebleu"
+            raise InputError(f"{names} have different {scorer} signatures, {signatures}; {way_out}")
+        if record.draw != first.draw and not is_bias(metric):
             raise InputError(f"{names} were resampled differently, by different NumPy versions; {way_out}")
 
 
@@ -120,9 +143,10 @@ def mark_significance(rows: Sequence[TableRow]) -> None:
     for column in range(len(rows[0].cells)):
         pairs = [(row.cells[column], by_number[row.baseline].cells[column]) for row in rows if row.baseline]
         for cell, baseline in pairs:
-            if cell.state == baseline.state == "complete":
-                cell.difference = paired_difference(
-                    *([record.measure(cell.metric) for record in side.records] for side in (cell, baseline))
+            if cell.ranked and baseline.ranked and cell.metric not in UNTESTED:
+                cell.difference = difference_in_merit(
+                    cell.metric,
+                    *([record.measure(cell.metric) for record in side.records] for side in (cell, baseline)),
                 )
         adjusted = holm([cell.difference.p_two_sided if cell.difference else 1.0 for cell, _ in pairs])
         for (cell, _), p_value in zip(pairs, adjusted, strict=True):
@@ -132,6 +156,8 @@ def mark_significance(rows: Sequence[TableRow]) -> None:
 def mark_best(rows: Sequence[TableRow]) -> None:
     """Cells that print the same figure share the honor, and a cell with no rival gets none."""
     for column in zip(*(row.cells for row in rows), strict=True):
-        rivals = [(cell, round(cell.mean, 1)) for cell in column if cell.mean is not None and cell.state == "complete"]
+        rivals = [
+            (cell, merit(cell.metric, round(cell.mean, 1))) for cell in column if cell.mean is not None and cell.ranked
+        ]
         for cell, shown in rivals:
             cell.best = len(rivals) > 1 and shown == max(other for _, other in rivals)

@@ -5,9 +5,11 @@ import io
 import re
 from typing import Any
 
+from lowres.bias.measures import MIN_FOUND, is_bias
 from lowres.reports.result_records import ResultRecord
 from lowres.reports.table import Cell, Table
-from lowres.significance import LEVEL, METRIC_NAMES
+from lowres.reports.table_metrics import BALANCE, TABLE_METRICS
+from lowres.significance import LEVEL
 
 ARROWS = {"better": "↑", "worse": "↓", None: ""}
 CSV_COLUMNS = (
@@ -24,17 +26,28 @@ def caption(table: Table) -> list[str]:
     split = "validation" if table.split == "valid" else table.split
     samples = ", ".join(map(str, table.samples))
     over = f"mean ± standard deviation over samples {samples}" if len(table.samples) > 1 else f"sample {samples}"
-    scored = f"{METRIC_NAMES[table.metric]} on the {split} set of {table.corpus_name}{form}{beam}"
+    name, bias = TABLE_METRICS[table.metric], is_bias(table.metric)
+    subject = f"WinoMT {name} after training on" if bias else f"{name} on the {split} set of"
+    scored = f"{subject} {table.corpus_name}{form}{beam}"
     sentences = [f"{scored}, by training pairs; {over}."]
     if any(cell.best for cell in table.cells):
-        sentences.append("Bold: best in its column.")
+        best = f"closest to {BALANCE[table.metric]}" if table.metric in BALANCE else "best"
+        sentences.append(f"Bold: {best} in its column.")
     if any(cell.difference for cell in table.cells):
         several = len(table.samples) > 1
         sentences.append(
             f"↑ ↓: better or worse than {_baseline_words(table)} at p < {LEVEL} (two-sided paired bootstrap over "
-            f"sentences, {'with the variation between samples added' if several else 'blind to training randomness'}; "
+            f"{'entities' if bias else 'sentences'}, "
+            f"{'with the variation between samples added' if several else 'blind to training randomness'}; "
             "Holm-corrected within each column)."
         )
+    if any(map(_found_remark, table.cells)):
+        sentences.append(
+            "[found]: the share of translations in which the entity was found; "
+            f"under {MIN_FOUND:.0f}%, the cell is neither ranked nor tested."
+        )
+    if any(figure(cell) == "undefined" for cell in table.cells):
+        sentences.append("undefined: a run gave no female translation.")
     states = {cell.state for cell in table.cells}
     if "partial" in states:
         sentences.append("[k/n]: only k of the n samples have a score, so the cell is neither ranked nor tested.")
@@ -46,9 +59,16 @@ def caption(table: Table) -> list[str]:
     return sentences
 
 
+def figure(cell: Cell) -> str:
+    """The mean, or a word for why there is none."""
+    if cell.mean is None:
+        return "undefined" if cell.records else cell.state
+    return f"{cell.mean:z.1f}".replace("-", "−")
+
+
 def remarks(cell: Cell) -> list[str]:
-    """What follows a cell's figure: how many samples it lacks, and the published figure."""
-    texts = []
+    """What follows a cell's figure: the found share, how many samples it lacks, and the published figure."""
+    texts = _found_remark(cell)
     if cell.state == "partial":
         texts.append(f"[{len(cell.records)}/{len(cell.outcomes)}]")
         if cell.failures:
@@ -75,13 +95,14 @@ def to_csv(table: Table) -> str:
     """One line for each cell."""
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
-    writer.writerow(["row", "label", "baseline", "samples", *CSV_COLUMNS, "metric", "split", "signature"])
+    columns = [*CSV_COLUMNS, "found"] if is_bias(table.metric) else CSV_COLUMNS
+    writer.writerow(["row", "label", "baseline", "samples", *columns, "metric", "split", "signature"])
     for row in table.rows:
         # A spreadsheet would run a cell that starts with one of these as a formula.
         label = f"'{row.label}" if row.label.startswith(("=", "+", "-", "@")) else row.label
         for cell in row.cells:
             values = _cell_json(cell)
-            figures = [values[column] for column in CSV_COLUMNS]
+            figures = [values[column] for column in columns]
             figures = [f"{value:.6g}" if isinstance(value, float) else value for value in figures]
             about = [table.metric, table.split, table.signature]
             writer.writerow([row.number, label, row.baseline, len(cell.records), *figures, *about])
@@ -106,11 +127,11 @@ def to_json(table: Table) -> dict[str, Any]:
 
 
 def _cell_json(cell: Cell) -> dict[str, Any]:
-    samples = [
+    samples: list[dict[str, Any]] = [
         {
             "sample": sample,
             "state": "finished",
-            "score": getattr(outcome.evaluation.scores, cell.metric),
+            "score": outcome.score(cell.metric),
             "runs": [run.id for run in outcome.runs],
         }
         if isinstance(outcome, ResultRecord)
@@ -123,6 +144,7 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
         "state": cell.state,
         "mean": cell.mean,
         "deviation": cell.deviation,
+        "found": cell.found,
         "best": cell.best,
         "difference": difference and difference.value,
         "p_value": difference and difference.p_value,
@@ -135,6 +157,11 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
     }
 
 
+def _found_remark(cell: Cell) -> list[str]:
+    # Rounded down, so that a share just under the bar does not print as the bar.
+    return [] if cell.found is None or cell.metric == "found" else [f"[found {int(cell.found)}%]"]
+
+
 def _baseline_words(table: Table) -> str:
     tested = [row for row in table.rows if row.baseline]
     if all(row.baseline == row.number - 1 for row in tested):
@@ -145,9 +172,8 @@ def _baseline_words(table: Table) -> str:
 
 
 def _markdown_cell(cell: Cell) -> str:
-    figure = cell.state if cell.mean is None else f"{cell.mean:.1f}"
     deviation = "" if cell.deviation is None else f"± {cell.deviation:.1f}"
-    parts = [f"**{figure}**" if cell.best else figure, deviation, ARROWS[cell.significant]]
+    parts = [f"**{figure(cell)}**" if cell.best else figure(cell), deviation, ARROWS[cell.significant]]
     return " ".join(filter(None, [*parts, *remarks(cell)]))
 
 

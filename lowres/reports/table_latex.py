@@ -3,7 +3,7 @@
 import re
 
 from lowres.reports.table import Cell, Table
-from lowres.reports.table_formats import ARROWS, caption, remarks
+from lowres.reports.table_formats import ARROWS, caption, figure, remarks
 
 ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -20,6 +20,7 @@ ESCAPES = str.maketrans(
         "↑": r"$\uparrow$",
         "↓": r"$\downarrow$",
         "−": "$-$",
+        "Δ": r"$\Delta$",
         "±": r"$\pm$",
     }
 )
@@ -65,8 +66,8 @@ def _label_column(table: Table) -> str:
 
 def _figure(cell: Cell) -> str:
     if cell.mean is None:
-        return rf"\textit{{{cell.state}}}"
-    digits = f"{cell.mean:.1f}"
+        return rf"\textit{{{figure(cell)}}}"
+    digits = escape(figure(cell))
     return r"\phantom{0}" * (len(digits) < 4) + (rf"\textbf{{{digits}}}" if cell.best else digits)
 
 
@@ -75,11 +76,11 @@ def _deviation(cell: Cell) -> str:
 
 
 def _inline(cell: Cell) -> str:
-    figure = _figure(cell) + _deviation(cell) + escape(ARROWS[cell.significant])
-    return " ".join([figure, *(rf"{{\scriptsize {escape(text)}}}" for text in remarks(cell))])
+    marked = _figure(cell) + _deviation(cell) + escape(ARROWS[cell.significant])
+    return " ".join([marked, *(rf"{{\scriptsize {escape(text)}}}" for text in remarks(cell))])
 
 
 def _stacked(cell: Cell) -> str:
-    figure = _figure(cell) + escape(ARROWS[cell.significant])
+    marked = _figure(cell) + escape(ARROWS[cell.significant])
     below = [*filter(None, [_deviation(cell)]), *(rf"{{\tiny {escape(text)}}}" for text in remarks(cell))]
-    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\[-0.5ex]".join([figure, *below]) + r"\end{tabular}" if below else figure
+    return r"\begin{tabular}[t]{@{}l@{}}" + r"\\[-0.5ex]".join([marked, *below]) + r"\end{tabular}" if below else marked
