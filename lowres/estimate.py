@@ -60,8 +60,13 @@ def _operations_per_token(recipe: Recipe) -> float:
         gates = 4 if model.cell == "lstm" else 3
         encoder_layer = decoder_layer = gates * model.hidden * (model.width + model.hidden)
     vocabulary = CHARACTER_VOCABULARY if recipe.subwords.kind == "char" else recipe.subwords.size
-    return 6 * (
-        encoder_layer * model.encoder_layers * (1 - regularization.encoder_layerdrop)
-        + decoder_layer * model.decoder_layers * (1 - regularization.decoder_layerdrop)
-        + model.width * vocabulary
+    passes = 2 if regularization.rdrop or regularization.simcut else 1
+    return (
+        6
+        * passes
+        * (
+            encoder_layer * model.encoder_layers * (1 - regularization.encoder_layerdrop)
+            + decoder_layer * model.decoder_layers * (1 - regularization.decoder_layerdrop)
+            + model.width * vocabulary
+        )
     )

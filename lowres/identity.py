@@ -13,6 +13,8 @@ from lowres.settings import Settings, flatten
 from lowres.version import NUMERICS_VERSION
 
 ID_LENGTH = 16
+# The first changes no result. The others are names, which `helper_digest` and `parent` resolve.
+NOT_HASHED = ("train.checkpoint_every", "transfer.helpers", "transfer.parent", "transfer.parent_corpus")
 
 
 def digest_of(value: Any) -> str:
@@ -37,13 +39,18 @@ class RunSpec(Settings):
     seed: Annotated[int, Field(ge=0, lt=2**32)]
     bleu_tokenizer: str = "13a"
     """It decides validation BLEU, and so the best checkpoint."""
+    helper_digest: str = ""
+    """Of the helper corpora's pairs as trained on, and of the languages that decide their tags."""
+    parent: str = ""
+    """The id of the run whose weights this one starts from."""
     numerics: int = NUMERICS_VERSION
 
     @property
     def id(self) -> str:
         # Defaults are left out, so that adding a setting keeps every earlier id.
         values = flatten(self.model_dump(exclude_defaults=True))
-        values.pop("recipe.train.checkpoint_every", None)
+        for key in NOT_HASHED:
+            values.pop(f"recipe.{key}", None)
         return digest_of(values | {"recipe.model.kind": self.recipe.model.kind, "numerics": self.numerics})[:ID_LENGTH]
 
 

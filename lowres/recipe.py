@@ -15,6 +15,7 @@ from lowres.recipe_sections import (
     RNNSettings,
     SubwordSettings,
     TrainSettings,
+    TransferSettings,
     TransformerSettings,
 )
 from lowres.settings import Settings, find_toml, flatten, read_toml, validate
@@ -24,12 +25,13 @@ SHORTHANDS = {"model.layers": ("model.encoder_layers", "model.decoder_layers")}
 
 
 class Recipe(Settings):
-    """Subwords, network, regularization and training. Build one with `load_recipe`."""
+    """Subwords, network, regularization, training and transfer. Build one with `load_recipe`."""
 
     subwords: SubwordSettings = SubwordSettings()
     model: TransformerSettings | RNNSettings = Field(default=TransformerSettings(), discriminator="kind")
     regularization: Regularization = Regularization()
     train: TrainSettings = TrainSettings()
+    transfer: TransferSettings = TransferSettings()
 
     @model_validator(mode="after")
     def _refuse_ignored_settings(self) -> Self:
@@ -45,6 +47,21 @@ class Recipe(Settings):
             ignored["regularization.subword_dropout"] = "it needs subwords.kind = bpe"
         if self.subwords.kind == "char":
             ignored["subwords.size"] = "a character vocabulary holds every character"
+        rates, train = self.regularization, self.train
+        if not (rates.source_word_dropout or rates.target_word_dropout):
+            ignored["regularization.word_dropout_form"] = "both word dropout rates are 0"
+        if not rates.simcut:
+            ignored["regularization.simcut_rate"] = "regularization.simcut is 0"
+        if train.optimizer != "muon":
+            ignored["train.muon_learning_rate"] = "train.optimizer is not muon"
+        if train.schedule != "wsd":
+            ignored["train.decay_share"] = "train.schedule is not wsd"
+        if train.ema_decay:
+            ignored["train.average_last"] = "train.ema_decay already averages the weights"
+        if not self.transfer.helpers:
+            ignored["transfer.temperature"] = "transfer.helpers names no corpus"
+        if self.transfer.parent:
+            ignored["transfer.parent_corpus"] = "transfer.parent already names the parent"
         model = self.model
         if isinstance(model, TransformerSettings):
             for name in ("embedding_dropout", "hidden_dropout"):
@@ -63,8 +80,9 @@ class Recipe(Settings):
         if model.arrangement == "bahdanau":
             ignored["model.input_feeding"] = "Bahdanau's arrangement feeds the context instead"
         if model.attention == "none":
-            for key in ("regularization.attention_dropout", "model.window", "model.arrangement", "model.input_feeding"):
-                ignored[key] = "model.attention is none"
+            keys = ["model.window", "model.arrangement", "model.input_feeding", "model.lexical_shortcut"]
+            keys += ["regularization.attention_dropout", "regularization.guided_alignment"]
+            ignored |= dict.fromkeys(keys, "model.attention is none")
         return ignored
 
     def flat(self) -> dict[str, Any]:
@@ -105,6 +123,8 @@ def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
         try:
             overrides[key] = tomllib.loads(f"value = {'0' if text.startswith('.') else ''}{text}")["value"]
         except tomllib.TOMLDecodeError:
+            overrides[key] = text
+        if key == "transfer.parent" and not isinstance(overrides[key], str):  # an id may look like a number
             overrides[key] = text
     return overrides
 

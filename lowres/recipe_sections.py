@@ -4,15 +4,17 @@ A default never changes, because run ids leave defaults out. A new setting's def
 and better values go into the files in recipes/.
 """
 
-from typing import Annotated, Literal, Self
+import re
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from lowres.settings import Settings
 
 # Strict, so that `true` is not taken for 1.
 Rate = Annotated[float, Field(ge=0, lt=1, strict=True)]
 Amount = Annotated[float, Field(ge=0, strict=True)]
+Positive = Annotated[float, Field(gt=0, strict=True)]
 Count = Annotated[int, Field(gt=0, strict=True)]
 CountOrZero = Annotated[int, Field(ge=0, strict=True)]
 Layers = Annotated[int, Field(gt=0, le=100, strict=True)]
@@ -37,6 +39,10 @@ class NetworkSettings(Settings):
     """Size of the embeddings, and of a Transformer's states."""
     tied_embeddings: Literal["all", "decoder", "none"] = "all"
     """One matrix for source, target and output; for target and output; or three."""
+    fixnorm: bool = False
+    """FixNorm: every embedding and every row of the output matrix has length 1."""
+    lexical_shortcut: bool = False
+    """The aligning heads' weighted sum of source embeddings is projected and added before the output layer."""
 
 
 class TransformerSettings(NetworkSettings):
@@ -47,7 +53,9 @@ class TransformerSettings(NetworkSettings):
     heads: Count = 8
     """Attention heads; must divide the width."""
     norm_position: Literal["pre", "post"] = "post"
-    """Layer normalization before each block (plus once after each stack), or after each residual sum."""
+    """Normalize before each block (plus once after each stack), or after each residual sum."""
+    norm: Literal["layer", "rms", "scale"] = "layer"
+    """LayerNorm, RMSNorm, or ScaleNorm with its one gain."""
     distance_bias: bool = False
     """Self-attention scores fall linearly with distance, at a slope from 1 in the first head to 0 in the last."""
 
@@ -116,10 +124,20 @@ class Regularization(Settings):
     """Chance that a source token's embedding is zeroed, without rescaling. Markers are kept."""
     target_word_dropout: Rate = 0.0
     """The same for the decoder's inputs; labels never change."""
+    word_dropout_form: Literal["zero", "unknown"] = "zero"
+    """A dropped token's embedding becomes zero, or that of `<unk>`."""
     label_smoothing: Rate = 0.0
     """Probability spread evenly over the vocabulary, as in torch's cross-entropy."""
     subword_dropout: Rate = 0.0
     """BPE-dropout: chance that a merge is skipped, drawn anew each epoch."""
+    guided_alignment: Amount = 0.0
+    """Weight of the cross-entropy between the aligning heads and a word aligner fitted on the training pairs."""
+    rdrop: Amount = 0.0
+    """R-Drop's alpha: the weight of the divergence between two noisy passes over each batch."""
+    simcut: Amount = 0.0
+    """SimCut's alpha: the weight of the divergence from a pass over each batch to one with tokens cut."""
+    simcut_rate: Rate = 0.05
+    """Chance that SimCut zeroes a token's embedding, on either side."""
 
 
 class TrainSettings(Settings):
@@ -131,10 +149,18 @@ class TrainSettings(Settings):
     """Batches in an update."""
     max_length: Annotated[int, Field(gt=1, le=MAX_TOKENS, strict=True)] = 256
     """Training pairs with more subwords on a side, the end marker included, are left out, with a warning."""
-    learning_rate: Annotated[float, Field(gt=0, strict=True)] = 5e-4
+    both_directions_share: Rate = 0.0
+    """For this first share of `max_updates`, each pair is turned around with probability one half."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """Muon takes the hidden matrices, and leaves embeddings, gains and biases to AdamW."""
+    learning_rate: Positive = 5e-4
     """AdamW's peak rate."""
-    schedule: Literal["inverse_sqrt", "linear", "cosine", "constant"] = "inverse_sqrt"
-    """The rate after warm-up; `linear` and `cosine` fall to zero at `max_updates`."""
+    muon_learning_rate: Positive = 5e-3
+    """Muon's peak rate. Its updates are scaled to the size of AdamW's."""
+    schedule: Literal["inverse_sqrt", "linear", "cosine", "constant", "wsd"] = "inverse_sqrt"
+    """The rate after warm-up; `linear`, `cosine` and `wsd` (stable, then linear) fall to zero at `max_updates`."""
+    decay_share: Annotated[Positive, Field(le=1)] = 0.2
+    """The last share of `max_updates`, over which `wsd` falls."""
     warmup_updates: CountOrZero = 4000
     """The rate rises linearly over these."""
     adam_beta2: Rate = 0.98
@@ -143,6 +169,10 @@ class TrainSettings(Settings):
     """Decoupled, on matrices only."""
     clip_norm: Amount = 0.0
     """Largest gradient norm; 0 for no clipping."""
+    ema_decay: Rate = 0.0
+    """Validate and keep an exponential moving average of the weights, with this decay per update; 0 for none."""
+    average_last: Annotated[Count, Field(le=100)] = 1
+    """Validate and keep the mean of the weights at this many of the latest validations."""
     validate_every: Count = 500
     """Updates between validations. The last update is always validated."""
     validation_sentences: CountOrZero = 1000
@@ -155,3 +185,36 @@ class TrainSettings(Settings):
     """Stop after this many updates past warm-up without a better score; 0 for never."""
     checkpoint_every: Count = 200
     """Updates between resume checkpoints. It changes no result, so it is not part of the run id."""
+
+    @property
+    def both_directions_updates(self) -> int:
+        return min(round(self.both_directions_share * self.max_updates), self.max_updates - 1)
+
+
+class TransferSettings(Settings):
+    helpers: str = ""
+    """Other corpora to train on at the same time, each CORPUS[:SIZE[:DIRECTION]], between commas."""
+    temperature: Annotated[Positive, Field(ge=0.01)] = 1.0
+    """A corpus with n pairs is sampled in proportion to n ** (1 / temperature)."""
+    parent: str = ""
+    """Start from the weights of this finished run."""
+    parent_corpus: str = ""
+    """Or first train this same recipe on CORPUS[:SIZE[:DIRECTION]], and start from that run."""
+
+    @field_validator("helpers", mode="before")
+    @classmethod
+    def _list_or_text(cls, value: Any) -> Any:
+        return ",".join(map(str, value)) if isinstance(value, list) else value
+
+    @field_validator("helpers", "parent_corpus")
+    @classmethod
+    def _corpus_parts(cls, value: str, info: ValidationInfo) -> str:
+        parts = [part.strip() for part in value.split(",") if part.strip()]
+        for index, part in enumerate(parts):
+            if not re.fullmatch(r"[^:\s]+(:[^:\s]+){0,2}", part) or part.partition(":")[0].isdigit():
+                raise ValueError(f"{part!r} is not of the form CORPUS[:SIZE[:DIRECTION]], such as iwslt14:20k:de-en")
+            if part in parts[:index]:
+                raise ValueError(f"{part} is listed twice")
+        if len(parts) > 1 and info.field_name == "parent_corpus":
+            raise ValueError("a run has one parent, so name one corpus")
+        return ", ".join(parts)

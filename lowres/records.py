@@ -52,6 +52,18 @@ class Provenance(BaseModel):
     precision: str
 
 
+class HelperInfo(BaseModel):
+    """A helper corpus as a run used it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    corpus: str
+    languages: tuple[str, str]
+    pairs: int
+    left_out: int
+    """For sharing a sentence with the main pair's validation or test set."""
+
+
 class RunInfo(Stored):
     """What a run is; written before it starts."""
 
@@ -60,6 +72,7 @@ class RunInfo(Stored):
     corpus: CorpusInfo
     size: int
     sample: int
+    helpers: list[HelperInfo] = []
 
 
 class RunProgress(Stored):

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lowres.data.subsets import Subset
+from lowres.data.subsets import Subset, select_subset
 from lowres.identity import RunSpec
 from lowres.recipe import Recipe
 from lowres.records import RunInfo, RunResult, Validation, run_folder, run_lock_name
-from lowres.settings import validate
 from lowres.training.runtime import Runtime
 from lowres.training.signals import DeferredStop
+from lowres.transfer import Transfer
 from lowres.workspace import Workspace
 
 
@@ -20,16 +20,12 @@ class RunRequest:
     seed: int = 1
 
     @property
+    def transfer(self) -> Transfer:
+        return Transfer(self.recipe, self.subset.corpus, self.seed)
+
+    @property
     def spec(self) -> RunSpec:
-        corpus = self.subset.corpus.info
-        values = {
-            "recipe": self.recipe,
-            "train_digest": self.subset.manifest.digest,
-            "valid_digest": corpus.digests["valid"],
-            "seed": self.seed,
-            "bleu_tokenizer": corpus.bleu_tokenizer,
-        }
-        return validate(RunSpec, values)
+        return self.transfer.run_spec(self.subset.manifest.digest)
 
     @property
     def id(self) -> str:
@@ -63,10 +59,19 @@ def get_or_train(
             return RunOutcome(result, cached=True, resumed_from=0)
         from lowres.training.fit import fit  # torch takes seconds to import, and a finished run needs none
 
-        manifest = request.subset.manifest
+        subset, transfer = request.subset, request.transfer
+        transfer.report()
+        if transfer.parent_data:
+            parent = RunRequest(transfer.parent_recipe, select_subset(transfer.store_parent_corpus()), request.seed)
+            get_or_train(workspace, parent, runtime)
         info = RunInfo(
-            id=run_id, spec=request.spec, corpus=request.subset.corpus.info, size=manifest.size, sample=manifest.sample
+            id=run_id,
+            spec=request.spec,
+            corpus=subset.corpus.info,
+            size=subset.manifest.size,
+            sample=subset.manifest.sample,
+            helpers=transfer.helper_infos(),
         )
         with DeferredStop() as stop:
-            result = fit(workspace, info, request.subset, runtime, should_prune, stop)
+            result = fit(workspace, info, subset, runtime, should_prune, stop, transfer)
         return RunOutcome(result, cached=False, resumed_from=result.provenance[-1].from_update)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, Self
 
-import safetensors.torch
 import torch
 
 from lowres.console import progress
@@ -22,6 +21,7 @@ from lowres.records import RunFolder, RunResult, find_finished_run
 from lowres.settings import validate
 from lowres.training.hardware import Hardware
 from lowres.training.memory import tune_memory
+from lowres.training.parent import damaged, read_trained
 from lowres.training.runtime import Precision, Runtime
 from lowres.workspace import Workspace
 
@@ -60,31 +60,47 @@ class Translator:
         runtime = validate(Runtime, {"device": device, "precision": precision})
         return cls([find_finished_run(Workspace(workspace), run) for run in runs], runtime)
 
-    def translate(self, sentences: Iterable[str], *, raw: bool = True, **decoding: Any) -> list[str]:
+    def translate(
+        self, sentences: Iterable[str], *, raw: bool = True, to: str | None = None, **decoding: Any
+    ) -> list[str]:
         """One translation per sentence. `decoding` takes `beam` and the other search settings.
 
         With `raw`, the corpus's tokenizing and casing steps are applied to the input and undone in the output.
+        `to` picks the target language of a multilingual run.
         """
         if isinstance(sentences, str):
             raise InputError("translate takes a list of sentences, not one string")
         lines = [sentence.replace("\n", " ") for sentence in sentences]
-        return [best.text for best, *_ in self._search(lines, validate(Decoding, decoding), raw)]
+        return [best.text for best, *_ in self._search(lines, validate(Decoding, decoding), raw, to=to)]
 
     def _search(
-        self, lines: list[str], decoding: Decoding, raw: bool, keep: int = 1, first_line: int = 1
+        self, lines: list[str], decoding: Decoding, raw: bool, keep: int = 1, first_line: int = 1, to: str | None = None
     ) -> list[list[Translation]]:
         """The best `keep` translations of each line."""
+        source_language, target_language = self._corpus.languages
+        if to == target_language:
+            to = None
+        elif to is not None and not self._subwords.tags:
+            raise InputError(f"this run translates into {target_language} alone, not into {to}")
         if raw:
             lines = apply_processing(self._corpus, lines)
         hardware = self._hardware
         with hardware.using_threads(), hardware.autocast(), progress("translating", len(lines)) as show:
             found = translate_lines(
-                self._model, self._subwords, lines, decoding, hardware.device, lambda done: show(done, ""), first_line
+                self._model,
+                self._subwords,
+                lines,
+                decoding,
+                hardware.device,
+                lambda done: show(done, ""),
+                first_line,
+                to,
             )
         found = [translations[:keep] for translations in found]
         if not raw:
             return found
-        texts = iter(undo_processing(self._corpus, [one.text for translations in found for one in translations]))
+        written = self._corpus.model_copy(update={"languages": (source_language, to or target_language)})
+        texts = iter(undo_processing(written, [one.text for translations in found for one in translations]))
         return [[one._replace(text=next(texts)) for one in translations] for translations in found]
 
     def _attention(self, sentence: str, decoding: Decoding) -> AttentionMap:
@@ -94,14 +110,11 @@ class Translator:
 
 
 def _load(run: RunFolder, result: RunResult, device: torch.device) -> tuple[Subwords, Network]:
-    for path in (run.subwords, run.weights):
-        if not path.exists():
-            raise InputError(f"{path} is missing, so run {result.id} cannot translate")
+    subwords, weights = read_trained(run, result.id)
     with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's random numbers
         network = build_network(result.spec.recipe, result.vocabulary_size)
     try:
-        network.load_state_dict(safetensors.torch.load_file(run.weights))
-        subwords = Subwords(run.subwords.read_bytes())
-    except (safetensors.SafetensorError, RuntimeError) as error:
-        raise InputError(f"the weights or subwords in {run.path} are damaged or belong to another run") from error
+        network.load_state_dict(weights)
+    except RuntimeError as error:
+        raise damaged(run) from error
     return subwords, network.to(device).eval()

@@ -43,7 +43,7 @@ class FakeTraining:
     trained: list = field(default_factory=list)
     """(run, update) of every validation."""
 
-    def fit(self, workspace, info, subset, runtime, should_prune, stop):
+    def fit(self, workspace, info, subset, runtime, should_prune, stop, transfer):
         folder, train = run_folder(workspace, info.id), info.spec.recipe.train
         info.write(folder.info)
         start = folder.read_progress()

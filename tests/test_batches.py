@@ -6,9 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowres import InputError, load_recipe
-from lowres.data import batches, generated
-from lowres.data.batches import Batch, BatchStream, TrainingPairs, cut_by_budget
+from lowres.data import generated, training_pairs
+from lowres.data.batches import Batch, BatchStream, cut_by_budget
+from lowres.data.corpus import Bitext
 from lowres.data.subwords import END, PAD, START, Subwords
+from lowres.data.training_pairs import TrainingPairs
 
 PAIRS = generated.splits()["train"][:120]
 SUBWORDS = Subwords.learn([line for pair in PAIRS for line in pair], load_recipe("tiny").subwords)
@@ -16,7 +18,7 @@ SUBWORDS = Subwords.learn([line for pair in PAIRS for line in pair], load_recipe
 
 def stream(settings=(), seed=1, pairs=PAIRS, **options):
     recipe = load_recipe("tiny", {"train.batch_tokens": 100, **dict(settings)})
-    return BatchStream(TrainingPairs(pairs, SUBWORDS, recipe, seed), **options)
+    return BatchStream(TrainingPairs([Bitext(pairs)], SUBWORDS, recipe, seed), **options)
 
 
 def texts(batch):
@@ -43,21 +45,30 @@ def test_labels_are_the_targets_one_step_ahead_and_filler_has_none():
 
 @pytest.mark.parametrize("pool", [1000, 50])
 def test_each_epoch_shows_every_pair_once_in_a_new_order(pool, monkeypatch):
-    monkeypatch.setattr(batches, "POOL_PAIRS", pool)
+    monkeypatch.setattr(training_pairs, "POOL_PAIRS", pool)
     seen = [pair for batch in islice(stream(), 60) for pair in texts(batch)]
     assert Counter(seen[:120]) == Counter(seen[120:240]) == Counter(PAIRS) and seen[:120] != seen[120:240]
     assert seen[:120] != [pair for batch in islice(stream(seed=2), 60) for pair in texts(batch)][:120]
 
 
-@pytest.mark.parametrize("stop", [1, 6, 7, 20])
+@pytest.mark.parametrize("stop", [1, 6, 7, 8, 20])
 def test_a_stream_goes_on_from_its_saved_state(stop):
     settings = {"regularization.subword_dropout": 0.2, "train.accumulation": 2, "train.max_updates": 25}
+    settings["train.both_directions_share"] = 0.28
     first, second = stream(settings), stream(settings)
     unbroken = iter(first)
     list(islice(unbroken, 2 * stop))
     second.load_state_dict(first.state_dict())
     resumed, rest = ([(batch.labels.tolist(), batch.seed) for batch in left] for left in (second, unbroken))
     assert resumed == rest and len(rest) == 2 * (25 - stop)
+
+
+def test_both_directions_come_first_and_then_only_the_corpus_own():
+    batches = [texts(batch) for batch in stream({"train.max_updates": 100, "train.both_directions_share": 0.4})]
+    early = [pair for batch in batches[:40] for pair in batch]
+    turned = [pair for pair in early if pair not in PAIRS]
+    assert all(pair[::-1] in PAIRS for pair in turned) and len(turned) / len(early) == pytest.approx(0.5, abs=0.1)
+    assert not set(batches[39]) <= set(PAIRS) and all(set(batch) <= set(PAIRS) for batch in batches[40:])
 
 
 def test_the_budget_counts_tokens_after_subword_dropout():

@@ -16,6 +16,10 @@ NETWORKS = {
     "post-norm": (TRANSFORMER, {}),
     "pre-norm": (TRANSFORMER, {"norm_position": "pre", "tied_embeddings": "none"}),
     "distance-bias": (TRANSFORMER, {"distance_bias": True, "tied_embeddings": "decoder", "decoder_layers": 3}),
+    "shortcut-scale": (TRANSFORMER, {"lexical_shortcut": True, "decoder_layers": 3, "norm": "scale", "fixnorm": True}),
+    "rms": (TRANSFORMER, {"norm": "rms", "norm_position": "pre"}),
+    "rnn-shortcut": (RNN, {"lexical_shortcut": True, "fixnorm": True, "reverse_source": True}),
+    "rnn-shortcut-feeding": (RNN, {"lexical_shortcut": True, "input_feeding": True}),
     "no-attention": (RNN, {"attention": "none", "reverse_source": True, "bidirectional": False}),
     "gru-residual": (RNN, {"cell": "gru", "residual": True, "reverse_source": True, "encoder_layers": 3}),
     "lstm-norm": (RNN, {"layer_norm": True, "input_feeding": True, "residual": True}),
@@ -143,7 +147,7 @@ def test_gradients_match_finite_differences_with_the_regularizers_on(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["pre-norm", "post-norm", "general-global", "lstm-norm", "bahdanau", "dot-local-p-feeding"]
+    "name", ["pre-norm", "post-norm", "shortcut-scale", "rms", "rnn-shortcut", "general-global", "lstm-norm", "bahdanau", "dot-local-p-feeding"]
 )
 def test_bf16_gives_nearly_the_loss_and_gradients_of_fp32(name):
     model, batch = build(name).train(), Batch.of(examples(), multiple=16)

@@ -9,7 +9,7 @@ from torch.testing import assert_close
 
 from lowres.data.batches import Batch
 from lowres.data.packing import Packed
-from lowres.data.subwords import END, START
+from lowres.data.subwords import END, START, UNKNOWN
 from lowres.models import regularizers
 from lowres.models.regularizers import Dropout, dropout_mask
 
@@ -103,12 +103,24 @@ def test_each_dropout_acts_at_its_own_sites_and_nowhere_else(base, name, expecte
 def test_word_dropout_zeroes_whole_tokens_of_one_side_without_rescaling(side):
     model = network(TRANSFORMER, **{f"{side}_word_dropout": 0.3})
     tokens = torch.tensor([START, END, 5, 6] * 2000)
-    clean = model.embed_source(tokens)
-    embedded = {"source": model.train().embed_source(tokens), "target": model.embed_target(tokens)}
+    packed = Packed.of(tokens.view(-1, 4).tolist())
+    clean = model.embed_source(packed)
+    embedded = {"source": model.train().embed_source(packed), "target": model.embed_target(packed)}
     dropped = (embedded[side] == 0).all(1)
     assert torch.equal(embedded.pop(side)[~dropped], clean[~dropped]) and torch.equal(*embedded.values(), clean)
     assert not dropped[tokens <= END].any()
     assert float(dropped[tokens > END].float().mean()) == pytest.approx(0.3, abs=0.03)
+
+
+@torch.no_grad()
+def test_the_unknown_form_of_word_dropout_gives_the_same_tokens_the_unknown_embedding():
+    packed, embedded = Packed.of([[START, END, 5, 6]] * 50), {}
+    for form in ("zero", "unknown"):
+        model = network(TRANSFORMER, source_word_dropout=0.3, word_dropout_form=form).train()
+        embedded[form] = model.embed_source(packed)
+    dropped = (embedded["zero"] == 0).all(1)
+    assert dropped.any() and (embedded["unknown"][dropped] == model.embeddings[0][UNKNOWN] * 4).all()
+    assert torch.equal(embedded["unknown"][~dropped], embedded["zero"][~dropped])
 
 
 @pytest.mark.parametrize("base", [TRANSFORMER, RESIDUAL_RNN], ids=["transformer", "rnn"])

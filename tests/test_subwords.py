@@ -63,11 +63,11 @@ def test_subword_dropout_at_zero_equals_sentencepiece_and_splits_more_as_it_rise
 def test_batches_with_subword_dropout_repeat_across_processes():
     program = """
 import hashlib, itertools, lowres
-from lowres.data import batches, generated, subwords
+from lowres.data import batches, corpus, generated, subwords
 recipe = lowres.load_recipe("tiny", {"regularization.subword_dropout": 0.2})
 pairs = generated.splits()["train"]
 learned = subwords.Subwords.learn([line for pair in pairs for line in pair], recipe.subwords)
-stream = batches.BatchStream(batches.TrainingPairs(pairs, learned, recipe, 1))
+stream = batches.BatchStream(batches.TrainingPairs([corpus.Bitext(pairs)], learned, recipe, 1))
 print(hashlib.sha256(str([batch.labels.tolist() for batch in itertools.islice(stream, 60)]).encode()).hexdigest())
 """
     first, second = (subprocess.check_output([sys.executable, "-c", program]) for _ in range(2))

@@ -37,6 +37,15 @@ QUICK = {
 }
 NOISES = ["dropout", "attention_dropout", "decoder_layerdrop", "target_word_dropout", "subword_dropout"]
 NOISY = {f"regularization.{name}": 0.2 for name in NOISES} | {"train.accumulation": 2}
+EVERYTHING = NOISY | {
+    "model.lexical_shortcut": True,
+    "model.fixnorm": True,
+    "regularization.guided_alignment": 0.5,
+    "regularization.rdrop": 1,
+    "regularization.simcut": 1,
+    "train.optimizer": "muon",
+    "train.both_directions_share": 0.5,
+}
 FP32 = Runtime(device="cpu", precision="fp32")
 
 
@@ -100,7 +109,9 @@ def test_a_result_records_its_provenance_and_no_text_or_path(workspace):
     [
         ("tiny", NOISY, "fp32"),
         ("tiny", NOISY, "bf16"),
+        ("tiny", EVERYTHING | {"train.ema_decay": 0.8}, "bf16"),
         ("tiny-rnn", NOISY, "fp32"),
+        ("tiny-rnn", EVERYTHING | {"train.average_last": 2}, "fp32"),
         ("tiny-rnn", NOISY | {"model.input_feeding": True, "regularization.hidden_dropout": 0.2}, "bf16"),
     ],
 )

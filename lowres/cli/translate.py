@@ -42,6 +42,7 @@ def translate(
     *more_runs: str,
     n_best: int | None = None,
     prepared: bool = False,
+    to: str | None = None,
     search: Search = DEFAULT_SEARCH,
     hardware: Hardware = AUTOMATIC,
     as_json: JsonFlag = False,
@@ -58,6 +59,8 @@ def translate(
         Print this many translations of each line, as line number, score and text between tabs.
     prepared
         The input is already tokenized and cased like the corpus; leave the output in that form too.
+    to
+        The target language, for a run with helpers into several. By default that of its main pair.
     """
     decoding, runtime = search.decoding(), hardware.runtime()
     if n_best is not None and not 1 <= n_best <= decoding.beam:
@@ -72,7 +75,8 @@ def translate(
         lines = [_decode(line, number) for number, line in enumerate(islice(sys.stdin.buffer, at_once), first)]
         if not lines:
             break
-        for number, found in enumerate(translator._search(lines, decoding, not prepared, n_best or 1, first), first):
+        translations = translator._search(lines, decoding, not prepared, n_best or 1, first, to)
+        for number, found in enumerate(translations, first):
             if as_json:
                 collected.append([{"text": one.text, "score": one.score} for one in found])
                 continue

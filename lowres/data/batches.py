@@ -1,28 +1,21 @@
 """Training batches by token budget, as one resumable stream for the whole run."""
 
-import random
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import chain
+from typing import TypeVar
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from lowres.console import warn
-from lowres.data.corpus import Pair
+from lowres.data.guides import Guide
 from lowres.data.packing import Packed, Tokens, send
-from lowres.data.subwords import END, PAD, START, Subwords
-from lowres.errors import InputError
-from lowres.recipe import Recipe
-from lowres.recipe_sections import MAX_TOKENS
+from lowres.data.subwords import END, PAD, START
+from lowres.data.training_pairs import Example, TrainingPairs
 
-POOL_PAIRS = 20_000  # pairs sorted together: enough for even batches, few enough to segment anew in seconds
 PADDED_BUDGETS = 4  # a batch's padded grid may hold this many budgets, which bounds memory when sources are long
-ENCODE_LINES = 10_000  # encoded at a time, since lists of Python integers are ten times the size of an array
 
-Example = tuple[Tokens, Tokens]
+ExampleT = TypeVar("ExampleT", bound=Example | tuple[Tokens, Tokens])
 
 
 @dataclass(frozen=True)
@@ -32,82 +25,50 @@ class Batch:
     labels: Tensor  # [target rows]: the next token, or PAD where there is no loss
     update_tokens: int  # real target tokens of the whole update, over all its batches and processes
     seed: int = 0
+    guide: Tensor | None = None  # [target rows, longest source]: where guided alignment wants each row to look
 
     @classmethod
-    def of(cls, examples: Sequence[Example], multiple: int = 1) -> "Batch":
+    def of(cls, examples: Sequence[Example | tuple[Tokens, Tokens]], multiple: int = 1) -> "Batch":
         """`examples` hold no markers."""
-        source = Packed.of([[*source, END] for source, _ in examples], multiple)
-        target = Packed.of([[START, *target] for _, target in examples], multiple)
+        source = Packed.of([[*example[0], END] for example in examples], multiple)
+        target = Packed.of([[START, *example[1]] for example in examples], multiple)
         labels = torch.full_like(target.tokens, PAD)
         labels[: target.real] = target.tokens[: target.real].roll(-1)
-        return cls(source, target, labels.masked_fill_(labels == START, END), target.real)
+        guides = [one.guide for one in examples if isinstance(one, Example) and one.guide is not None]
+        guide = _stack_guides(guides, source, target) if guides else None
+        return cls(source, target, labels.masked_fill_(labels == START, END), target.real, guide=guide)
 
     def to(self, device: torch.device | str) -> "Batch":
-        return replace(
-            self, source=self.source.to(device), target=self.target.to(device), labels=send(self.labels, device)
-        )
+        source, target, labels = self.source.to(device), self.target.to(device), send(self.labels, device)
+        guide = None if self.guide is None else send(self.guide, device)
+        return replace(self, source=source, target=target, labels=labels, guide=guide)
+
+    def without_loss(self) -> "Batch":
+        guide = None if self.guide is None else torch.zeros_like(self.guide)
+        return replace(self, labels=torch.full_like(self.labels, PAD), guide=guide)
 
 
-class _Side:
-    """One language's sentences in a single array."""
-
-    def __init__(self, subwords: Subwords, lines: Sequence[str]) -> None:
-        arrays = []
-        lengths: list[int] = []
-        for start in range(0, len(lines), ENCODE_LINES):
-            encoded = subwords.encode(lines[start : start + ENCODE_LINES])
-            arrays.append(np.fromiter(chain.from_iterable(encoded), dtype=np.int32))
-            lengths.extend(map(len, encoded))
-        self.tokens = np.concatenate(arrays)
-        self.lengths = np.array(lengths)
-        self.ends = np.cumsum(self.lengths)
-
-    def __getitem__(self, row: int) -> NDArray[np.int32]:
-        return self.tokens[self.ends[row] - self.lengths[row] : self.ends[row]]
+def _stack_guides(guides: Sequence[Guide], source: Packed, target: Packed) -> Tensor:
+    """END looks at END, nothing looks at a tag, and no row sums to more than 1."""
+    stacked, row = np.zeros((len(target.tokens), source.longest), np.float32), 0
+    for guide, length in zip(guides, source.lengths.tolist(), strict=True):
+        height, width = guide.shape
+        stacked[row : row + height, length - 1 - width : length - 1] = guide
+        stacked[row + height, length - 1] = 1
+        row += height + 1
+    return torch.from_numpy(stacked / np.maximum(stacked.sum(1, keepdims=True), 1))
 
 
-class TrainingPairs:
-    """The encoded training set, cut into batches one shuffled pool at a time."""
-
-    def __init__(self, pairs: Sequence[Pair], subwords: Subwords, recipe: Recipe, seed: int) -> None:
-        self.pairs, self.subwords, self.recipe, self.seed = pairs, subwords, recipe, seed
-        self.source, self.target = (_Side(subwords, [pair[side] for pair in pairs]) for side in (0, 1))
-        limit = recipe.train.max_length
-        self.rows = np.flatnonzero(np.maximum(self.source.lengths, self.target.lengths) < limit)
-        if not len(self.rows):
-            raise InputError(f"every training pair is longer than train.max_length ({limit} subwords); raise it")
-        if left_out := len(pairs) - len(self.rows):
-            warn(f"{left_out:,} training pairs are longer than train.max_length ({limit} subwords) and are left out")
-        self.pools_per_epoch = -(-len(self.rows) // POOL_PAIRS)
-
-    def pool(self, number: int) -> list[list[Example]]:
-        """The batches of one pool. They depend on the seed and `number` alone."""
-        epoch, part = divmod(number, self.pools_per_epoch)
-        shuffled = np.random.default_rng([self.seed, 0, epoch]).permutation(self.rows)
-        examples = self._examples(np.array_split(shuffled, self.pools_per_epoch)[part].tolist(), number)
-        batches = cut_by_budget(examples, self.recipe.train.batch_tokens)
-        return [batches[index] for index in np.random.default_rng([self.seed, 1, number]).permutation(len(batches))]
-
-    def _examples(self, rows: list[int], pool: int) -> list[Example]:
-        rate = self.recipe.regularization.subword_dropout
-        if not rate:
-            return [(self.source[row], self.target[row]) for row in rows]
-        generator = random.Random(f"{self.seed}:{pool}")
-
-        def sample(line: str, plain: Tokens) -> Tokens:
-            sampled = self.subwords.sample(line, rate, generator)
-            return sampled if len(sampled) < MAX_TOKENS else plain
-
-        pairs = self.pairs
-        return [(sample(pairs[row][0], self.source[row]), sample(pairs[row][1], self.target[row])) for row in rows]
-
-
-def cut_by_budget(examples: Sequence[Example], budget: int) -> list[list[Example]]:
+def cut_by_budget(examples: Sequence[ExampleT], budget: int) -> list[list[ExampleT]]:
     """Batches of like length with at most `budget` target tokens each, end markers included."""
-    batches: list[list[Example]] = [[]]
+
+    def length(example: ExampleT) -> int:
+        return max(len(example[0]), len(example[1]))
+
+    batches: list[list[ExampleT]] = [[]]
     tokens = 0
-    for example in sorted(examples, key=lambda example: max(map(len, example))):
-        padded = (len(batches[-1]) + 1) * (max(map(len, example)) + 1)
+    for example in sorted(examples, key=length):
+        padded = (len(batches[-1]) + 1) * (length(example) + 1)
         if batches[-1] and (tokens + len(example[1]) + 1 > budget or padded > PADDED_BUDGETS * budget):
             batches.append([])
             tokens = 0
@@ -134,9 +95,11 @@ class BatchStream:
     def __iter__(self) -> Iterator[Batch]:
         train = self.pairs.recipe.train
         while self.cursor["update"] < train.max_updates:
+            if self.cursor["update"] == train.both_directions_updates and self.cursor["offset"]:
+                self.cursor |= {"pool": self.cursor["pool"] + 1, "offset": 0}  # the rest of this pool is two-way too
             self.cursor["update"] += 1
             parts = [self._next_examples() for _ in range(train.accumulation)]
-            tokens = sum(len(target) + 1 for part in parts for _, target in part)
+            tokens = sum(len(example.target) + 1 for part in parts for example in part)
             seeds = np.random.SeedSequence([self.pairs.seed, 2, self.cursor["update"]]).generate_state(len(parts))
             for part, seed in zip(parts, seeds, strict=True):
                 yield replace(self._share(part), update_tokens=tokens, seed=int(seed))
@@ -151,13 +114,19 @@ class BatchStream:
     def _next_examples(self) -> list[Example]:
         number, offset = self.cursor["pool"], self.cursor["offset"]
         if self._pool[0] != number:
-            self._pool = (number, self.pairs.pool(number))
+            self._pool = (number, self._batches(number))
         batches = self._pool[1]
         self.cursor |= {"offset": offset + 1} if offset + 1 < len(batches) else {"pool": number + 1, "offset": 0}
         return batches[offset]
+
+    def _batches(self, pool: int) -> list[list[Example]]:
+        train = self.pairs.recipe.train
+        examples = self.pairs.pool(pool, both_directions=self.cursor["update"] <= train.both_directions_updates)
+        batches = cut_by_budget(examples, train.batch_tokens)
+        return [batches[index] for index in np.random.default_rng([self.pairs.seed, 1, pool]).permutation(len(batches))]
 
     def _share(self, examples: list[Example]) -> Batch:
         mine = examples[self.rank :: self.processes]
         batch = Batch.of(mine or examples[:1], self.multiple)
         # A process with no sentence of its own must still take the step, or the others would wait forever.
-        return batch if mine else replace(batch, labels=torch.full_like(batch.labels, PAD))
+        return batch if mine else batch.without_loss()

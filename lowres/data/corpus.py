@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, get_args
+from typing import Literal, NamedTuple, get_args
 
 from lowres.errors import InputError
 from lowres.identity import ID_LENGTH, digest_of, digest_of_pairs
@@ -50,10 +50,21 @@ class CorpusInfo(Stored):
         return ", ".join(["generated", *labels] if self.generated else labels)
 
 
+class Bitext(NamedTuple):
+    """Pairs in the direction that they are trained in."""
+
+    pairs: Sequence[Pair]
+    languages: tuple[str, str] = ("", "")
+
+
 @dataclass(frozen=True)
 class Corpus:
     info: CorpusInfo
-    folder: Path
+    workspace: Workspace
+
+    @property
+    def folder(self) -> Path:
+        return self.workspace.corpora / self.info.key
 
     def read(self, split: Split) -> list[Pair]:
         try:
@@ -97,7 +108,7 @@ def store_corpus(
 
 def stored_corpus(workspace: Workspace, info: CorpusInfo) -> Corpus:
     """The corpus that a record describes, whatever its name points at today."""
-    return Corpus(info, workspace.corpora / info.key)
+    return Corpus(info, workspace)
 
 
 def prepared_corpus(workspace: Workspace, name: str) -> Corpus | None:

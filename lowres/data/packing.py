@@ -67,6 +67,19 @@ class Packed:
     def longest(self) -> int:
         return self.row_at.shape[1]
 
+    def twice(self) -> "Packed":
+        """These sentences, then the same ones again, then the filler of both."""
+        real = self.real
+
+        def doubled(rows: Tensor, shift: int = 0) -> Tensor:
+            return torch.cat([rows[:real], rows[:real] + shift, rows[real:], rows[real:]])
+
+        gaps = torch.cat([self.gaps, self.gaps + self.row_at.numel()])
+        row_at = torch.cat([self.row_at, self.row_at + real])
+        row_at.view(-1).index_fill_(0, gaps, 0)
+        rows = doubled(self.tokens), doubled(self.sentence, self.count), doubled(self.position)
+        return Packed(*rows, row_at, gaps, self.lengths.repeat(2), 2 * real)
+
     def to(self, device: torch.device | str) -> "Packed":
         moved: dict[str, Any] = {
             entry.name: send(value, device)

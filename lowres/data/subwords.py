@@ -5,8 +5,10 @@ import random
 import re
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import groupby
+from itertools import groupby, takewhile
 
+import numpy as np
+from numpy.typing import NDArray
 from sentencepiece import SentencePieceProcessor, SentencePieceTrainer
 
 from lowres.errors import InputError
@@ -25,12 +27,16 @@ class Subwords:
         self._processor = SentencePieceProcessor(model_proto=model)
         self.size: int = self._processor.get_piece_size()
         self.whole_words = not self._processor.is_byte(self._processor.piece_to_id("<0x00>"))
+        tags = takewhile(self._processor.is_control, range(END + 1, self.size))
+        self.tags = {self._processor.id_to_piece(token)[2:-1]: token for token in tags}
+        """The tag of each target language in a multilingual vocabulary, the main pair's first."""
 
     def __reduce__(self) -> tuple[type["Subwords"], tuple[bytes]]:
         return Subwords, (self.model,)
 
     @classmethod
-    def learn(cls, lines: Sequence[str], settings: SubwordSettings) -> "Subwords":
+    def learn(cls, lines: Sequence[str], settings: SubwordSettings, target_languages: Sequence[str] = ()) -> "Subwords":
+        """Each of `target_languages` gets a tag. No text is ever cut into a tag, not even one that spells it."""
         model = io.BytesIO()
         try:
             SentencePieceTrainer.train(
@@ -45,6 +51,7 @@ class Subwords:
                 remove_extra_whitespaces=settings.kind == "word",
                 max_sentence_length=2**30,  # longer lines would be left out in silence
                 num_threads=1,  # unigram pieces change with the thread count
+                control_symbols=[f"<2{language}>" for language in target_languages],
                 pad_id=PAD,
                 unk_id=UNKNOWN,
                 bos_id=START,
@@ -54,7 +61,7 @@ class Subwords:
         except RuntimeError as error:
             if needed := re.search(r"smaller than required_chars\. \d+ vs (\d+)", str(error)):
                 raise InputError(
-                    f"subwords.size is {settings.size} but this text's characters, 256 bytes and 4 markers "
+                    f"subwords.size is {settings.size} but this text's characters, 256 bytes and markers "
                     f"already need {needed[1]}; raise it"
                 ) from None
             raise InputError(f"SentencePiece cannot learn a vocabulary from this text: {error}") from None
@@ -64,6 +71,14 @@ class Subwords:
         if self.whole_words:  # SentencePiece would fuse neighboring unknown words into one
             return [[self._ids.get(SPACE + _escape(word), UNKNOWN) for word in line.split()] for line in lines]
         return self._processor.encode([_escape(line) for line in lines], num_threads=1)
+
+    def tag(self, language: str | None = None) -> list[int]:
+        """What starts a source that is to be translated into `language`, by default the main pair's."""
+        if language is None:
+            return list(self.tags.values())[:1]
+        if language not in self.tags:
+            raise InputError(f"this run translates into {' and '.join(self.tags)}, not into {language}")
+        return [self.tags[language]]
 
     def decode(self, ids: Sequence[int]) -> str:
         text = " ".join(self.pieces(ids)) if self.whole_words else self._processor.decode(list(ids))
@@ -92,6 +107,12 @@ class Subwords:
     def vocabulary(self) -> list[str]:
         return [self._processor.id_to_piece(token) for token in range(self.size)]
 
+    @cached_property
+    def widths(self) -> NDArray[np.int64]:
+        """The bytes of text that each piece stands for."""
+        widths = [len(piece.replace(SPACE, " ").encode()) for piece in self.vocabulary]
+        return np.where([self._processor.is_byte(token) for token in range(self.size)], 1, widths)
+
     def sample(self, line: str, dropout: float, generator: random.Random) -> list[int]:
         """BPE-dropout (Provilkov et al. 2020). SentencePiece's own sampling does not repeat across processes."""
         ids: list[int] = []
@@ -118,7 +139,9 @@ class Subwords:
     @cached_property
     def _ids(self) -> dict[str, int]:
         processor = self._processor
-        return {processor.id_to_piece(i): i for i in range(END + 1, self.size) if not processor.is_byte(i)}
+        return {
+            processor.id_to_piece(i): i for i in range(END + 1 + len(self.tags), self.size) if not processor.is_byte(i)
+        }
 
 
 def _escape(line: str) -> str:

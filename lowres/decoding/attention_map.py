@@ -32,10 +32,12 @@ def attention_map(
     if not 0 < len(source) <= MAX_MAP_TOKENS:
         raise InputError(f"the sentence has {len(source):,} subwords but a map takes 1 to {MAX_MAP_TOKENS}")
     best = translate_lines(model, subwords, [line], decoding, device)[0][0]
-    batch = Batch.of([(source, best.tokens)]).to(device)
+    batch = Batch.of([([*subwords.tag(), *source], best.tokens)]).to(device)
     weights = model.extend(model.encode(batch.source), batch.target, with_attention=True).attention
     assert weights is not None
     # Words are shown as written, also those that the model knows only as unknown.
     sides = (line.split(), best.text.split()) if subwords.whole_words else map(subwords.labels, (source, best.tokens))
     source_labels, target_labels = ([*labels, subwords.vocabulary[END]] for labels in sides)
-    return AttentionMap(source_labels, target_labels, weights.float().cpu().numpy())
+    return AttentionMap(
+        [*subwords.pieces(subwords.tag()), *source_labels], target_labels, weights.float().cpu().numpy()
+    )

@@ -19,7 +19,7 @@ LEAVE_SHARE = 0.125  # removing sentences copies every cache, so finished ones w
 class Hypothesis(NamedTuple):
     tokens: list[int]  # without markers
     score: float  # the log-probability, END included, after the penalties
-    attended: list[int]  # the most attended source position of each token, if attention was needed
+    attended: list[int]  # the most attended source word of each token, if attention was needed
 
 
 def length_limit(source_tokens: int) -> int:
@@ -34,8 +34,12 @@ def beam_search(
     device: torch.device,
     banned: Sequence[int] = (),
     limits: Sequence[int] | None = None,
+    tags: int = 0,
 ) -> list[list[Hypothesis]]:
-    """Each source's finished hypotheses, best first. Sources hold no markers; `banned` tokens are never written."""
+    """Each source's finished hypotheses, best first. `banned` tokens are never written.
+
+    Sources hold no markers, but start with this many `tags`, which are no words to copy.
+    """
     with_attention = decoding.replace_unknown or decoding.coverage_penalty > 0
     source = Packed.of([[*tokens, END] for tokens in sources]).to(device)
     search = _Search(source, decoding, limits or [length_limit(len(tokens)) for tokens in sources], with_attention)
@@ -44,7 +48,7 @@ def beam_search(
     while True:
         log_probs, attention, state = model.extend(state, Packed.one_each(search.tokens[:, -1]), with_attention)
         if attention is not None:
-            search.attend(alignment(attention))
+            search.attend(alignment(attention), tags)
         rows = search.advance(log_probs.index_fill_(1, never, -torch.inf))
         if rows is None:
             return [sorted(found, key=lambda hypothesis: -hypothesis.score) for found in search.finished]
@@ -67,9 +71,9 @@ class _Search:
         self.attended = self.tokens[:, :0]
         self.coverage = torch.zeros(count, source.longest if with_attention else 0, device=device)
 
-    def attend(self, weights: Tensor) -> None:
-        self.coverage = self.coverage + weights
-        words = self.source_lengths[self.sentences].repeat_interleave(self.scores.shape[1]) - 1
+    def attend(self, weights: Tensor, tags: int) -> None:
+        self.coverage, weights = self.coverage + weights, weights[:, tags:]
+        words = self.source_lengths[self.sentences].repeat_interleave(self.scores.shape[1]) - 1 - tags
         is_word = torch.arange(weights.shape[1], device=weights.device) < words[:, None]  # END is no word to copy
         self.attended = torch.cat([self.attended, weights.where(is_word, -1).argmax(1, keepdim=True)], dim=1)
 

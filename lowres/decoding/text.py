@@ -32,24 +32,27 @@ def translate_lines(
     device: torch.device,
     on_progress: Callable[[int], None] = lambda done: None,
     first_line: int | None = 1,
+    language: str | None = None,
 ) -> list[list[Translation]]:
     """Each line's translations, best first. A blank line gives one blank translation.
 
     An over-long line is cut, with a warning that counts lines from `first_line` unless that is None.
+    A multilingual model writes `language`, by default the main pair's.
     """
     _check(model, subwords, decoding)
     sources = subwords.encode([line.strip()[: MAX_TOKENS * CHARACTERS_PER_TOKEN] for line in lines])
+    tag = subwords.tag(language)
+    longest = MAX_TOKENS - 1 - len(tag)
     for index, source in enumerate(sources):
-        if len(source) >= MAX_TOKENS:
-            del source[MAX_TOKENS - 1 :]
-            if first_line is not None:
-                warn(f"line {first_line + index} is cut to its first {MAX_TOKENS - 1:,} subwords")
+        if len(source) > longest and first_line is not None:
+            warn(f"line {first_line + index} is cut to its first {longest:,} subwords")
+        source[:] = [*tag, *source[:longest]] if source else []
     translations = [[Translation("", 0.0)] for _ in lines]
-    banned = [] if subwords.whole_words else [UNKNOWN]
+    banned = [*subwords.tags.values(), *([] if subwords.whole_words else [UNKNOWN])]
     done = 0
     with torch.no_grad():
         for batch in length_sorted_batches(sources, decoding.beam):
-            found = beam_search(model, [sources[index] for index in batch], decoding, device, banned)
+            found = beam_search(model, [sources[index] for index in batch], decoding, device, banned, tags=len(tag))
             for index, hypotheses in zip(batch, found, strict=True):
                 words = lines[index].split() if decoding.replace_unknown else None
                 translations[index] = [

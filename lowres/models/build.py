@@ -8,6 +8,10 @@ from lowres.recipe_sections import RNNSettings
 
 
 def build_network(recipe: Recipe, vocabulary_size: int) -> Network:
+    network: Network
     if isinstance(recipe.model, RNNSettings):
-        return RNN(recipe.model, recipe.regularization, vocabulary_size)
-    return Transformer(recipe.model, recipe.regularization, vocabulary_size)
+        network = RNN(recipe.model, recipe.regularization, vocabulary_size)
+    else:
+        network = Transformer(recipe.model, recipe.regularization, vocabulary_size)
+    network.tagged = bool(recipe.transfer.helpers)
+    return network

@@ -54,17 +54,17 @@ def unpad(grid: Tensor, batch: Packed) -> Tensor:
     return join_heads(grid.unsqueeze(1), batch)
 
 
-def reverse(rows: Tensor, batch: Packed, keep_last: bool = False) -> Tensor:
-    """Reverse each sentence's rows, optionally leaving its end marker in place. It is its own inverse."""
+def reverse(rows: Tensor, batch: Packed, keep_first: bool = False, keep_last: bool = False) -> Tensor:
+    """Reverse each sentence's rows, optionally leaving its tag or its end marker in place. It is its own inverse."""
 
     def route() -> _Route:
         order = torch.arange(len(rows), device=rows.device)
-        last = batch.lengths[batch.sentence] - 1 - int(keep_last)
-        moves = (batch.position <= last) & (order < batch.real)
-        order = order + (last - 2 * batch.position) * moves
+        first, last = int(keep_first), batch.lengths[batch.sentence] - 1 - int(keep_last)
+        moves = (batch.position >= first) & (batch.position <= last) & (order < batch.real)
+        order = order + (first + last - 2 * batch.position) * moves
         return _Route(order, order, order[:0])
 
-    return _Move.apply(rows, batch.derive(("reverse", keep_last), route))
+    return _Move.apply(rows, batch.derive(("reverse", keep_first, keep_last), route))
 
 
 def padding_bias(batch: Packed) -> Tensor:

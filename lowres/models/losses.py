@@ -27,6 +27,12 @@ def smoothed_cross_entropy(features: Tensor, weight: Tensor, labels: Tensor, smo
         return _ChunkedLoss.apply(features.to(dtype), weight, labels, smoothing, torch.is_grad_enabled())
 
 
+def chunks(tokens: int, weight: Tensor) -> list[slice]:
+    logits_per_chunk = CHUNK_LOGITS.get(weight.device.type, CHUNK_LOGITS["cuda"])
+    size = max(1, round(logits_per_chunk / len(weight) / CHUNK_MULTIPLE)) * CHUNK_MULTIPLE
+    return [slice(start, start + size) for start in range(0, tokens, size)]
+
+
 class _ChunkedLoss(torch.autograd.Function):
     @staticmethod
     def forward(
@@ -36,10 +42,7 @@ class _ChunkedLoss(torch.autograd.Function):
         features, cast_weight = features * counted.to(features.dtype), weight.to(features.dtype)
         feature_gradient, weight_gradient = torch.empty_like(features), torch.zeros_like(weight)
         nll, gold_logits = torch.empty(2, len(labels), 1, device=weight.device, dtype=weight.dtype)
-        logits_per_chunk = CHUNK_LOGITS.get(weight.device.type, CHUNK_LOGITS["cuda"])
-        size = max(1, round(logits_per_chunk / len(weight) / CHUNK_MULTIPLE)) * CHUNK_MULTIPLE
-        for start in range(0, len(labels), size):
-            rows = slice(start, start + size)
+        for rows in chunks(len(labels), weight):
             gold, logits = labels[rows, None], wide_product(features[rows], cast_weight).to(weight.dtype)
             gold_logits[rows] = logits.gather(1, gold)
             log_probs = torch.log_softmax(logits, dim=1, out=logits)

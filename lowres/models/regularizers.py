@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from lowres.data.packing import Packed
 from lowres.data.subwords import END, START
 from lowres.models.precision import widened
 
@@ -108,10 +109,11 @@ def masked(values: Tensor, mask: Tensor | None) -> Tensor:
     return values if mask is None else values * mask
 
 
-def drop_words(embedded: Tensor, tokens: Tensor, rate: float) -> Tensor:
-    """Zero whole token embeddings, sparing the markers and rescaling nothing. embedded: [tokens, width]."""
-    kept = kept_entries(tokens.shape, rate, tokens.device).bool() | (tokens == START) | (tokens == END)
-    return embedded * kept.unsqueeze(-1).to(embedded.dtype)
+def dropped_words(batch: Packed, rate: float, tagged: bool = False) -> Tensor:
+    """[rows]: true with probability `rate`, but never for a marker, nor for the tag that starts a `tagged` sentence."""
+    tokens = batch.tokens
+    dropped = ~kept_entries(tokens.shape, rate, tokens.device).bool() & (tokens != START) & (tokens != END)
+    return dropped & (batch.position > 0) if tagged else dropped
 
 
 def surviving_layers(layers: range, rate: float, training: bool) -> list[int]:

@@ -75,24 +75,31 @@ class RNN(Network):
         settings, rates = self.settings, self.regularization
         encoder_layers = surviving_layers(range(1, len(self.encoder)), rates.encoder_layerdrop, self.training)
         decoder_layers = surviving_layers(range(1, len(self.decoder)), rates.decoder_layerdrop, self.training)
-        rows = self._drop_embedded(self.embed_source(source.tokens), source)
+        embedded = self.embed_source(source)
+        words = self.shortcut.remember(embedded, source) if self.shortcut else None
+        rows = self._drop_embedded(embedded, source)
         if settings.reverse_source:
-            rows = reverse(rows, source, keep_last=True)
+            rows = reverse(rows, source, keep_first=self.tagged, keep_last=True)
         for layer in (0, *encoder_layers):
             rows = self._join(layer, rows, self._drop(self.encoder[layer](rows, source), source))
         starts = self._first_states(rows, source)
         if settings.reverse_source:  # attention always counts positions in the order they were written
-            rows = reverse(rows, source, keep_last=True)
+            rows = reverse(rows, source, keep_first=self.tagged, keep_last=True)
         carried = starts[-1][0] if self.bahdanau else rows.new_zeros(source.count, settings.width)
-        memory = self.attention.remember(rows, source) if self.attention else None
+        memory = self.attention.remember(rows, source, words) if self.attention else None
         return RNNState({layer: starts[layer] for layer in (0, *decoder_layers)}, carried, memory)
 
     def decode(self, state: RNNState, target: Packed, with_attention: bool) -> Decoded:
-        embedded = self._drop_embedded(self.embed_target(target.tokens), target)
+        embedded = self._drop_embedded(self.embed_target(target), target)
         run = self._decode_by_step if self.bahdanau or self.settings.input_feeding else self._decode_by_layer
-        features, weights, after = run(state, embedded, target)
-        attention = unpad(weights, target)[:, None, None] if with_attention and weights is not None else None
-        return Decoded(features, attention, replace(after, length=state.length + target.longest))
+        features, weights, after, _ = run(state, embedded, target)
+        after = replace(after, length=state.length + target.longest)
+        if weights is None or state.memory is None or not (with_attention or self.needs_aligning):
+            return Decoded(features, None, after)
+        head = unpad(weights, target)[:, None]
+        if self.shortcut:
+            features = self.shortcut(features, head, state.memory.words, target)
+        return Decoded(features, head[:, None] if with_attention else None, after, head)
 
     def _decode_by_layer(self, state: RNNState, rows: Tensor, target: Packed) -> Decoded:
         """Nothing is fed back, so each layer takes whole sentences and attention runs once."""

@@ -22,9 +22,11 @@ class Memory:
     keys: Tensor  # the same shape: the part of the score that needs no decoder state
     bias: Tensor  # [sources, 1, longest]
     lengths: Tensor  # [sources, 1, 1]
+    words: Tensor | None  # [sources, longest, width], for the lexical shortcut
 
     def select(self, sources: Tensor) -> "Memory":
-        return Memory(self.values[sources], self.keys[sources], self.bias[sources], self.lengths[sources])
+        words = None if self.words is None else self.words[sources]
+        return Memory(self.values[sources], self.keys[sources], self.bias[sources], self.lengths[sources], words)
 
 
 class RNNAttention(nn.Module):
@@ -44,10 +46,10 @@ class RNNAttention(nn.Module):
                 nn.Linear(hidden, hidden, bias=False), nn.Tanh(), nn.Linear(hidden, 1, bias=False), nn.Sigmoid()
             )
 
-    def remember(self, states: Tensor, source: Packed) -> Memory:
+    def remember(self, states: Tensor, source: Packed, words: Tensor | None = None) -> Memory:
         values = pad(states, source)
         keys = pad(widened(self.key(states)), source) if self.key else values
-        return Memory(values, keys, padding_bias(source)[:, None], source.lengths.view(-1, 1, 1))
+        return Memory(values, keys, padding_bias(source)[:, None], source.lengths.view(-1, 1, 1), words)
 
 
 class Reader:

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from lowres.data.packing import Packed
 from lowres.models.layout import padding_bias
 from lowres.models.network import Decoded, Network
+from lowres.models.norms import build_norm
 from lowres.models.regularizers import Dropout, surviving_layers
 from lowres.models.transformer_cache import TransformerState
 from lowres.models.transformer_layers import DecoderLayer, EncoderLayer
@@ -27,9 +28,9 @@ class Transformer(Network):
         self.dropout = Dropout(regularization.dropout)
         self.encoder = nn.ModuleList(EncoderLayer(settings, regularization) for _ in range(settings.encoder_layers))
         self.decoder = nn.ModuleList(DecoderLayer(settings, regularization) for _ in range(settings.decoder_layers))
-        final_norm = nn.LayerNorm if settings.norm_position == "pre" else nn.Identity
-        self.encoder_norm = final_norm(settings.width)
-        self.decoder_norm = final_norm(settings.width)
+        self.encoder_norm, self.decoder_norm = (
+            build_norm(settings) if settings.norm_position == "pre" else nn.Identity() for _ in range(2)
+        )
 
     def encode(self, source: Packed) -> TransformerState:
         rates = self.regularization
@@ -38,23 +39,32 @@ class Transformer(Network):
         source_bias = padding_bias(source)[:, None, None]
         positions = torch.arange(source.longest, device=source_bias.device)
         bias = self._add_distance(source_bias, positions, positions[None])
-        rows = self.dropout(self.embed_source(source.tokens) + self.positions.index_select(0, source.position))
+        embedded = self.embed_source(source)
+        words = self.shortcut.remember(embedded, source) if self.shortcut else None
+        rows = self.dropout(embedded + self.positions.index_select(0, source.position))
         for layer in encoder_layers:
             rows = self.encoder[layer](rows, source, bias)
         memory = self.encoder_norm(rows)
         caches = {layer: self._decoder_layer(layer).start(memory, source) for layer in decoder_layers}
         nothing = torch.zeros(source.count, 1, 0, dtype=torch.bool, device=memory.device)
-        return TransformerState(caches, source_bias, nothing, nothing[:, 0].long())
+        return TransformerState(caches, source_bias, words, nothing, nothing[:, 0].long())
 
     def decode(self, state: TransformerState, target: Packed, with_attention: bool) -> Decoded:
         self_bias, after = self._self_attention_bias(state, target.longest)
         positions = self.positions.index_select(0, target.position + state.length)
-        rows = self.dropout(self.embed_target(target.tokens) + positions)
-        attention = []
+        rows = self.dropout(self.embed_target(target) + positions)
+        attention, aligning = [], []
         for layer, cache in state.caches.items():
-            rows, weights = self.decoder[layer](rows, target, cache, self_bias, state.source_bias, with_attention)
+            aligns = self.needs_aligning and layer >= len(self.decoder) // 2
+            with_weights = with_attention or aligns
+            rows, weights = self.decoder[layer](rows, target, cache, self_bias, state.source_bias, with_weights)
             attention.append(weights)
-        return Decoded(self.decoder_norm(rows), torch.stack(attention, 1) if with_attention else None, after)
+            if aligns:
+                aligning.append(weights[:, 0])
+        rows, heads = self.decoder_norm(rows), torch.stack(aligning, 1) if aligning else None
+        if self.shortcut and heads is not None:  # LayerDrop may have left no aligning head
+            rows = self.shortcut(rows, heads, state.words, target)
+        return Decoded(rows, torch.stack(attention, 1) if with_attention else None, after, heads)
 
     def _self_attention_bias(self, state: TransformerState, steps: int) -> tuple[Tensor, TransformerState]:
         """The bias for `steps` new slots per hypothesis, and the state that includes them."""

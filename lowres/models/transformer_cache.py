@@ -57,6 +57,7 @@ class LayerCache:
 class TransformerState:
     caches: dict[int, LayerCache]  # by decoder layer; LayerDrop leaves some out
     source_bias: Tensor  # [sources, 1, 1, longest source]
+    words: Tensor | None  # [sources, longest source, width], for the lexical shortcut
     visible: Tensor  # [sources, hypotheses, slots]
     slot_positions: Tensor  # [sources, slots]
     length: int = 0
@@ -72,6 +73,7 @@ class TransformerState:
         return TransformerState(
             {layer: cache.keep(sources, slots, SPARE_STEPS * hypotheses) for layer, cache in self.caches.items()},
             self.source_bias[chosen],
+            None if self.words is None else self.words[chosen],
             visible.gather(2, slots[:, None].expand(-1, hypotheses, -1)),
             self.slot_positions[chosen].gather(1, slots),
             self.length,

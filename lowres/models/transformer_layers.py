@@ -6,6 +6,7 @@ from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lowres.data.packing import Packed
 from lowres.models.layout import join_heads, split_heads
+from lowres.models.norms import build_norm
 from lowres.models.precision import widened
 from lowres.models.regularizers import Dropout
 from lowres.models.transformer_cache import LayerCache
@@ -60,7 +61,7 @@ class Residual(nn.Module):
 
     def __init__(self, settings: TransformerSettings, dropout: float) -> None:
         super().__init__()
-        self.norm = nn.LayerNorm(settings.width)
+        self.norm = build_norm(settings)
         self.norm_first = settings.norm_position == "pre"
         self.dropout = Dropout(dropout)
 

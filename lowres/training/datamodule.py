@@ -7,14 +7,18 @@ from typing import Self
 from pytorch_lightning import LightningDataModule
 
 from lowres.console import warn
-from lowres.data.batches import BatchStream, TrainingPairs
+from lowres.data.batches import BatchStream
 from lowres.data.catalog import open_corpus
-from lowres.data.corpus import Pair
+from lowres.data.corpus import Bitext, Pair
 from lowres.data.subsets import select_subset
 from lowres.data.subwords import Subwords
+from lowres.data.training_pairs import TrainingPairs, learn_subwords
 from lowres.errors import InputError
 from lowres.recipe import Recipe
+from lowres.recipe_sections import TransferSettings
+from lowres.training.parent import Parent
 from lowres.training.validation import ValidationSet, evenly_spaced, row_multiple
+from lowres.transfer import Transfer
 from lowres.workspace import Workspace
 
 
@@ -33,17 +37,25 @@ class TranslationDataModule(LightningDataModule):
         seed: int = 1,
         bleu_tokenizer: str = "13a",
         subword_model: bytes | None = None,
+        _transfer: Transfer | None = None,
     ) -> None:
         super().__init__()
         if not train or not valid:
             raise InputError(f"there are no {'validation' if train else 'training'} pairs")
+        if _transfer is None and recipe.transfer != TransferSettings():
+            raise InputError("a recipe with [transfer] settings names corpora or a run, so use `from_corpus` for it")
+        bitexts = [Bitext(train, _transfer.main.info.languages), *_transfer.bitexts()] if _transfer else [Bitext(train)]
         if subword_model is None:
-            self._subwords = Subwords.learn([pair[side] for side in (0, 1) for pair in train], recipe.subwords)
+            self._subwords = learn_subwords(bitexts, recipe)
             if recipe.subwords.kind != "char" and self.vocabulary_size < recipe.subwords.size:
                 warn(f"subwords.size is {recipe.subwords.size:,} but this text yields only {self.vocabulary_size:,}")
         else:
             self._subwords = Subwords(subword_model)
-        self._training = TrainingPairs(train, self._subwords, recipe, seed)
+        parent = _transfer.parent_folder() if _transfer else None
+        if parent and not parent.result.exists():
+            raise InputError(f"parent {parent.path.name} has not been trained; `lowres train` does that first")
+        self._parent = Parent.read(parent, recipe, self._subwords) if parent else None
+        self._training = TrainingPairs(bitexts, self._subwords, recipe, seed)
         chosen = evenly_spaced(valid, recipe.train.validation_sentences)
         self._validation = ValidationSet(chosen, self._subwords, bleu_tokenizer)
 
@@ -61,7 +73,9 @@ class TranslationDataModule(LightningDataModule):
         """The data that `lowres train` uses with the same arguments."""
         found = open_corpus(Workspace(workspace), corpus)
         train = select_subset(found, size, sample).read()
-        return cls(recipe, train, found.read("valid"), seed=seed, bleu_tokenizer=found.info.bleu_tokenizer)
+        transfer, tokenizer = Transfer(recipe, found, seed), found.info.bleu_tokenizer
+        transfer.report()
+        return cls(recipe, train, found.read("valid"), seed=seed, bleu_tokenizer=tokenizer, _transfer=transfer)
 
     @property
     def vocabulary_size(self) -> int:

@@ -29,6 +29,7 @@ from lowres.training.runtime import Runtime
 from lowres.training.signals import DeferredStop
 from lowres.training.supervisor import Observers, Supervisor
 from lowres.training.validation import row_multiple
+from lowres.transfer import Transfer
 from lowres.workspace import Workspace, partial_files, write_bytes
 
 COLLAPSED_SHARE = 0.2  # fewer distinct translations per source than this means the source is ignored
@@ -41,17 +42,19 @@ def fit(
     runtime: Runtime,
     should_prune: Callable[[Validation], bool] | None,
     stop: DeferredStop,
+    transfer: Transfer,
 ) -> RunResult:
     """The caller holds the run's lock, and has entered `stop`."""
     folder = run_folder(workspace, info.id)
     hardware = Hardware.choose(runtime)
-    data = _load_data(info, subset, folder)
+    data = _load_data(info, subset, transfer, folder)
     checkpoint = Checkpoint.read(folder.checkpoint)
     history, total = checkpoint.history, info.spec.recipe.train.max_updates
     history.provenance.append(describe(hardware, runtime.processes, history.update))
     begins = f"resuming at update {history.update:,}" if history.update else f"{info.size:,} pairs"
     note(f"run {info.id}: {begins}, {hardware.precision} on {hardware.device}")
     observers = Observers(should_prune=should_prune)
+    follow = partial(_follow, info, subset, transfer, folder, hardware)
     try:
         for leftover in partial_files(folder.path):
             leftover.unlink()
@@ -60,7 +63,7 @@ def fit(
         RunProgress(update=history.update, curve=history.curve).write(folder.progress)
         observers.tracker.start(workspace, info, runtime)
         with (
-            leading(runtime.processes, hardware.device, partial(_follow, info, subset, folder, hardware)) as team,
+            leading(runtime.processes, hardware.device, follow) as team,
             progress(f"run {info.id[:8]}", total, history.update) as observers.show,
         ):
             network = _train(info, data, checkpoint, folder, hardware, team, stop, observers)
@@ -84,7 +87,7 @@ def fit(
     return result
 
 
-def _load_data(info: RunInfo, subset: Subset, folder: RunFolder) -> TranslationDataModule:
+def _load_data(info: RunInfo, subset: Subset, transfer: Transfer, folder: RunFolder) -> TranslationDataModule:
     spec = info.spec
     return TranslationDataModule(
         spec.recipe,
@@ -93,11 +96,14 @@ def _load_data(info: RunInfo, subset: Subset, folder: RunFolder) -> TranslationD
         seed=spec.seed,
         bleu_tokenizer=spec.bleu_tokenizer,
         subword_model=folder.subwords.read_bytes() if folder.subwords.exists() else None,
+        _transfer=transfer,
     )
 
 
-def _follow(info: RunInfo, subset: Subset, folder: RunFolder, hardware: Hardware, team: Team) -> None:
-    data = _load_data(info, subset, folder)
+def _follow(
+    info: RunInfo, subset: Subset, transfer: Transfer, folder: RunFolder, hardware: Hardware, team: Team
+) -> None:
+    data = _load_data(info, subset, transfer, folder)
     with DeferredStop() as stop:
         _train(info, data, Checkpoint.read(folder.checkpoint), folder, hardware, team, stop, Observers())
 
@@ -120,12 +126,15 @@ def _train(
         warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")  # advice on writing a Trainer
         torch.manual_seed(info.spec.seed)
         module = TranslationModule(recipe, data.vocabulary_size)
+        module._start(data)
         stream = BatchStream(data._training, row_multiple(hardware.device, hardware.bf16), team.rank, team.size)
         if checkpoint.states:
             module.network.load_state_dict(checkpoint.states["network"])
+            if module._average:
+                module._average.load_state_dict(checkpoint.states["average"])
             stream.load_state_dict(checkpoint.states["stream"])
         supervisor = Supervisor(
-            recipe.train, module.network, data._validation, checkpoint, folder, hardware, team, stop, observers, stream
+            recipe.train, module, data._validation, checkpoint, folder, hardware, team, stop, observers, stream
         )
         skips_layers = bool(recipe.regularization.encoder_layerdrop or recipe.regularization.decoder_layerdrop)
         first_gpu = hardware.device.index

@@ -11,7 +11,10 @@ from torch import Tensor
 from lowres.data.batches import Batch
 from lowres.errors import InputError
 from lowres.models.build import build_network
+from lowres.models.network import Network
 from lowres.recipe import Recipe
+from lowres.training.averaging import WeightAverage
+from lowres.training.datamodule import TranslationDataModule
 from lowres.training.optimizer import build_optimizer, rate_factor
 from lowres.training.validation import ValidationSet, validate
 
@@ -23,6 +26,7 @@ class TranslationModule(LightningModule):
     """
 
     _kind: ClassVar[str | None] = None
+    _has_started = False
 
     def __init__(self, recipe: Recipe | Mapping[str, Any], vocabulary_size: int) -> None:
         super().__init__()
@@ -32,10 +36,31 @@ class TranslationModule(LightningModule):
         # Plain values only: Lightning loads checkpoints without unpickling classes.
         self.save_hyperparameters({"recipe": self.recipe.model_dump(), "vocabulary_size": vocabulary_size})
         self.network = build_network(self.recipe, vocabulary_size)
+        train = self.recipe.train
+        self._average = WeightAverage(self.network, train) if train.ema_decay or train.average_last > 1 else None
+
+    @property
+    def validated_network(self) -> Network:
+        """The network to translate with: the average, if the recipe keeps one, or else `network`."""
+        return self._average.network if self._average else self.network
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The batch's summed training loss, and its summed plain negative log-likelihood."""
         return self.network(batch)
+
+    def setup(self, stage: str) -> None:
+        transfer = self.recipe.transfer
+        if stage == "fit" and (transfer.parent or transfer.parent_corpus) and not self._has_started:
+            data = getattr(self.trainer, "datamodule", None)
+            if not isinstance(data, TranslationDataModule):
+                raise InputError("a recipe with a parent needs its TranslationDataModule as the Trainer's datamodule")
+            self._start(data)
+
+    def _start(self, data: TranslationDataModule) -> None:
+        """Take the parent's weights, if there is one. A checkpoint is loaded after this."""
+        if data._parent:
+            data._parent.hand_down(self.network)
+        self._has_started = True
 
     def on_fit_start(self) -> None:
         accumulation, interval = self.recipe.train.accumulation, self.trainer.val_check_interval
@@ -60,15 +85,20 @@ class TranslationModule(LightningModule):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.recipe.train.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.parameters(), self.recipe.train.clip_norm, foreach=True)
+            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.train.clip_norm, foreach=True)
+
+    def optimizer_step(self, *arguments: Any, **options: Any) -> None:
+        super().optimizer_step(*arguments, **options)
+        if self._average:
+            self._average.follow(self.network)
 
     def validation_step(self, data: ValidationSet, batch_index: int) -> None:
-        scores = validate(self.network, data, self.recipe.train.validation_beam)
+        scores = validate(self.validated_network, data, self.recipe.train.validation_beam)
         self.log_dict({f"valid_{name}": value for name, value in scores.items()}, batch_size=1, sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings = self.recipe.train
-        optimizer = build_optimizer(self.network, settings)
+        optimizer = build_optimizer(self.network, settings, "bf16" in self.trainer.precision)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: rate_factor(settings, done + 1))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 

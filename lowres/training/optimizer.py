@@ -1,11 +1,13 @@
-"""AdamW and its learning rate schedules."""
+"""A recipe's optimizer and its learning rate schedule."""
 
 import math
+from typing import Any
 
 import torch
-from torch import nn
 
+from lowres.models.network import Network
 from lowres.recipe_sections import TrainSettings
+from lowres.training.muon import MuonWithAdamW
 
 
 def rate_factor(settings: TrainSettings, update: int) -> float:
@@ -24,15 +26,28 @@ def rate_factor(settings: TrainSettings, update: int) -> float:
             return (1 + math.cos(math.pi * done)) / 2
         case "constant":
             return 1.0
+        case "wsd":
+            falling = min(settings.decay_share * settings.max_updates, settings.max_updates - warmup)
+            return min(1.0, max(0, settings.max_updates - update + 1) / max(1, falling))
 
 
-def build_optimizer(network: nn.Module, settings: TrainSettings) -> torch.optim.Optimizer:
-    parameters = list(network.parameters())
-    groups = [
-        {
-            "params": [parameter for parameter in parameters if parameter.ndim > 1],
-            "weight_decay": settings.weight_decay,
-        },
-        {"params": [parameter for parameter in parameters if parameter.ndim <= 1], "weight_decay": 0.0},
+def build_optimizer(network: Network, settings: TrainSettings, bf16: bool = False) -> torch.optim.Optimizer:
+    """With `bf16`, Muon's own products use that format."""
+    embeddings = set(network.embeddings.parameters())
+    hidden, matrices, vectors = [], [], []
+    for parameter in network.parameters():
+        if parameter.ndim <= 1:
+            vectors.append(parameter)
+        elif settings.optimizer == "muon" and parameter not in embeddings and min(parameter.shape) > 1:
+            hidden.append(parameter)
+        else:
+            matrices.append(parameter)
+    groups: list[dict[str, Any]] = [
+        {"params": matrices, "weight_decay": settings.weight_decay},
+        {"params": vectors, "weight_decay": 0.0},
     ]
-    return torch.optim.AdamW(groups, lr=settings.learning_rate, betas=(0.9, settings.adam_beta2), fused=True)
+    adam: dict[str, Any] = {"lr": settings.learning_rate, "betas": (0.9, settings.adam_beta2), "fused": True}
+    if not hidden:
+        return torch.optim.AdamW(groups, **adam)
+    groups.append({"params": hidden, "weight_decay": settings.weight_decay, "lr": settings.muon_learning_rate})
+    return MuonWithAdamW(groups, torch.bfloat16 if bf16 else torch.float32, **adam)

@@ -12,12 +12,12 @@ from torch import Tensor
 
 from lowres.data.batches import Batch, BatchStream
 from lowres.errors import Interrupted, RunFailed, RunPruned
-from lowres.models.network import Network
 from lowres.recipe_sections import TrainSettings
 from lowres.records import RunFolder, RunProgress, Validation
 from lowres.training.checkpoint import Checkpoint, copy_weights
 from lowres.training.distributed import Team
 from lowres.training.hardware import Hardware
+from lowres.training.modules import TranslationModule
 from lowres.training.signals import DeferredStop
 from lowres.training.tracking import Tracker
 from lowres.training.validation import ValidationSet, validate
@@ -38,7 +38,7 @@ class Observers:
 @dataclass(eq=False)
 class Supervisor(Callback):
     settings: TrainSettings
-    network: Network
+    module: TranslationModule
     validation_set: ValidationSet
     checkpoint: Checkpoint
     folder: RunFolder
@@ -51,11 +51,13 @@ class Supervisor(Callback):
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.history = self.checkpoint.history
         self.stateful: dict[str, Any] = {
-            "network": self.network,
+            "network": self.module.network,
             "optimizer": trainer.optimizers[0],
             "schedule": trainer.lr_scheduler_configs[0].scheduler,
             "stream": self.stream,
         }
+        if self.module._average:
+            self.stateful["average"] = self.module._average
         for name in ("optimizer", "schedule"):
             if self.checkpoint.states:
                 self.stateful[name].load_state_dict(self.checkpoint.states[name])
@@ -126,7 +128,7 @@ class Supervisor(Callback):
 
     def _check_weights(self) -> None:
         """The loss is read before the optimizer's step, so it cannot vouch for the weights after it."""
-        if not torch.nn.utils.get_total_norm(self.network.parameters()).isfinite():
+        if not torch.nn.utils.get_total_norm(self.module.network.parameters()).isfinite():
             raise self._diverged("the weights are")
 
     def _diverged(self, what: str) -> RunFailed:
@@ -138,7 +140,7 @@ class Supervisor(Callback):
     def _validate(self) -> Validation:
         history = self.history
         with self.hardware.autocast():
-            scores = validate(self.network, self.validation_set, self.settings.validation_beam)
+            scores = validate(self.module.validated_network, self.validation_set, self.settings.validation_beam)
         if not math.isfinite(scores["loss"]):
             raise self._diverged("the validation loss is")
         history.validation_seconds += self._lap()
@@ -147,14 +149,15 @@ class Supervisor(Callback):
         point = Validation(update=history.update, seconds=history.seconds, train_loss=train_loss, **scores)
         history.curve.append(point)
         if history.best(self.settings.validation_metric) is point:
-            self.checkpoint.best_weights = copy_weights(self.network)
+            self.checkpoint.best_weights = copy_weights(self.module.validated_network)
         logged = scores | {"loss_gap": point.loss - train_loss}
         self.observers.tracker.log(history.update, {f"valid/{name}": value for name, value in logged.items()})
         return point
 
     def _out_of_patience(self) -> bool:
         settings = self.settings
-        waiting_since = max(self.history.best(settings.validation_metric).update, settings.warmup_updates)
+        best = self.history.best(settings.validation_metric)
+        waiting_since = max(best.update, settings.warmup_updates, settings.both_directions_updates)
         return 0 < settings.patience <= self.history.update - waiting_since
 
     def _save(self) -> None:

@@ -67,7 +67,7 @@ def _work_on(network: Network, subwords: Subwords, pairs: Sequence[Pair], beam: 
     device = network.output_weight.device
     sources, targets = ([pair[side] for pair in pairs] for side in (0, 1))
     examples = [
-        (source[: MAX_TOKENS - 1], target[: MAX_TOKENS - 1])
+        ([*subwords.tag(), *source][: MAX_TOKENS - 1], target[: MAX_TOKENS - 1])
         for source, target in zip(subwords.encode(sources), subwords.encode(targets), strict=True)
     ]
     nll, tokens = 0.0, 0

@@ -1,0 +1,141 @@
+"""The encoded training set, and the examples that each shuffled pool of it holds."""
+
+import random
+from collections.abc import Sequence
+from itertools import chain
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lowres.console import warn
+from lowres.data.corpus import Bitext
+from lowres.data.guides import Guide, fit_guides, resegment
+from lowres.data.packing import Tokens
+from lowres.data.subwords import Subwords
+from lowres.errors import InputError
+from lowres.recipe import Recipe
+from lowres.recipe_sections import MAX_TOKENS
+
+POOL_PAIRS = 20_000  # pairs sorted together: enough for even batches, few enough to segment anew in seconds
+ENCODE_LINES = 10_000  # encoded at a time, since lists of Python integers are ten times the size of an array
+
+
+class Example(NamedTuple):
+    source: Tokens  # after its tag, if the run has helpers
+    target: Tokens
+    guide: Guide | None = None
+
+
+def sampling_shares(sizes: Sequence[int], temperature: float) -> NDArray[np.float64]:
+    """Arivazhagan et al. (2019): 1 follows the data, and a high temperature is nearly uniform."""
+    weights = (np.array(sizes) / max(sizes)) ** (1 / temperature)
+    return weights / weights.sum()
+
+
+def learn_subwords(bitexts: Sequence[Bitext], recipe: Recipe) -> Subwords:
+    """On the main pair, which comes first, and its helpers. A small corpus is repeated up to its share of training."""
+    sizes = [len(bitext.pairs) for bitext in bitexts]
+    shares = sampling_shares(sizes, recipe.transfer.temperature)
+    counts = [max(size, round(share * sum(sizes))) for size, share in zip(sizes, shares, strict=True)]
+    lines = [
+        pairs[row % len(pairs)][side]
+        for (pairs, _), count in zip(bitexts, counts, strict=True)
+        for side in (0, 1)
+        for row in range(count)
+    ]
+    sides = (1, 0) if recipe.train.both_directions_share else (1,)
+    targets = dict.fromkeys(bitext.languages[side] for side in sides for bitext in bitexts)
+    return Subwords.learn(lines, recipe.subwords, list(targets) if len(bitexts) > 1 else ())
+
+
+class _Side:
+    """One language's sentences in a single array."""
+
+    def __init__(self, subwords: Subwords, lines: Sequence[str]) -> None:
+        arrays = []
+        lengths: list[int] = []
+        for start in range(0, len(lines), ENCODE_LINES):
+            encoded = subwords.encode(lines[start : start + ENCODE_LINES])
+            arrays.append(np.fromiter(chain.from_iterable(encoded), dtype=np.int32))
+            lengths.extend(map(len, encoded))
+        self.tokens = np.concatenate(arrays)
+        self.lengths = np.array(lengths)
+        self.ends = np.cumsum(self.lengths)
+
+    def __getitem__(self, row: int) -> NDArray[np.int32]:
+        return self.tokens[self.ends[row] - self.lengths[row] : self.ends[row]]
+
+
+class _Encoded:
+    """One corpus, without the pairs that are too long."""
+
+    def __init__(self, bitext: Bitext, subwords: Subwords, recipe: Recipe) -> None:
+        self.bitext, self.subwords = bitext, subwords
+        self.subword_dropout = recipe.regularization.subword_dropout
+        self.source, self.target = (_Side(subwords, [pair[side] for pair in bitext.pairs]) for side in (0, 1))
+        limit = recipe.train.max_length
+        self.rows = np.flatnonzero(np.maximum(self.source.lengths, self.target.lengths) + len(subwords.tag()) < limit)
+        if not len(self.rows):
+            raise InputError(f"every training pair is longer than train.max_length ({limit} subwords); raise it")
+        if left_out := len(bitext.pairs) - len(self.rows):
+            warn(f"{left_out:,} training pairs are longer than train.max_length ({limit} subwords) and are left out")
+        self.guides: dict[int, Guide] = {}
+        if recipe.regularization.guided_alignment:
+            rows = self.rows.tolist()
+            guides = fit_guides([(self.source[row], self.target[row]) for row in rows])
+            self.guides = dict(zip(rows, guides, strict=True))
+
+    def example(self, row: int, turned: bool, generator: random.Random) -> Example:
+        source: Tokens = self.source[row]
+        target: Tokens = self.target[row]
+        guide = self.guides.get(row)
+        if self.subword_dropout:
+            plain, lines = (source, target), self.bitext.pairs[row]
+            source, target = (self._sample(*side, generator) for side in zip(lines, plain, strict=True))
+            if guide is not None:
+                guide = resegment(guide, plain, (source, target), self.subwords.widths)
+        if turned:
+            source, target, guide = target, source, None if guide is None else guide.T
+        if self.subwords.tags:
+            source = [*self.subwords.tag(self.bitext.languages[not turned]), *source]
+        return Example(source, target, guide)
+
+    def _sample(self, line: str, plain: Tokens, generator: random.Random) -> Tokens:
+        sampled = self.subwords.sample(line, self.subword_dropout, generator)
+        return sampled if len(sampled) + len(self.subwords.tag()) < MAX_TOKENS else plain
+
+
+class TrainingPairs:
+    """The main pair's corpus, then those of its helpers."""
+
+    def __init__(self, bitexts: Sequence[Bitext], subwords: Subwords, recipe: Recipe, seed: int) -> None:
+        self.recipe, self.seed = recipe, seed
+        self._corpora = [_Encoded(bitext, subwords, recipe) for bitext in bitexts]
+
+    def pool(self, number: int, both_directions: bool = False) -> list[Example]:
+        """The examples of one pool. They depend on the seed and the arguments alone."""
+        drawn = self._part_of_epoch(number) if len(self._corpora) == 1 else self._mixture(number)
+        turned = (np.random.default_rng([self.seed, 3, number]).random(len(drawn)) < 0.5) & both_directions
+        generator = random.Random(f"{self.seed}:{number}")
+        return [corpus.example(row, turn, generator) for (corpus, row), turn in zip(drawn, turned, strict=True)]
+
+    def _part_of_epoch(self, number: int) -> list[tuple[_Encoded, int]]:
+        (corpus,) = self._corpora
+        pools = -(-len(corpus.rows) // POOL_PAIRS)
+        epoch, part = divmod(number, pools)
+        shuffled = np.random.default_rng([self.seed, 0, epoch]).permutation(corpus.rows)
+        return [(corpus, row) for row in np.array_split(shuffled, pools)[part].tolist()]
+
+    def _mixture(self, number: int) -> list[tuple[_Encoded, int]]:
+        """Each corpus runs through shuffled epochs of its own, at the pace of its share."""
+        sizes = [len(corpus.rows) for corpus in self._corpora]
+        quotas = sampling_shares(sizes, self.recipe.transfer.temperature) * min(sum(sizes), POOL_PAIRS)
+        drawn = []
+        for index, (corpus, size, quota) in enumerate(zip(self._corpora, sizes, quotas, strict=True)):
+            start, end = round(number * quota), round((number + 1) * quota)
+            for epoch in range(start // size, -(-end // size)):
+                shuffled = np.random.default_rng([self.seed, 4, index, epoch]).permutation(corpus.rows)
+                drawn += [(corpus, row) for row in shuffled[max(0, start - epoch * size) : end - epoch * size].tolist()]
+        # Batches are cut after a stable sort by length, so without this each would hold one corpus.
+        return [drawn[place] for place in np.random.default_rng([self.seed, 5, number]).permutation(len(drawn))]

@@ -1,0 +1,62 @@
+"""Muon (Jordan et al. 2024) and AdamW as one optimizer, since Lightning steps only one by itself.
+
+It follows `torch.optim.Muon` with `adjust_lr_fn="match_rms_adamw"`. That one always multiplies in bf16, which many
+CPUs only emulate, and takes its matrices one by one.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MOMENTUM = 0.95
+NEWTON_SCHULZ = (3.4445, -4.7750, 2.0315)
+NEWTON_SCHULZ_STEPS = 5
+ADAM_UPDATE_SIZE = 0.2  # the usual root mean square of AdamW's update (Liu et al. 2025)
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Bring each matrix's singular values near 1. matrices: [count, rows, columns], with rows <= columns."""
+    linear, cubic, quintic = NEWTON_SCHULZ
+    matrices = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp_min(1e-7)
+    for _ in range(NEWTON_SCHULZ_STEPS):
+        gram = matrices @ matrices.mT
+        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
+    return matrices
+
+
+class MuonWithAdamW(torch.optim.AdamW):
+    """Muon for the last group, and AdamW for the others."""
+
+    def __init__(self, groups: list[dict[str, Any]], dtype: torch.dtype, **adam: Any) -> None:
+        super().__init__(groups, **adam)
+        self.dtype = dtype
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        with torch.enable_grad():
+            loss = closure() if closure else None
+        self._muon_step(self.param_groups[-1])
+        super().step()
+        return loss
+
+    @torch.no_grad()
+    def _muon_step(self, group: dict[str, Any]) -> None:
+        by_shape: dict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
+        for weight in group["params"]:
+            if weight.grad is None:
+                continue
+            state = self.state[weight]
+            if not state:  # AdamW looks for a step in every state that it loads
+                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+            nesterov = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+            weight.grad = None  # so that AdamW passes it by
+            wide = (weight, nesterov) if weight.shape[0] <= weight.shape[1] else (weight.T, nesterov.T)
+            by_shape[wide[0].shape].append(wide)
+        for (_, columns), alike in by_shape.items():
+            updates = orthogonalize(torch.stack([direction for _, direction in alike]).to(self.dtype))
+            for (weight, _), update in zip(alike, updates, strict=True):
+                weight.mul_(1 - group["lr"] * group["weight_decay"])
+                weight.sub_(update, alpha=group["lr"] * ADAM_UPDATE_SIZE * columns**0.5)

@@ -1,0 +1,185 @@
+"""From the names in a recipe's `[transfer]` section to the pairs and the parent run that they stand for."""
+
+import html
+import unicodedata
+from dataclasses import dataclass
+from functools import cached_property
+
+from lowres.console import note, warn
+from lowres.data.catalog import open_corpus
+from lowres.data.corpus import SPLITS, Bitext, Corpus, Pair, Split, store_corpus
+from lowres.data.subsets import select_subset
+from lowres.errors import InputError
+from lowres.identity import RunSpec, digest_of, digest_of_pairs
+from lowres.recipe import Recipe
+from lowres.recipe_sections import TransferSettings
+from lowres.records import HelperInfo, RunFolder, RunResult, find_finished_run, run_folder
+from lowres.settings import validate
+
+
+@dataclass(frozen=True)
+class Borrowed:
+    """Part of another corpus, without the pairs that share a sentence with the main pair's validation or test set."""
+
+    corpus: Corpus
+    turned: bool
+    pairs: list[Pair]
+    left_out: int
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        return _oriented([self.corpus.info.languages], self.turned)[0]
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of_pairs(self.pairs)
+
+    def held_out(self, split: Split) -> list[Pair]:
+        return _oriented(self.corpus.read(split), self.turned)
+
+    def report(self, role: str, main: Corpus) -> None:
+        info = self.corpus.info
+        note(
+            f"{role} {info.name}: {len(self.pairs):,} pairs, {' to '.join(self.languages)}; {self.left_out:,} more "
+            f"share a sentence with the validation or test set of {main.info.name} and are left out"
+        )
+        if info.form != main.info.form:
+            warn(f"{role} {info.name} is {info.form} text but {main.info.name} is {main.info.form}")
+
+
+def named_corpora(settings: TransferSettings) -> list[str]:
+    return [part.partition(":")[0] for part in [*_parts(settings.helpers), *_parts(settings.parent_corpus)]]
+
+
+class Transfer:
+    """What one recipe borrows for one main corpus and seed."""
+
+    def __init__(self, recipe: Recipe, main: Corpus, seed: int) -> None:
+        self.recipe, self.main, self.seed = recipe, main, seed
+        settings = recipe.transfer
+        self.helpers = [_borrow_named(part, main, "helpers") for part in _parts(settings.helpers)]
+        self.parent_data = (
+            _borrow_named(settings.parent_corpus, main, "parent_corpus") if settings.parent_corpus else None
+        )
+
+    def run_spec(self, train_digest: str) -> RunSpec:
+        info, recipe, parent = self.main.info, self.recipe, self.parent_id()
+        helpers = [(helper.digest, helper.languages) for helper in self.helpers]
+        values = {
+            # A record holds the parent's id, never the path of an exported folder.
+            "recipe": recipe.override({"transfer.parent": parent}) if recipe.transfer.parent else recipe,
+            "train_digest": train_digest,
+            "valid_digest": info.digests["valid"],
+            "seed": self.seed,
+            "bleu_tokenizer": info.bleu_tokenizer,
+            "helper_digest": digest_of([info.languages, helpers]) if helpers else "",
+            "parent": parent,
+        }
+        return validate(RunSpec, values)
+
+    def bitexts(self) -> list[Bitext]:
+        return [Bitext(helper.pairs, helper.languages) for helper in self.helpers]
+
+    def helper_infos(self) -> list[HelperInfo]:
+        return [
+            HelperInfo(
+                corpus=one.corpus.info.name, languages=one.languages, pairs=len(one.pairs), left_out=one.left_out
+            )
+            for one in self.helpers
+        ]
+
+    @property
+    def parent_recipe(self) -> Recipe:
+        return self.recipe.model_copy(update={"transfer": TransferSettings()})
+
+    def parent_id(self) -> str:
+        if not (data := self.parent_data):
+            return RunResult.read(folder.result).id if (folder := self.parent_folder()) else ""
+        values = {
+            "recipe": self.parent_recipe,
+            "train_digest": data.digest,
+            "valid_digest": digest_of_pairs(data.held_out("valid")),
+            "seed": self.seed,
+            "bleu_tokenizer": data.corpus.info.bleu_tokenizer,
+        }
+        return validate(RunSpec, values).id
+
+    def parent_folder(self) -> RunFolder | None:
+        if self.parent_data:
+            return run_folder(self.main.workspace, self.parent_id())
+        try:
+            return find_finished_run(self.main.workspace, name) if (name := self.recipe.transfer.parent) else None
+        except InputError as error:
+            raise InputError(f"transfer.parent: {error}") from None
+
+    def store_parent_corpus(self) -> Corpus:
+        """The parent's pairs as a corpus of their own, which makes the parent an ordinary run."""
+        data = self.parent_data
+        assert data is not None
+        info = data.corpus.info
+        splits = {split: data.pairs if split == "train" else data.held_out(split) for split in SPLITS}
+        labels = info.model_dump(include={"tokenized", "lowercased", "generated", "bleu_tokenizer", "processing"})
+        labels["moses_source"] = "tokenize" in info.processing if data.turned else info.moses_source
+        return store_corpus(self.main.workspace, f"parent-{data.digest[:8]}", data.languages, splits, **labels)
+
+    def report(self) -> None:
+        """Say what is borrowed and what could leak."""
+        for helper in self.helpers:
+            helper.report("helper", self.main)
+        if self.parent_data:
+            self.parent_data.report("parent corpus", self.main)
+        elif folder := self.parent_folder():
+            self._report_named_parent(RunResult.read(folder.result))
+
+    def _report_named_parent(self, parent: RunResult) -> None:
+        corpus = Corpus(parent.corpus, self.main.workspace)
+        if not corpus.folder.is_dir():
+            warn(f"the corpus of parent {parent.id} is not here, so its overlap with validation and test is unknown")
+        elif seen := _borrow(corpus, parent.size, parent.sample, False, self.main).left_out:
+            warn(
+                f"parent {parent.id} was trained on {seen:,} pairs that share a sentence with the validation or test "
+                f"set of {self.main.info.name}; transfer.parent_corpus trains a parent without them"
+            )
+
+
+def _parts(listed: str) -> list[str]:
+    return listed.split(", ") if listed else []
+
+
+def _borrow_named(part: str, main: Corpus, key: str) -> Borrowed:
+    name, size, direction = [*part.split(":"), "", ""][:3]
+    try:
+        corpus = open_corpus(main.workspace, name)
+        directions = ["-".join(languages) for languages in (corpus.info.languages, corpus.info.languages[::-1])]
+        if direction and direction not in directions:
+            raise InputError(f"the direction is {direction} but must be {' or '.join(directions)}")
+        borrowed = _borrow(corpus, size or "full", 1, direction not in ("", directions[0]), main)
+        if not borrowed.pairs:
+            raise InputError(f"every pair shares a sentence with the validation or test set of {main.info.name}")
+    except InputError as error:
+        raise InputError(f"transfer.{key}: {part}: {error}") from None
+    return borrowed
+
+
+_BORROWED: dict[tuple[object, ...], Borrowed] = {}
+
+
+def _borrow(corpus: Corpus, size: int | str, sample: int, turned: bool, main: Corpus) -> Borrowed:
+    """A table or a study asks for the same part once for each of its runs, so the answer is kept."""
+    key = (corpus.folder, corpus.info.model_dump_json(), size, sample, turned, main.info.digest)
+    if key not in _BORROWED:
+        held_out = {_key(line) for split in SPLITS[1:] for pair in main.read(split) for line in pair} - {""}
+        pairs = select_subset(corpus, size, sample).read()
+        kept = [pair for pair in pairs if held_out.isdisjoint(map(_key, pair))]
+        _BORROWED[key] = Borrowed(corpus, turned, _oriented(kept, turned), len(pairs) - len(kept))
+    return _BORROWED[key]
+
+
+def _key(sentence: str) -> str:
+    """Letters, marks and digits alone, since two corpora case, tokenize and escape the same sentence differently."""
+    text = unicodedata.normalize("NFC", html.unescape(sentence)).casefold()
+    return "".join(character for character in text if unicodedata.category(character)[0] in "LMN")
+
+
+def _oriented(pairs: list[Pair], turned: bool) -> list[Pair]:
+    return [(target, source) for source, target in pairs] if turned else pairs
