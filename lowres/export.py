@@ -74,6 +74,7 @@ def model_card(result: RunResult, evaluations: Sequence[Evaluation]) -> str:
                 ["test", f"{corpus.pairs['test']:,}", _code(corpus.digests["test"])],
             ],
         ),
+        *_borrowed(result),
         "## Training",
         f"Seed {spec.seed}, on {_code(last.hardware)} in {last.precision}, with "
         + ", ".join(f"{package} {version}" for package, version in last.versions.items())
@@ -82,6 +83,17 @@ def model_card(result: RunResult, evaluations: Sequence[Evaluation]) -> str:
         f"--seed {spec.seed}\n```",
     ]
     return "\n\n".join(sections) + "\n"
+
+
+def _borrowed(result: RunResult) -> list[str]:
+    lines = [
+        f"It also trained on {helper.pairs:,} pairs of corpus {_code(helper.corpus)}, "
+        f"{' to '.join(map(_code, helper.languages))}."
+        for helper in result.helpers
+    ]
+    if result.spec.parent:
+        lines.append(f"It started from the weights of run `{result.spec.parent}`.")
+    return lines
 
 
 def _scores(evaluations: Sequence[Evaluation]) -> list[str]:

@@ -182,7 +182,7 @@ class TrainSettings(Settings):
     validation_metric: Literal["bleu", "chrf", "loss"] = "bleu"
     """Picks the best checkpoint and drives early stopping."""
     patience: CountOrZero = 0
-    """Stop after this many updates past warm-up without a better score; 0 for never."""
+    """Stop after this many updates past warm-up and both directions without a better score; 0 for never."""
     checkpoint_every: Count = 200
     """Updates between resume checkpoints. It changes no result, so it is not part of the run id."""
 

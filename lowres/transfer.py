@@ -7,7 +7,7 @@ from functools import cached_property
 
 from lowres.console import note, warn
 from lowres.data.catalog import open_corpus
-from lowres.data.corpus import SPLITS, Bitext, Corpus, Pair, Split, store_corpus
+from lowres.data.corpus import SPLITS, Bitext, Corpus, Pair, Split, prepared_corpus, store_corpus
 from lowres.data.subsets import select_subset
 from lowres.errors import InputError
 from lowres.identity import RunSpec, digest_of, digest_of_pairs
@@ -15,6 +15,7 @@ from lowres.recipe import Recipe
 from lowres.recipe_sections import TransferSettings
 from lowres.records import HelperInfo, RunFolder, RunResult, find_finished_run, run_folder
 from lowres.settings import validate
+from lowres.workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,34 @@ class Borrowed:
 
 def named_corpora(settings: TransferSettings) -> list[str]:
     return [part.partition(":")[0] for part in [*_parts(settings.helpers), *_parts(settings.parent_corpus)]]
+
+
+def missing_sources(settings: TransferSettings, workspace: Workspace) -> bool:
+    """Whether a corpus that `settings` name is not prepared, or their parent run is not to be found."""
+    if settings.parent:
+        try:
+            find_finished_run(workspace, settings.parent)
+        except InputError:
+            return True
+    return not all(prepared_corpus(workspace, name) for name in named_corpora(settings))
+
+
+def resolves_to(named: RunSpec, resolved: RunSpec) -> bool:
+    """Whether `resolved` is what `named`, which has no helper digest and no parent id, became in some workspace."""
+    wanted, found = named.recipe.transfer, resolved.recipe.transfer
+    return (
+        resolved.model_copy(update={"helper_digest": "", "parent": ""}).id == named.id
+        and (wanted.helpers, wanted.parent_corpus) == (found.helpers, found.parent_corpus)
+        and (found.parent.startswith(wanted.parent) if wanted.parent else not found.parent)
+    )
+
+
+def stand_in_id(named: RunSpec) -> str:
+    """An id that tells runs apart while what they borrow is unknown. It is the real one if they borrow nothing."""
+    settings = named.recipe.transfer
+    return named.model_copy(
+        update={"helper_digest": settings.helpers, "parent": settings.parent or settings.parent_corpus}
+    ).id
 
 
 class Transfer:

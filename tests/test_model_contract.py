@@ -147,7 +147,18 @@ def test_gradients_match_finite_differences_with_the_regularizers_on(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["pre-norm", "post-norm", "shortcut-scale", "rms", "rnn-shortcut", "general-global", "lstm-norm", "bahdanau", "dot-local-p-feeding"]
+    "name",
+    [
+        "pre-norm",
+        "post-norm",
+        "shortcut-scale",
+        "rms",
+        "rnn-shortcut",
+        "general-global",
+        "lstm-norm",
+        "bahdanau",
+        "dot-local-p-feeding",
+    ],
 )
 def test_bf16_gives_nearly_the_loss_and_gradients_of_fp32(name):
     model, batch = build(name).train(), Batch.of(examples(), multiple=16)

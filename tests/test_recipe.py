@@ -26,7 +26,7 @@ def test_ids_and_defaults_are_those_that_stored_runs_have():
     assert EvaluationSpec(runs=("b", "a"), split_digest="c").id == "843ccb72df0cc5b4"
     # Ids leave defaults out, so a changed default would give an old id a new meaning. A new setting changes this
     # digest too: check that it alone did before you update it.
-    assert digest_of([Recipe().flat(), rnn.flat(), Decoding().model_dump()])[:16] == "075bb3ee5c186d88"
+    assert digest_of([Recipe().flat(), rnn.flat(), Decoding().model_dump()])[:16] == "e50883900f36e560"
 
 
 def test_an_id_ignores_spelling_and_what_changes_no_result():
@@ -73,6 +73,13 @@ def test_an_id_changes_with_everything_else():
         ("tiny-rnn", "model.attention=none regularization.attention_dropout=0.1", "attention_dropout would be ignored"),
         ("tiny-rnn", "model.attention=none model.input_feeding=true", "input_feeding would be ignored"),
         ("tiny-rnn", "model.window_radius=3", "window_radius would be ignored"),
+        ("tiny-rnn", "model.attention=none regularization.guided_alignment=1", "guided_alignment would be ignored"),
+        ("tiny-rnn", "model.attention=none model.lexical_shortcut=true", "lexical_shortcut would be ignored"),
+        ("tiny", "regularization.word_dropout_form=unknown", "word_dropout_form would be ignored"),
+        ("tiny", "regularization.simcut_rate=0.1", "simcut_rate would be ignored"),
+        ("tiny", "train.muon_learning_rate=0.01", "muon_learning_rate would be ignored"),
+        ("tiny", "train.decay_share=0.5", "decay_share would be ignored"),
+        ("tiny", "train.ema_decay=0.9 train.average_last=3", "average_last would be ignored"),
         ("tiny", "regularization.dropout=0.99999999999", "must be less than 1"),
         ("tiny.toml", "", "'tiny.toml' is neither a file"),
         ("tinny", "", "did you mean tiny?"),

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from lowres.bias.challenge import Challenge
@@ -18,6 +19,7 @@ from lowres.identity import EvaluationSpec, RunSpec
 from lowres.records import run_folder, run_state
 from lowres.reports.result_records import ResultRecord, read_record, read_records, record_path
 from lowres.reports.table import Cell, Outcome, Table, TableRow, check_comparable, mark_best, mark_significance
+from lowres.transfer import Transfer, missing_sources, named_corpora, resolves_to, stand_in_id
 from lowres.workspace import Workspace
 
 
@@ -90,6 +92,12 @@ class TablePlan:
     def records(self) -> list[ResultRecord]:
         distinct = {entry.evaluation_id: entry for entry in self.entries}
         return [record for record in map(self.record, distinct.values()) if record]
+
+    def unprepared(self) -> list[str]:
+        """The corpora that the selected rows need and the workspace lacks."""
+        helpers = (named_corpora(recipe.transfer) for entry in self.entries for recipe in entry.row.recipes)
+        names = dict.fromkeys([self.ablation.sweep.corpus, *chain.from_iterable(helpers)])
+        return [name for name in names if not prepared_corpus(self.workspace, name)]
 
     def unscored(self) -> list[Entry]:
         entries: dict[str, Entry] = {}
@@ -197,13 +205,22 @@ class TablePlan:
         matches = (run for run in runs if (run.corpus.digests["train"], run.size, run.sample) == wanted)
         return next((run.spec.train_digest for run in matches), None)
 
+    def _run_id(self, spec: RunSpec) -> str:
+        """`spec` lacks what its recipe's `[transfer]` names. That comes from the workspace, or else from a record."""
+        if self.corpus and not missing_sources(spec.recipe.transfer, self.workspace):
+            return Transfer(spec.recipe, self.corpus, spec.seed).run_spec(spec.train_digest).id
+        recorded = (run for record in self.imported.values() for run in record.runs)
+        return next((run.id for run in recorded if resolves_to(spec, run.spec)), stand_in_id(spec))
+
     def _entry(self, row: Row, size: str, sample: int) -> Entry:
         # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
         subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
         valid, tokenizer = (self.info.digests["valid"], self.info.bleu_tokenizer) if self.info else ("", "")
         seed = self.ablation.seed(sample)
         run_ids = tuple(
-            RunSpec(recipe=recipe, train_digest=subset, valid_digest=valid, seed=seed, bleu_tokenizer=tokenizer).id
+            self._run_id(
+                RunSpec(recipe=recipe, train_digest=subset, valid_digest=valid, seed=seed, bleu_tokenizer=tokenizer)
+            )
             for recipe in row.recipes
         )
         if self.info:
