@@ -11,9 +11,11 @@ from lowres import Translator, load_recipe
 from lowres.data.corpus import store_corpus
 from lowres.data.subsets import select_subset
 from lowres.data.subwords import Subwords
+from lowres.drawing.attention import draw_attention
+from lowres.drawing.canvas import render
+from lowres.drawing.fonts import fonts_for
 from lowres.identity import Decoding
 from lowres.recipe_sections import SubwordSettings
-from lowres.reports.attention_plot import draw_attention, fonts_for
 from lowres.runs import RunRequest, get_or_train
 from lowres.training.runtime import Runtime
 from lowres.workspace import Workspace
@@ -101,11 +103,11 @@ def test_a_map_that_cannot_be_drawn_gets_one_message(name, arguments, message, f
     assert message in lowres("plot", "attention", folders[name], *arguments).error
 
 
-def test_labels_stay_text(tmp_path):
+def test_labels_stay_text():
     labels = ["$a_{$", "<b>&", "Привет", "ọ̀"]
     with matplotlib.rc_context({"svg.fonttype": "none"}):
-        draw_attention(labels, ["x"], [[0.25] * 4], "", tmp_path / "map.svg")
-    assert set(labels) <= set(ElementTree.parse(tmp_path / "map.svg").getroot().itertext())
+        picture = render(lambda figure: draw_attention(figure, labels, ["x"], [[0.25] * 4]), "svg")
+    assert set(labels) <= set(ElementTree.fromstring(picture).itertext())
 
 
 def test_other_fonts_fill_the_first_ones_gaps_and_the_rest_is_reported():

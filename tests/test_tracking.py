@@ -1,41 +1,84 @@
 """W&B, offline only: real runs are read back with W&B's own reader."""
 
-import json
-import subprocess
-import sys
+# ruff: noqa: F401, F811  (imported fixtures)
+import random
 
+import numpy as np
 import pytest
+import torch
 import wandb
-from test_training import train
+from PIL import Image
+from study_support import DROPOUT, in_process, sweep, training
+from test_report import AWKWARD, table_sweep, table_workspace
+from test_training import NOISY, train
+from wandb_support import identity, logged_out, offline, offline_runs, read_run, read_table
 
-from lowres.errors import RunPruned
+from lowres import Translator
+from lowres.errors import RunFailed, RunPruned
+from lowres.reports.wandb_workspace import CURVES, SCORE
+from lowres.training.runtime import Runtime
 from lowres.training.tracking import wandb_mode
+from lowres.workspace import Workspace
 
 
-@pytest.fixture
-def logged_out(monkeypatch, tmp_path):
-    for name in ("WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_BASE_URL"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    yield
-    wandb.teardown()
+def random_state():
+    return random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
 
 
-def summary(folder):
-    return json.loads(subprocess.check_output([sys.executable, "-m", "wandb", "leet", "summary", folder]))
+def test_a_run_is_mirrored_with_its_samples_and_trains_as_it_would_without(offline, workspace, monkeypatch, tmp_path):
+    result = train(workspace, NOISY, runtime=Runtime(precision="fp32", wandb_group="ladder")).result
+    state_after = random_state()
+    (folder,) = offline_runs(workspace, result.id)
+    run = read_run(folder)
+    assert (run["summary"]["state"], run["exit_code"], run["tags"]) == ("finished", 0, [])
+    assert run["summary"]["valid/loss"] == pytest.approx(result.curve[-1].loss)
+    assert (run["config"]["regularization.dropout"], run["config"]["size"]) == (0.2, 50)
+    assert set(CURVES) <= set(run["history_keys"]) and run["summary"][SCORE] == result.best.bleu
+    assert identity(folder) == ("ladder", "train")
+    samples = read_table(folder, "samples")
+    translations = Translator.load(result.id).translate([row["source"] for row in samples], raw=False, beam=1)
+    assert len(samples) == 5 and [row["translation"] for row in samples] == translations
+    (picture,) = folder.glob("files/media/images/attention_*.png")
+    assert min(Image.open(picture).size) > 50
+    assert list(workspace.root.glob("wandb/artifacts/staging/*")) and wandb.run is None
+
+    monkeypatch.setenv("WANDB_MODE", "disabled")
+    assert train(Workspace(tmp_path / "other"), NOISY).result.weights_sha256 == result.weights_sha256
+    assert random_state() == state_after
 
 
-def test_each_run_is_its_own_offline_run_and_is_closed_however_it_ends(logged_out, workspace, monkeypatch):
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    finished = train(workspace, {"regularization.dropout": 0.1}).result
+def test_pruned_and_failed_runs_are_marked(offline, workspace):
     with pytest.raises(RunPruned):
-        train(workspace, should_prune=lambda point: True)
-    first, second = sorted(workspace.root.glob("wandb/offline-run-*"), key=lambda path: finished.id not in path.name)
-    first, second = summary(first), summary(second)
-    assert (first["summary"]["state"], second["summary"]["state"]) == ("finished", "pruned")
-    assert first["summary"]["valid/loss"] == pytest.approx(finished.curve[-1].loss)
-    assert (first["config"]["regularization.dropout"], second["config"]["regularization.dropout"]) == (0.1, 0)
-    assert wandb.run is None
+        train(workspace, {"model.attention": "none"}, "tiny-rnn", should_prune=lambda point: True)
+    (pruned,) = offline_runs(workspace)
+    with pytest.raises(RunFailed):
+        train(workspace, {"train.learning_rate": 1e30})
+    (failed,) = set(offline_runs(workspace)) - {pruned}
+    marks = [(run["summary"]["state"], run["tags"], run["exit_code"]) for run in map(read_run, (pruned, failed))]
+    assert marks == [("pruned", ["pruned"], 0), ("failed", ["failed"], 1)]
+    assert read_table(pruned, "samples") and not list(pruned.glob("files/media/images/*"))
+
+
+def test_a_study_gets_one_summary_run_with_its_trials_and_importances(offline, workspace, lowres, training, sweep):
+    path = sweep(trials=None, sampler="grid", pruner="none")
+    answer = lowres("study", path, "--json").json
+    assert lowres("study", path).status == 0
+    (folder,) = offline_runs(workspace)
+    assert identity(folder) == (answer["study"], "summary")
+    rows = [(row["trial"], row["bleu"], row[DROPOUT]) for row in read_table(folder, "trials")]
+    assert rows == [(trial["number"], trial["value"], trial["params"][DROPOUT]) for trial in answer["trials"]]
+    assert {row["setting"]: row["importance"] for row in read_table(folder, "importances")} == answer["importances"]
+
+
+def test_a_finished_table_gets_a_summary_run(offline, workspace, lowres, table_sweep):
+    assert lowres("table", table_sweep, "--no-train", "--rows", "1-2").status == 0 and not offline_runs(workspace)
+    table = lowres("table", table_sweep, "--rows", "1-2", "--json").json
+    (folder,) = offline_runs(workspace)
+    assert identity(folder) == (table_sweep.stem, "summary")
+    means = [cell["mean"] for row in table["rows"] for cell in row["cells"]]
+    assert [cell["mean"] for cell in read_table(folder, "cells")] == means
+    first = read_table(folder, "table")[0]
+    assert first["System"] == AWKWARD and first["20"].startswith(f"{means[0]:.1f} ± ")
 
 
 def test_wandb_goes_online_only_for_a_user_who_is_logged_in(logged_out, monkeypatch, tmp_path):
@@ -49,7 +92,14 @@ def test_wandb_goes_online_only_for_a_user_who_is_logged_in(logged_out, monkeypa
 
 
 def test_no_failure_of_wandb_fails_a_run(logged_out, workspace, monkeypatch, capsys):
+    closed = []
+
     class Broken:
+        summary, tags = {}, ()
+
+        def finish(self, exit_code):
+            closed.append(exit_code)
+
         def define_metric(self, *_, **__):
             pass
 
@@ -66,3 +116,4 @@ def test_no_failure_of_wandb_fails_a_run(logged_out, workspace, monkeypatch, cap
     assert train(workspace).result.updates == 12
     errors = capsys.readouterr().err
     assert errors.count("W&B could not start online") == errors.count("W&B stopped recording") == 1
+    assert closed == [0]

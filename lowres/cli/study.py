@@ -7,15 +7,13 @@ from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, prin
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.console import format_duration, note
 from lowres.errors import RunFailed
-from lowres.experiments.study_status import Objective, TrialRecord
+from lowres.experiments.study_status import Objective, TrialRecord, format_score, objective_name
 from lowres.experiments.sweep import load_sweep
 from lowres.workspace import Workspace
 
 if TYPE_CHECKING:
     from lowres.experiments.study_answer import Answer
     from lowres.experiments.study_cost import StudyCost
-
-LABELS = {"bleu": "valid BLEU", "chrf": "valid chrF++", "loss": "valid loss"}
 
 
 def study(
@@ -53,11 +51,12 @@ def study(
     from lowres.experiments.study_design import load_design
     from lowres.experiments.study_storage import database_errors
     from lowres.experiments.study_worker import run_studies
+    from lowres.experiments.wandb_summary import log_study
 
     workspace = Workspace()
     design = load_design(load_sweep(sweep, corpus))
     runtime, launch = hardware.runtime(), workers.launch()
-    labels = size_labels(design, None if sizes is None else sizes.replace(",", " ").split() or [sizes])
+    labels = size_labels(design, split_sizes(sizes))
     if dry_run:
         from lowres.experiments.study_cost import estimate_cost
 
@@ -67,6 +66,8 @@ def study(
     plans = plan_studies(workspace, design, trials, labels, name)
     with database_errors():
         answers = [conclude(finished) for finished in run_studies(plans, runtime, launch)]
+    for answer in answers:
+        log_study(workspace, runtime, design, answer)
     objectives = design.settings.objectives
     if as_json:
         studies = [_answer_json(answer) for answer in answers]
@@ -86,6 +87,10 @@ def study(
         if not answer.best:
             reason = next((trial.message for trial in answer.trials if trial.message), "all were pruned")
             raise RunFailed(f"no trial of {answer.name} completed: {reason}")
+
+
+def split_sizes(sizes: str | None) -> list[str] | None:
+    return None if sizes is None else sizes.replace(",", " ").split() or [sizes]
 
 
 def _trial_json(trial: TrialRecord) -> dict[str, Any]:
@@ -122,7 +127,12 @@ def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]
     if answer.finalists:
         print("\nfinalists, trained again on other samples and seeds")
         rows = [
-            [each.trial.number, _score(each.trial.value), "  ".join(map(_score, each.values)), _score(each.mean)]
+            [
+                each.trial.number,
+                format_score(each.trial.value),
+                "  ".join(map(format_score, each.values)),
+                format_score(each.mean),
+            ]
             for each in answer.finalists
         ]
         print_columns(["trial", "in the search", "reruns", "mean of reruns"], rows)
@@ -144,16 +154,14 @@ def _print_trials(trials: list[TrialRecord], objectives: list[Objective], keys: 
         [
             trial.number,
             "failed" if trial.state == "FAIL" else trial.state.lower(),
-            *(map(_score, trial.values) if trial.values else "-" * len(objectives)),
+            *(map(format_score, trial.values) if trial.values else "-" * len(objectives)),
             trial.updates,
             *(trial.params.get(key, "-") for key in keys),
             trial.run,
         ]
         for trial in trials
     ]
-    print_columns(
-        ["trial", "state", *(LABELS.get(name, name) for name in objectives), "updates", *headings, "run"], rows
-    )
+    print_columns(["trial", "state", *map(objective_name, objectives), "updates", *headings, "run"], rows)
 
 
 def _print_best_by_size(answers: list["Answer"], objective: Objective, keys: list[str], base: dict[str, Any]) -> None:
@@ -162,10 +170,12 @@ def _print_best_by_size(answers: list["Answer"], objective: Objective, keys: lis
         return answer.best.params.get(key, kept) if answer.best else "-"
 
     def score(answer: "Answer") -> str:
-        return _score(answer.finalists[0].mean if answer.finalists else answer.best.value if answer.best else None)
+        return format_score(
+            answer.finalists[0].mean if answer.finalists else answer.best.value if answer.best else None
+        )
 
     rows = [[key, *(setting(answer, key) for answer in answers)] for key in keys]
-    label = LABELS.get(objective, objective) + (" in reruns" if any(answer.finalists for answer in answers) else "")
+    label = objective_name(objective) + (" in reruns" if any(answer.finalists for answer in answers) else "")
     print_columns(["best setting", *(answer.size for answer in answers)], [*rows, [label, *map(score, answers)]])
 
 
@@ -186,9 +196,3 @@ def _print_costs(costs: list["StudyCost"], as_json: bool) -> None:
     ]
     print_columns(["study", "trials", "finished", "reruns", "updates left", "time left"], rows)
     print(f"for one worker, before pruning, early stopping and reuse of runs; {costs[0].basis}")
-
-
-def _score(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.2f}"

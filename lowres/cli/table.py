@@ -21,6 +21,7 @@ from lowres.experiments.ablation import Ablation, load_ablation, size_name
 from lowres.experiments.sweep import load_sweep
 from lowres.experiments.table_plan import Selection, TablePlan
 from lowres.experiments.table_work import complete
+from lowres.experiments.wandb_summary import log_table
 from lowres.reports import table_formats
 from lowres.reports.table_latex import to_latex
 from lowres.reports.table_metrics import TableMetric
@@ -110,17 +111,18 @@ def table(
     if export:
         export.mkdir(parents=True, exist_ok=True)
     if published:
-        _check_published(ablation)
-    selection, folders = part.select(ablation), _record_folders(ablation, records)
+        check_published(ablation)
+    selection, folders = part.select(ablation), record_folders(ablation, records)
     challenge = available_challenge(workspace, winomt) if is_bias(ablation.settings.metric) else None
     plan = TablePlan(workspace, ablation, selection, folders, challenge)
     training = not (dry_run or no_train)
-    if training and plan.unscored() and not plan.corpus:
-        open_corpus(workspace, ablation.sweep.corpus)
+    if training and plan.unscored() and plan.unprepared():
+        for name in plan.unprepared():
+            open_corpus(workspace, name)
         plan = TablePlan(workspace, ablation, selection, folders, challenge)
     if training and plan.shows_bias and not challenge and plan.unscored():
         plan = TablePlan(workspace, ablation, selection, folders, open_challenge(workspace, winomt))
-    _check_plan(plan, training)
+    check_plan(plan, training)
     if dry_run:
         _print_runs(plan, as_json)
         return
@@ -135,6 +137,8 @@ def table(
         print_json(table_formats.to_json(result))
     else:
         print(FORMATS[format](result), end="")
+    if training and not plan.unscored():
+        log_table(workspace, runtime, ablation.sweep.name, result)
     if training and (failed := plan.unscored()):
         raise RunFailed(f"{len(failed)} of the table's scores could not be made; the same command tries them again")
 
@@ -158,14 +162,14 @@ def _numbers(word: str) -> Sequence[int]:
     return range(int(match[1]), int(match[2] or match[1]) + 1) if match else []
 
 
-def _record_folders(ablation: Ablation, given: list[Path] | None) -> list[Path]:
+def record_folders(ablation: Ablation, given: list[Path] | None) -> list[Path]:
     for folder in given or []:
         if not folder.is_dir():
             raise InputError(f"--records {folder} is not a folder")
     return [ablation.records_folder] if given is None else given
 
 
-def _check_published(ablation: Ablation) -> None:
+def check_published(ablation: Ablation) -> None:
     settings = ablation.settings
     if not settings.published:
         raise InputError(f"--published: {ablation.sweep.path} has no [table.published] section")
@@ -176,7 +180,7 @@ def _check_published(ablation: Ablation) -> None:
         )
 
 
-def _check_plan(plan: TablePlan, training: bool) -> None:
+def check_plan(plan: TablePlan, training: bool) -> None:
     if plan.info and (sizes := plan.oversized()):
         message = (
             f"corpus {plan.info.name} has {plan.info.pairs['train']:,} training pairs, too few for "

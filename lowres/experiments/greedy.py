@@ -18,6 +18,8 @@ class GreedyProgress:
     """What each settled step changed; a step that kept the recipe as it was adds nothing."""
     next_point: Point | None
     """None when the search is over, or its current step waits for running trials."""
+    rounds: list[list[TrialRecord]]
+    """The rivals of each settled step, the earlier leader first."""
 
 
 def greedy_progress(design: Design, trials: Sequence[TrialRecord]) -> GreedyProgress:
@@ -28,6 +30,7 @@ def greedy_progress(design: Design, trials: Sequence[TrialRecord]) -> GreedyProg
 
     trial_of = {identity(trial.params): trial for trial in trials}
     changes: list[Point] = []
+    rounds: list[list[TrialRecord]] = []
     leader = None
     for step in design.steps:
         kept: Point = leader.params if leader else {}
@@ -35,14 +38,15 @@ def greedy_progress(design: Design, trials: Sequence[TrialRecord]) -> GreedyProg
         rivals = []
         for point in points:
             if identity(point) not in trial_of:
-                return GreedyProgress(changes, point)
+                return GreedyProgress(changes, point, rounds)
             rivals.append(trial_of[identity(point)])
         if any(trial.state == "RUNNING" for trial in rivals):
             break
+        rounds.append(rivals)
         leader = next(iter(ranked(rivals, design.settings.objectives[0])), None)  # a tie keeps the leader
         if leader and leader.params != kept:
             changes.append({key: value for key, value in leader.params.items() if key not in kept})
-    return GreedyProgress(changes, None)
+    return GreedyProgress(changes, None, rounds)
 
 
 def write_ablation(design: Design, size: str, changes: Sequence[Point], folder: StudyFolder) -> None:

@@ -2,9 +2,10 @@
 
 import re
 import uuid
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from typing import Any
 
 import optuna
 from filelock import BaseFileLock, Timeout
@@ -78,6 +79,34 @@ def plan_studies(
     ]
 
 
+def choose_finalists(design: Design, trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    """The best trials with distinct runs."""
+    settings = design.settings
+    first_of_run: dict[str, TrialRecord] = {}
+    for trial in ranked(trials, settings.objectives[0]):
+        first_of_run.setdefault(trial.run, trial)
+    return list(first_of_run.values())[: settings.finalists if settings.has_one_ranking else 0]
+
+
+def design_facts(design: Design) -> dict[str, str]:
+    """Those of a study's facts that its sweep file settles."""
+    settings = design.settings
+    return {f"the space of {dimension.key}": str(dimension) for dimension in design.space.dimensions} | {
+        "the greedy order": "; ".join(" with ".join(sorted(set().union(*step))) for step in design.steps) or "none",
+        "objectives": ", ".join(settings.objectives),
+        "seed": str(settings.seed),
+        "sample": str(settings.sample),
+    }
+
+
+def differences_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    return [
+        f"{key} was {old.get(key, 'absent')} and is now {new.get(key, 'absent')}"
+        for key in {**old, **new}
+        if old.get(key) != new.get(key) and key != "train.checkpoint_every"
+    ]
+
+
 class Study:
     """Opening one creates it, or checks that it is still the same study."""
 
@@ -118,11 +147,7 @@ class Study:
             return all(trial.state.is_finished() for trial in trials) and self._next_point(trials) is None
 
     def finalists(self) -> list[TrialRecord]:
-        """The best trials with distinct runs."""
-        first_of_run: dict[str, TrialRecord] = {}
-        for trial in ranked(self.trials(), self.settings.objectives[0]):
-            first_of_run.setdefault(trial.run, trial)
-        return list(first_of_run.values())[: self.settings.finalists if self.settings.has_one_ranking else 0]
+        return choose_finalists(self.design, self.trials())
 
     @contextmanager
     def claim(self) -> Iterator[FrozenTrial | None]:
@@ -201,11 +226,7 @@ class Study:
 
     def _describe(self) -> StudyInfo:
         design, settings, subset = self.design, self.settings, self.plan.subset
-        facts = {f"the space of {dimension.key}": str(dimension) for dimension in design.space.dimensions} | {
-            "the greedy order": "; ".join(" with ".join(sorted(set().union(*step))) for step in design.steps) or "none",
-            "objectives": ", ".join(settings.objectives),
-            "seed": str(settings.seed),
-            "sample": str(settings.sample),
+        facts = design_facts(design) | {
             "the training data": f"{subset.manifest.size} pairs with digest {subset.manifest.digest[:16]}",
             "the validation data": f"digest {subset.corpus.info.digests['valid'][:16]}",
             "the BLEU tokenizer": subset.corpus.info.bleu_tokenizer,
@@ -223,13 +244,7 @@ class Study:
         )
 
     def _check_unchanged(self, stored: StudyInfo, current: StudyInfo) -> StudyInfo:
-        old, new = (info.recipe.flat() | info.facts for info in (stored, current))
-        differences = [
-            f"{key} was {old.get(key, 'absent')} and is now {new.get(key, 'absent')}"
-            for key in old | new
-            if old.get(key) != new.get(key) and key != "train.checkpoint_every"
-        ]
-        if differences:
+        if differences := differences_between(*(info.recipe.flat() | info.facts for info in (stored, current))):
             raise InputError(
                 f"study {stored.name} cannot resume: {'; '.join(differences)}. "
                 "Undo that, or start a new study with --name; it reuses every finished run"

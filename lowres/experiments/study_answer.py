@@ -2,6 +2,7 @@
 
 import statistics
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,8 +10,9 @@ import optuna
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from lowres.experiments.greedy import greedy_progress, write_ablation
-from lowres.experiments.study import Study
-from lowres.experiments.study_status import TrialRecord, measure, merit, ranked
+from lowres.experiments.study import Study, StudyPlan, choose_finalists
+from lowres.experiments.study_design import Design
+from lowres.experiments.study_status import Objective, TrialRecord, direction, measure, merit, ranked
 from lowres.records import run_folder
 from lowres.workspace import write_bytes
 
@@ -60,16 +62,13 @@ def conclude(study: Study) -> Answer:
     design, folder, trials = study.design, study.folder, study.trials()
     objectives = study.settings.objectives
     leaders = ranked(trials, objectives[0])
-    finalists = _finalists(study)
+    finalists = rerun_finalists(study.plan, trials)
     best = finalists[0].trial if finalists else next(iter(leaders), None)
     if design.steps:
         write_ablation(design, study.plan.size, greedy_progress(design, trials).changes, folder)
     if best:
         write_bytes(folder.best_recipe, design.recipe(best.params).to_toml().encode())
     study.write_trial_list(best.number if best else None)
-    front = {trial.number for trial in study.optuna.best_trials} if len(objectives) > 1 else set()
-    needed = max(MIN_IMPORTANCE_TRIALS, IMPORTANCE_TRIALS_PER_KEY * len(design.space.dimensions))
-    is_enough = len({trial.run for trial in leaders}) >= needed and leaders[0].value != leaders[-1].value
     pruned = [trial for trial in trials if trial.state == "PRUNED"]
     return Answer(
         name=study.plan.name,
@@ -78,28 +77,47 @@ def conclude(study: Study) -> Answer:
         best=best,
         recipe_file=folder.best_recipe if best else None,
         finalists=finalists,
-        pareto=[trial for trial in leaders if trial.number in front],
-        importances=_importances(study, leaders) if is_enough and not design.steps else None,
-        trials_for_importances=needed,
+        pareto=pareto_front(objectives, trials) if len(objectives) > 1 else [],
+        importances=importances(design, trials),
+        trials_for_importances=trials_for_importances(design),
         ablation_file=folder.ablation if design.steps else None,
         updates_saved=sum(design.recipe(trial.params).train.max_updates - trial.updates for trial in pruned),
     )
 
 
-def _finalists(study: Study) -> list[Finalist]:
-    objective = study.settings.objectives[0]
+def rerun_finalists(plan: StudyPlan, trials: Sequence[TrialRecord]) -> list[Finalist]:
+    """Best first, by the reruns that have finished."""
+    settings = plan.design.settings
+    objective = settings.objectives[0]
     finalists = []
-    for trial in study.finalists():
-        runs = [study.plan.request(trial.params, rerun).id for rerun in range(1, study.settings.reruns + 1)]
-        results = [run_folder(study.plan.workspace, run).read_result() for run in runs]
+    for trial in choose_finalists(plan.design, trials):
+        runs = [plan.request(trial.params, rerun).id for rerun in range(1, settings.reruns + 1)]
+        results = [run_folder(plan.workspace, run).read_result() for run in runs]
         finalists.append(Finalist(trial, runs, [measure(objective, result) if result else None for result in results]))
     return sorted(finalists, key=lambda each: (each.mean is None, -merit(objective, each.mean or 0)))
 
 
-def _importances(study: Study, complete: list[TrialRecord]) -> dict[str, float]:
+def pareto_front(objectives: Sequence[Objective], trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    """The trials that no other beats on all objectives, best on the first one first."""
+    complete = ranked(trials, objectives[0])
+    copy = optuna.create_study(directions=[direction(objective) for objective in objectives])
+    copy.add_trials(optuna.create_trial(values=trial.values) for trial in complete)
+    return [complete[trial.number] for trial in copy.best_trials]
+
+
+def trials_for_importances(design: Design) -> int:
+    return max(MIN_IMPORTANCE_TRIALS, IMPORTANCE_TRIALS_PER_KEY * len(design.space.dimensions))
+
+
+def importances(design: Design, trials: Sequence[TrialRecord]) -> dict[str, float] | None:
     """For the first objective. A copy with that one alone tells the evaluator which end is the good one."""
-    copy = optuna.create_study(direction=study.optuna.directions[0])
-    distributions = study.design.space.distributions
+    objective = design.settings.objectives[0]
+    complete = ranked(trials, objective)
+    is_enough = len({trial.run for trial in complete}) >= trials_for_importances(design)
+    if design.steps or not is_enough or complete[0].value == complete[-1].value:
+        return None
+    copy = optuna.create_study(direction=direction(objective))
+    distributions = design.space.distributions
     copy.add_trials(
         optuna.create_trial(
             value=trial.value, params=trial.params, distributions={key: distributions[key] for key in trial.params}

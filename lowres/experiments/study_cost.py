@@ -11,7 +11,7 @@ from lowres.estimate import Estimator
 from lowres.experiments.space import Point
 from lowres.experiments.study import study_name
 from lowres.experiments.study_design import Design
-from lowres.experiments.study_status import StudyFolder, TrialList
+from lowres.experiments.study_status import StudyFolder
 from lowres.workspace import Workspace
 
 POINTS_TO_AVERAGE = 20
@@ -36,7 +36,7 @@ class StudyCost:
 def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, name: str | None) -> StudyCost:
     settings = design.settings
     folder = StudyFolder(workspace.studies / study_name(design, size, name))
-    stored = TrialList.read(folder.trials) if folder.trials.exists() else TrialList(trials=[])
+    stored = folder.read_trials()
     finished = sum(trial.state != "RUNNING" for trial in stored.trials)
     recipes = [design.recipe(point) for point in _typical_points(design)]
     if design.steps:  # a candidate that the base recipe already has needs no trial

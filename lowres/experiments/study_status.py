@@ -1,7 +1,7 @@
 """What a workspace stores about studies. Reading it needs neither torch nor Optuna, nor the study's database."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
@@ -23,6 +23,16 @@ def direction(objective: Objective) -> Direction:
 def merit(objective: Objective, value: float) -> float:
     """Signed so that higher is better."""
     return value if direction(objective) == "maximize" else -value
+
+
+def objective_name(objective: Objective) -> str:
+    return {"bleu": "valid BLEU", "chrf": "valid chrF++", "loss": "valid loss"}.get(objective, objective)
+
+
+def format_score(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.2f}"
 
 
 def measure(objective: Objective, result: RunResult) -> float:
@@ -62,6 +72,9 @@ class TrialRecord(BaseModel):
     def value(self) -> float | None:
         return self.values[0] if self.values else None
 
+    def value_of_each(self, objectives: Sequence[Objective]) -> dict[str, float | None]:
+        return {name: self.values[index] if self.values else None for index, name in enumerate(objectives)}
+
 
 class TrialList(Stored):
     """A copy of the trials in Optuna's storage, renewed whenever one starts or ends."""
@@ -82,10 +95,19 @@ class StudyFolder:
         self.base_recipe = path / "base.toml"
         self.ablation = path / f"{path.name}-ablation.toml"
 
+    def read_trials(self) -> TrialList:
+        return TrialList.read(self.trials) if self.trials.exists() else TrialList(trials=[])
+
 
 def trial_lock_name(study: str, number: int) -> str:
     """Its holder is running the trial. A running trial with a free lock has lost its worker."""
     return f"trial-{number}-{study}"
+
+
+def trial_state(workspace: Workspace, study: str, trial: TrialRecord) -> str:
+    if trial.state == "RUNNING" and not workspace.is_locked(trial_lock_name(study, trial.number)):
+        return "interrupted"
+    return "failed" if trial.state == "FAIL" else trial.state.lower()
 
 
 def ranked(trials: Iterable[TrialRecord], objective: Objective) -> list[TrialRecord]:
@@ -111,15 +133,9 @@ def list_studies(workspace: Workspace) -> list[StudyStatus]:
 
 def _status(workspace: Workspace, folder: StudyFolder) -> StudyStatus:
     info = StudyInfo.read(folder.info)
-    stored = TrialList.read(folder.trials) if folder.trials.exists() else TrialList(trials=[])
-
-    def state(trial: TrialRecord) -> str:
-        if trial.state == "RUNNING" and not workspace.is_locked(trial_lock_name(info.name, trial.number)):
-            return "interrupted"
-        return "failed" if trial.state == "FAIL" else trial.state.lower()
-
+    stored = folder.read_trials()
     leaders = ranked(stored.trials, info.objectives[0])
     best = next((trial for trial in leaders if stored.winner in (None, trial.number)), None)
-    counts = dict(Counter(map(state, stored.trials)))
+    counts = dict(Counter(trial_state(workspace, info.name, trial) for trial in stored.trials))
     value, run = (best.value, best.run) if best else (None, None)
     return StudyStatus(info.name, info.corpus, info.size, counts, info.objectives[0], value, run)

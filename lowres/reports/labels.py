@@ -15,6 +15,10 @@ NAMES = {
     "model.reverse_source": "source reversal",
     "regularization.encoder_layerdrop": "encoder LayerDrop",
     "regularization.decoder_layerdrop": "decoder LayerDrop",
+    "regularization.rdrop": "R-Drop",
+    "regularization.simcut": "SimCut",
+    "model.fixnorm": "FixNorm",
+    "train.ema_decay": "EMA decay",
     "decoding.replace_unknown": "unknown-word replacement",
 }
 
@@ -28,12 +32,16 @@ def describe_changes(
         old, new = _value(before, key), _value(after, key)
         if old == new:
             continue
-        name = NAMES.get(key) or key.rpartition(".")[2].replace("_", " ")
+        name = setting_name(key)
         if new == ("off" if leaving_out else "on"):
             descriptions.append(name)
         else:
             descriptions.append(f"{name} ({old} → {new})" if old and new else f"{name} ({old or new})")
     return ", ".join(descriptions)
+
+
+def setting_name(key: str) -> str:
+    return NAMES.get(key) or key.rpartition(".")[2].replace("_", " ")
 
 
 def format_value(value: Any) -> str:

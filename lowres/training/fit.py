@@ -26,6 +26,7 @@ from lowres.training.memory import tune_memory
 from lowres.training.modules import TranslationModule
 from lowres.training.provenance import describe
 from lowres.training.runtime import Runtime
+from lowres.training.samples import take_samples
 from lowres.training.signals import DeferredStop
 from lowres.training.supervisor import Observers, Supervisor
 from lowres.training.validation import row_multiple
@@ -61,7 +62,8 @@ def fit(
         write_bytes(folder.subwords, data.subword_model)
         info.write(folder.info)
         RunProgress(update=history.update, curve=history.curve).write(folder.progress)
-        observers.tracker.start(workspace, info, runtime)
+        samples = partial(take_samples, info, data._validation, checkpoint, hardware)
+        observers.tracker.start(workspace, info, runtime, samples)
         with (
             leading(runtime.processes, hardware.device, follow) as team,
             progress(f"run {info.id[:8]}", total, history.update) as observers.show,

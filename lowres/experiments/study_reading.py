@@ -1,0 +1,93 @@
+"""A sweep's studies as the workspace holds them, finished or not. It opens no database, and creates no study."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from lowres.data.corpus import CorpusInfo, prepared_corpus
+from lowres.data.subsets import select_subset
+from lowres.experiments.study import StudyPlan, design_facts, differences_between, size_labels, study_name
+from lowres.experiments.study_answer import Finalist, rerun_finalists
+from lowres.experiments.study_design import Design
+from lowres.experiments.study_status import StudyFolder, StudyInfo, TrialRecord, ranked
+from lowres.records import RunInfo, run_folder
+from lowres.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class StoredStudy:
+    folder: StudyFolder
+    info: StudyInfo
+    size: str
+    trials: list[TrialRecord]
+    winner: int | None
+    """None until a `lowres study` has ended."""
+    corpus: CorpusInfo | None
+    """As its runs recorded it; None before the first has begun."""
+    changes: list[str]
+    """How the sweep file differs from the one that the study ran with."""
+
+    @property
+    def complete(self) -> list[TrialRecord]:
+        """Best first."""
+        return ranked(self.trials, self.info.objectives[0])
+
+    @property
+    def best(self) -> TrialRecord | None:
+        return next((trial for trial in self.complete if self.winner in (None, trial.number)), None)
+
+    @property
+    def corpus_title(self) -> str:
+        return self.info.corpus + (f" ({self.corpus.form} text)" if self.corpus else "")
+
+    @property
+    def title(self) -> str:
+        return f"{self.corpus_title}, {self.info.size:,} pairs"
+
+    @property
+    def keys(self) -> list[str]:
+        return list(dict.fromkeys(key for trial in self.trials for key in trial.params))
+
+
+def find_studies(
+    workspace: Workspace, design: Design, sizes: Sequence[str] | None, name: str | None
+) -> tuple[list[StoredStudy], list[str]]:
+    """The studies that have begun, smallest first, and the names of the others.
+
+    Without `sizes` these are the sweep's own sizes, and any other that `lowres study --sizes` was given.
+    """
+    labels = size_labels(design, sizes)
+    if sizes is None:
+        for path in sorted(workspace.studies.glob("*/study.json")):
+            size = path.parent.name.rpartition("-")[2]
+            if size not in labels and path.parent.name == study_name(design, size, name):
+                labels.append(size)
+    folders = {size: StudyFolder(workspace.studies / study_name(design, size, name)) for size in labels}
+    studies = [_read(workspace, design, folder, size) for size, folder in folders.items() if folder.info.exists()]
+    absent = [folder.path.name for folder in folders.values() if not folder.info.exists()]
+    return sorted(studies, key=lambda study: study.info.size), absent
+
+
+def stored_finalists(workspace: Workspace, design: Design, study: StoredStudy) -> list[Finalist]:
+    """Empty unless the study has named a winner and its corpus is still there, since run ids need the subsets."""
+    corpus = prepared_corpus(workspace, design.sweep.corpus)
+    if study.winner is None or study.changes or not (corpus and study.corpus):
+        return []
+    if corpus.info.digest != study.corpus.digest:
+        return []
+    subset = select_subset(corpus, study.size, design.settings.sample)
+    plan = StudyPlan(workspace, design, study.info.name, study.size, subset, len(study.trials))
+    return rerun_finalists(plan, study.trials)
+
+
+def absent_hint(workspace: Workspace) -> str:
+    held = sorted(path.parent.name for path in workspace.studies.glob("*/study.json"))
+    return f" The workspace has {', '.join(held)}; --name, --corpus and --sizes choose among them." if held else ""
+
+
+def _read(workspace: Workspace, design: Design, folder: StudyFolder, size: str) -> StoredStudy:
+    info, stored, facts = StudyInfo.read(folder.info), folder.read_trials(), design_facts(design)
+    old_facts = {key: fact for key, fact in info.facts.items() if key in facts or key.startswith("the space of")}
+    changes = differences_between(info.recipe.flat() | old_facts, design.sweep.recipe.flat() | facts)
+    begun = (path for trial in stored.trials if (path := run_folder(workspace, trial.run).info).exists())
+    corpus = next((RunInfo.read(path).corpus for path in begun), None)
+    return StoredStudy(folder, info, size, stored.trials, stored.winner, corpus, changes)

@@ -1,0 +1,87 @@
+"""What W&B shows of a whole sweep: a summary run for each study and table, and the contents of a workspace."""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+from lowres.data.subsets import parse_size
+from lowres.experiments.ablation import load_ablation
+from lowres.experiments.sweep import Sweep
+from lowres.recipe import SHORTHANDS
+from lowres.recipe_sections import Regularization
+from lowres.reports.grid import table_grid
+from lowres.reports.table import Table
+from lowres.reports.table_formats import caption
+from lowres.training.runtime import Runtime
+from lowres.training.tracking import Rows, log_summary
+from lowres.workspace import Workspace
+
+if TYPE_CHECKING:  # a table needs no Optuna
+    from lowres.experiments.study_answer import Answer
+    from lowres.experiments.study_design import Design
+
+TABLES = {"study": ("trials", "importances"), "table": ("table", "cells")}
+
+
+class WorkspaceContents(NamedTuple):
+    name: str
+    groups: list[str]
+    settings: list[str]
+    summary_tables: list[str]
+
+
+def log_study(workspace: Workspace, runtime: Runtime, design: "Design", answer: "Answer") -> None:
+    objectives, keys = design.settings.objectives, list(design.space.distributions)
+    trials = [
+        {"trial": trial.number, "state": "failed" if trial.state == "FAIL" else trial.state.lower()}
+        | trial.value_of_each(objectives)
+        | {key: trial.params.get(key) for key in keys}
+        | {"updates": trial.updates, "run": trial.run, "message": trial.message}
+        for trial in answer.trials
+    ]
+    shares = [{"setting": key, "importance": share} for key, share in (answer.importances or {}).items()]
+    values: dict[str, Any] = {"updates_saved": answer.updates_saved}
+    if best := answer.best:
+        winner = {"trial": best.number, "run": best.run, **best.value_of_each(objectives)}
+        values |= {f"winner/{key}": value for key, value in (winner | best.params).items()}
+    log_summary(workspace, runtime, answer.name, values, dict(zip(TABLES["study"], (trials, shares), strict=True)))
+
+
+def log_table(workspace: Workspace, runtime: Runtime, group: str, table: Table) -> None:
+    """`table` is as a paper prints it, and `cells` has the same as numbers, to chart."""
+    grid = table_grid(table)
+    printed: Rows = [dict(zip(grid.header, map(str, row), strict=True)) for row in grid.rows]
+    whole = table.corpus.pairs["train"] if table.corpus else None
+    cells: Rows = [
+        {"row": row.number, "system": row.label, "size": parse_size(cell.size) or whole}
+        | {name: getattr(cell, name) for name in ("mean", "deviation", "p_adjusted", "published")}
+        for row in table.rows
+        for cell in row.cells
+    ]
+    values = {"title": table.title, "caption": " ".join(caption(table)), "signature": table.signature}
+    log_summary(workspace, runtime, group, values, dict(zip(TABLES["table"], (printed, cells), strict=True)))
+
+
+def workspace_contents(
+    workspace: Workspace, sweep: Sweep | None, sizes: Sequence[str] | None, name: str | None
+) -> WorkspaceContents:
+    """The groups that a sweep's runs are in, and the settings that it varies. Without one, every regularizer."""
+    if sweep is None:
+        rates = [f"regularization.{key}" for key in Regularization.model_fields]
+        return WorkspaceContents("lowres", [], rates, [*TABLES["study"], *TABLES["table"]])
+    groups: list[str] = []
+    keys: list[str] = []
+    if "study" in sweep.sections:
+        from lowres.experiments.study_design import load_design
+        from lowres.experiments.study_reading import find_studies
+
+        design = load_design(sweep)
+        studies, absent = find_studies(workspace, design, sizes, name)
+        groups += [*(study.info.name for study in studies), *absent]
+        keys += [part for key in design.space.distributions for part in SHORTHANDS.get(key, (key,))]
+    if "table" in sweep.sections:
+        groups.append(sweep.name)
+        recipes = [recipe.flat() for row in load_ablation(sweep).rows for recipe in row.recipes]
+        shared = [key for key in recipes[0] if all(key in recipe for recipe in recipes)]
+        keys += [key for key in shared if len({recipe[key] for recipe in recipes}) > 1]
+    tables = [table for section in sweep.sections for table in TABLES[section]]
+    return WorkspaceContents(name or sweep.name, groups, list(dict.fromkeys(keys)), tables)

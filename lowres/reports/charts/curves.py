@@ -1,0 +1,74 @@
+"""Learning curves that show over-fitting."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from matplotlib.figure import SubFigure
+from matplotlib.lines import Line2D
+from matplotlib.ticker import FuncFormatter, MaxNLocator
+
+from lowres.recipe_sections import SubwordSettings
+from lowres.records import Validation
+from lowres.reports.charts.layout import (
+    LINE_HEIGHT,
+    add_legend,
+    line_count,
+    short_number,
+    style_of,
+)
+from lowres.reports.document import Chart, Topic
+
+
+@dataclass(frozen=True)
+class Curve:
+    label: str
+    style: int
+    points: Sequence[Validation]
+    subwords: SubwordSettings
+
+
+def curves_chart(title: str, curves: Sequence[Curve]) -> Chart:
+    def draw(figure: SubFigure) -> None:
+        training, validation, gap, bleu = panels = figure.subplots(1, 4, sharex=True)
+        validation.sharey(training)
+        for curve in curves:
+            style, points = style_of(curve.style), curve.points
+            updates = [point.update for point in points]
+            lowest = min(range(len(points)), key=lambda index: points[index].loss)
+            marked = {"markevery": [lowest], "markeredgecolor": "white", "markeredgewidth": 0.4, **style}
+            training.plot(updates, [point.train_loss for point in points], **marked)
+            validation.plot(updates, [point.loss for point in points], **marked)
+            gap.plot(updates, [point.loss - point.train_loss for point in points], **marked)
+            bleu.plot(updates, [point.bleu for point in points], **marked)
+        names = ("training loss", "validation loss", "validation − training", "validation BLEU")
+        for axes, name in zip(panels, names, strict=True):
+            axes.set(title=name, xlabel="updates")
+            axes.set_xlim(left=0)
+            axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
+            axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
+            axes.grid()
+        key = [(Line2D([], [], **style_of(curve.style)), curve.label) for curve in curves]
+        add_legend(figure, key, 52, loc="outside lower center", ncols=2)
+
+    lines = [line_count(curve.label, 52) + 0.2 for curve in curves]
+    half = math.ceil(len(lines) / 2)
+    return Chart(title, 2.5 + LINE_HEIGHT * max(sum(lines[:half]), sum(lines[half:])), draw)
+
+
+def curves_topic(groups: Mapping[str, Sequence[Curve]]) -> Topic:
+    """A chart for each title in `groups` that has a curve."""
+    topic = Topic(
+        "Learning curves",
+        "A marker stands at each run's lowest validation loss; a run whose validation loss rises after it over-fits. "
+        "Losses are per token and without label smoothing. The training loss is taken with the regularizers on.",
+    )
+    drawn = {title: [curve for curve in curves if curve.points] for title, curves in groups.items()}
+    topic.charts += [curves_chart(title, curves) for title, curves in drawn.items() if curves]
+    if not topic.charts:
+        topic.notes.append("No run has reached its first validation yet.")
+    if any(len({curve.subwords for curve in curves}) > 1 for curves in drawn.values()):
+        topic.notes.append(
+            "These runs differ in their vocabularies, so compare the shapes of their losses, not the levels."
+        )
+    return topic

@@ -1,0 +1,138 @@
+"""What each setting does: gains over a baseline, slices through a search, and importances."""
+
+import math
+import statistics
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from matplotlib.axes import Axes
+from matplotlib.figure import SubFigure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+from matplotlib.ticker import FuncFormatter, NullLocator
+
+from lowres.reports.charts.layout import (
+    BLUE,
+    DARK,
+    GRAY,
+    RED,
+    Legend,
+    add_legend,
+    list_down,
+    list_height,
+    short_number,
+    wrapped,
+)
+from lowres.reports.document import Chart
+from lowres.reports.labels import format_value
+
+MOST_TICKED_VALUES = 8
+BAR_COLORS = {"better": BLUE, "worse": RED, "neither": GRAY, "untested": BLUE}
+
+
+@dataclass(frozen=True)
+class Gain:
+    value: float
+    verdict: Literal["better", "worse", "neither", "untested"]
+    by_sample: Sequence[float] = ()
+
+
+@dataclass(frozen=True)
+class Slice:
+    """Complete trials' values of one setting, each with the trial's score."""
+
+    label: str
+    points: Sequence[tuple[Any, float]]
+    log: bool = False
+
+
+def gains_chart(title: str, metric: str, labels: Sequence[str], gains: Mapping[str, Sequence[Gain | None]]) -> Chart:
+    """A panel for each key of `gains`, with a bar for each label."""
+    drawn = [gain for column in gains.values() for gain in column if gain]
+    key: Legend = []
+    if any(gain.verdict != "untested" for gain in drawn):
+        kinds = {BLUE: "significantly better", RED: "significantly worse", GRAY: "not significant"}
+        key = [(Patch(color=color), text) for color, text in kinds.items()]
+    if any(gain.by_sample for gain in drawn):
+        key.append((Line2D([], [], linestyle="none", marker=".", color=DARK), "one sample"))
+
+    def draw(figure: SubFigure) -> None:
+        panels = figure.subplots(1, len(gains), sharex=True, sharey=True, squeeze=False)[0]
+        for axes, (name, column) in zip(panels, gains.items(), strict=True):
+            for place, gain in enumerate(column):
+                if gain is None:
+                    _beside(axes, "n/a", 0, place, "#888888")
+                    continue
+                axes.barh(place, gain.value, 0.62, color=BAR_COLORS[gain.verdict])
+                axes.plot(gain.by_sample, [place] * len(gain.by_sample), ".", color=DARK, markersize=3)
+                _beside(axes, f"{gain.value:+z.1f}".replace("-", "−"), max(0, gain.value, *gain.by_sample), place)
+            axes.axvline(0, color=DARK, linewidth=0.8)
+            axes.set(title=name, xlabel=metric if len(gains) < 3 else "")
+            axes.use_sticky_edges = False
+            axes.margins(x=0.08 if len(gains) < 3 else 0.25)
+            axes.spines["left"].set_visible(False)
+            axes.tick_params(axis="y", length=0)
+        list_down(panels[0], labels)
+        panels[len(panels) // 2].set_xlabel(metric)
+        add_legend(figure, key, 44, loc="outside lower center", ncols=4)
+
+    return Chart(title, 1.0 + 0.3 * bool(key) + list_height(labels), draw)
+
+
+def importance_chart(title: str, shares: Sequence[tuple[str, float]]) -> Chart:
+    labels, values = zip(*shares, strict=True)
+
+    def draw(figure: SubFigure) -> None:
+        axes = figure.subplots()
+        axes.bar_label(axes.barh(range(len(shares)), values, 0.62, color=BLUE), fmt="%.2f", padding=3)
+        list_down(axes, labels)
+        axes.set(xlabel="importance", xlim=(0, 1.06))
+
+    return Chart(title, 0.9 + list_height(labels), draw)
+
+
+def slices_chart(title: str, metric: str, slices: Sequence[Slice]) -> Chart:
+    columns = min(len(slices), 3 if len(slices) in (5, 6, 9) else 4)
+    rows = math.ceil(len(slices) / columns)
+
+    def draw(figure: SubFigure) -> None:
+        panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
+        for axes, each in zip(panels.flat, slices, strict=False):
+            _draw_slice(axes, each)
+        for axes in panels.flat[len(slices) :]:
+            axes.set_axis_off()
+        for axes in panels[:, 0]:
+            axes.set_ylabel(metric)
+
+    return Chart(title, 0.5 + 1.8 * rows, draw)
+
+
+def _draw_slice(axes: Axes, each: Slice) -> None:
+    """Few values stand evenly apart, with their means; many lie on a scale."""
+    values = sorted({value for value, _ in each.points})
+    if len(values) <= MOST_TICKED_VALUES or isinstance(values[0], str):
+        places = [values.index(value) for value, _ in each.points]
+        means = [statistics.fmean(score for value, score in each.points if value == wanted) for wanted in values]
+        ordered = not isinstance(values[0], str | bool)
+        axes.plot(means, color=DARK, marker="_", markersize=12, linewidth=1, linestyle="-" if ordered else "none")
+        ticks = [short_number(value) if ordered else format_value(value) for value in values]
+        tilt: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
+        axes.set_xticks(range(len(values)), ticks, **(tilt if len("".join(ticks)) > 17 else {}))
+        axes.set_xlim(-0.5, len(values) - 0.5)
+    else:
+        places = [value for value, _ in each.points]
+        if each.log:
+            axes.set_xscale("log")
+            ends = [float(f"{end:.1g}") for end in (values[0], math.sqrt(values[0] * values[-1]), values[-1])]
+            axes.set_xticks(ends)
+            axes.set_xlim(min(ends[0], values[0]) / 1.2, max(ends[-1], values[-1]) * 1.2)
+            axes.xaxis.set_minor_locator(NullLocator())
+        axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
+    axes.plot(places, [score for _, score in each.points], "o", color=BLUE, alpha=0.6, markeredgewidth=0)
+    axes.set_title(wrapped(each.label, 24))
+    axes.grid(axis="y")
+
+
+def _beside(axes: Axes, text: str, x: float, y: float, color: str = DARK) -> None:
+    axes.annotate(text, (x, y), (3, 0), textcoords="offset points", va="center", color=color, fontsize=7)

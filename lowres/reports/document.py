@@ -1,0 +1,71 @@
+"""What a report holds, before it becomes a page or a figure file. Every string is plain text."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Literal
+
+if TYPE_CHECKING:
+    from matplotlib.figure import SubFigure
+
+TopicName = Literal["table", "trials", "size", "curves", "effects", "importance", "translations"]
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    height: float
+    """In inches, at the width of a page's text."""
+    draw: Callable[["SubFigure"], None]
+    footnote: str = ""
+    """What must stay with the figure wherever it is pasted."""
+
+
+@dataclass(frozen=True)
+class Figures:
+    """A cell of a grid that holds a score."""
+
+    text: str
+    bold: bool = False
+    remarks: str = ""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.remarks}".strip()
+
+
+@dataclass(frozen=True)
+class Grid:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Sequence[object]]
+
+
+@dataclass(frozen=True)
+class Passage:
+    """One source sentence, its reference, and what some systems made of it."""
+
+    title: str
+    languages: tuple[str, str]
+    source: str
+    reference: str
+    translations: Sequence[tuple[str, str]]
+    """A system's name and its text."""
+
+
+@dataclass
+class Topic:
+    heading: str
+    caption: str = ""
+    """How to read what is shown."""
+    notes: list[str] = field(default_factory=list)
+    """What is missing and why, and what limits a comparison."""
+    grids: list[Grid] = field(default_factory=list)
+    charts: list[Chart] = field(default_factory=list)
+    passages: list[Passage] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Chapter:
+    """A sweep's study or its table."""
+
+    kind: Literal["study", "table"]
+    topics: dict[TopicName, Topic]

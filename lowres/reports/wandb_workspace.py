@@ -1,0 +1,65 @@
+"""A ready W&B workspace: the panels for what lowres logs."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import wandb_workspaces.workspaces as workspaces
+from wandb_workspaces import expr
+from wandb_workspaces.reports.v2 import interface as panels
+
+CURVES = {
+    "valid/bleu": "Validation BLEU",
+    "valid/loss": "Validation loss",
+    "valid/loss_gap": "Over-fitting: validation minus training loss",
+    "train/loss": "Training loss",
+    "valid/chrf": "Validation chrF++",
+    "valid/length_ratio": "Length ratio",
+    "valid/distinct_share": "Distinct translations per source",
+    "train/learning_rate": "Learning rate",
+    "train/tokens_per_second": "Target tokens per second",
+}
+SCORE = "best/bleu"
+
+
+class _SettingColumn(panels.ParallelCoordinatesPlotColumn):
+    """wandb-workspaces takes a dot for nesting, but our settings are flat keys, whose address ends in `.value`."""
+
+    def _to_model(self) -> Any:
+        assert isinstance(self.metric, panels.Config)
+        column = super()._to_model()
+        column.accessor = f"config:{self.metric.name}.value"
+        return column
+
+
+def build_workspace(
+    entity: str, project: str, name: str, groups: Sequence[str], settings: Sequence[str], summary_tables: Sequence[str]
+) -> Any:
+    """Of the runs in `groups`, or of all. `settings` are the axes of the parallel coordinates."""
+    columns = [_SettingColumn(panels.Config(key), display_name=key.rpartition(".")[2]) for key in settings]
+    score = panels.SummaryMetric(SCORE)
+    sections: dict[str, list[Any]] = {
+        "Learning curves": [panels.LinePlot(title=title, x="update", y=[key]) for key, title in CURVES.items()],
+        "Settings": [
+            panels.ParallelCoordinatesPlot(
+                title="Settings and best validation BLEU",
+                columns=[*columns, panels.ParallelCoordinatesPlotColumn(score)],
+            ),
+            panels.ParameterImportancePlot(with_respect_to=SCORE),
+            panels.ScatterPlot(title="BLEU against corpus size", x=panels.Config("size"), y=score, log_x=True),
+        ],
+        "Translations": [
+            panels.WeavePanelSummaryTable(table_name="samples"),
+            panels.MediaBrowser(title="Attention", media_keys=["attention"]),
+        ],
+        "Summary": [panels.WeavePanelSummaryTable(table_name=table) for table in summary_tables],
+    }
+    return workspaces.Workspace(
+        entity=entity,
+        project=project,
+        name=name,
+        sections=[workspaces.Section(title, each, is_open=True) for title, each in sections.items()],
+        settings=workspaces.WorkspaceSettings(x_axis="update", max_runs=30),
+        runset_settings=workspaces.RunsetSettings(
+            filters=expr.And(expr.Metric("Group").isin(list(groups))) if groups else ""
+        ),
+    )
