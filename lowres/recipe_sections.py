@@ -130,6 +130,8 @@ class Regularization(Settings):
     """Probability spread evenly over the vocabulary, as in torch's cross-entropy."""
     subword_dropout: Rate = 0.0
     """BPE-dropout: chance that a merge is skipped, drawn anew each epoch."""
+    word_swap: Rate = 0.0
+    """Chance that an uncommon word and its aligned translation are replaced by two others, drawn anew each epoch."""
     guided_alignment: Amount = 0.0
     """Weight of the cross-entropy between the aligning heads and a word aligner fitted on the training pairs."""
     rdrop: Amount = 0.0

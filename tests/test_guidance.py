@@ -1,7 +1,7 @@
 """Guided alignment and the lexical shortcut."""
 
 import random
-from itertools import islice
+from itertools import islice, pairwise
 
 import numpy as np
 import pytest
@@ -10,6 +10,7 @@ from networks import RNN, TRANSFORMER, examples, gradients, network
 from torch.testing import assert_close
 
 from lowres import load_recipe
+from lowres.data import word_swap
 from lowres.data.batches import Batch, BatchStream
 from lowres.data.corpus import Bitext
 from lowres.data.guides import resegment
@@ -74,8 +75,7 @@ def test_a_guide_follows_the_bytes_into_another_segmentation():
     assert moved == pytest.approx(np.array([[0.6, 0.2, 0.2], [0.3, 0.1, 0.35], [0, 0, 0.5]]))
 
 
-@pytest.mark.parametrize("noise", [{}, {"regularization.subword_dropout": 0.3, "train.both_directions_share": 0.5}])
-def test_training_batches_point_at_the_known_translation_of_each_word(noise):
+def shouting_pairs():
     generator = random.Random(0)
     words = ["".join(generator.choices("abcdéf", k=generator.randint(3, 6))) for _ in range(30)]
     pairs = []
@@ -83,6 +83,32 @@ def test_training_batches_point_at_the_known_translation_of_each_word(noise):
         source = generator.sample(words, 6)
         swapped = [source[index] for index in (1, 0, 2, 4, 3, 5)]  # so that the diagonal is not the answer
         pairs.append((" ".join(source), " ".join(swapped).upper()))
+    return pairs
+
+
+def test_a_word_swap_keeps_pairs_true_and_common_words_in_place_and_acts_at_its_rate(monkeypatch):
+    monkeypatch.setattr(word_swap, "COMMON_WORDS", 1)
+    pairs = [(f"{source} .", f"{target} .") for source, target in shouting_pairs()]
+    recipe = load_recipe("tiny", {"regularization.word_swap": 0.3})
+    subwords = learn_subwords([Bitext(pairs)], recipe)
+    plain, swapped = (TrainingPairs([Bitext(pairs)], subwords, one, 1).pool(0) for one in (load_recipe("tiny"), recipe))
+    bigrams = {bigram for _, target in pairs for bigram in pairwise(["", *target.split()])}
+    changed = 0
+    for before, after in zip(plain, swapped, strict=True):
+        old, source, target = (subwords.decode(tokens).split() for tokens in (before.target, *after[:2]))
+        assert [source[index].upper() for index in (1, 0, 2, 4, 3, 5, 6)] == target and target[-1] == "."
+        assert all(bigram in bigrams for bigram in zip(["", *old], target, strict=False)) and after.guide is None
+        changed += sum(word != new for word, new in zip(old, target, strict=True))
+    assert changed / (6 * len(pairs)) == pytest.approx(0.3, abs=0.04)
+
+
+NOISE = {"regularization.subword_dropout": 0.3, "train.both_directions_share": 0.5}
+
+
+@pytest.mark.parametrize("noise", [{}, NOISE, NOISE | {"regularization.word_swap": 0.5}])
+def test_training_batches_point_at_the_known_translation_of_each_word(noise, monkeypatch):
+    monkeypatch.setattr(word_swap, "COMMON_WORDS", 0)
+    pairs = shouting_pairs()
     recipe = load_recipe("tiny", {"regularization.guided_alignment": 1, "train.max_updates": 8, **noise})
     subwords = learn_subwords([Bitext(pairs)], recipe)
 

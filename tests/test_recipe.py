@@ -26,7 +26,7 @@ def test_ids_and_defaults_are_those_that_stored_runs_have():
     assert EvaluationSpec(runs=("b", "a"), split_digest="c").id == "843ccb72df0cc5b4"
     # Ids leave defaults out, so a changed default would give an old id a new meaning. A new setting changes this
     # digest too: check that it alone did before you update it.
-    assert digest_of([Recipe().flat(), rnn.flat(), Decoding().model_dump()])[:16] == "e50883900f36e560"
+    assert digest_of([Recipe().flat(), rnn.flat(), Decoding().model_dump()])[:16] == "dd276aa680bcfc23"
 
 
 def test_an_id_ignores_spelling_and_what_changes_no_result():

@@ -3,7 +3,7 @@
 import io
 import random
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import cached_property
 from itertools import groupby, takewhile
 
@@ -80,8 +80,9 @@ class Subwords:
             raise InputError(f"this run translates into {' and '.join(self.tags)}, not into {language}")
         return [self.tags[language]]
 
-    def decode(self, ids: Sequence[int]) -> str:
-        text = " ".join(self.pieces(ids)) if self.whole_words else self._processor.decode(list(ids))
+    def decode(self, ids: Iterable[int]) -> str:
+        ids = list(map(int, ids))
+        text = " ".join(self.pieces(ids)) if self.whole_words else self._processor.decode(ids)
         return text.replace("\n", SPACE)
 
     def pieces(self, ids: Sequence[int]) -> list[str]:
@@ -106,6 +107,10 @@ class Subwords:
     @cached_property
     def vocabulary(self) -> list[str]:
         return [self._processor.id_to_piece(token) for token in range(self.size)]
+
+    @cached_property
+    def starts_word(self) -> NDArray[np.bool_]:
+        return np.array([self.whole_words or piece.startswith(SPACE) for piece in self.vocabulary])
 
     @cached_property
     def widths(self) -> NDArray[np.int64]:

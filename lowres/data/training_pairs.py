@@ -13,6 +13,7 @@ from lowres.data.corpus import Bitext
 from lowres.data.guides import Guide, fit_guides, resegment
 from lowres.data.packing import Tokens
 from lowres.data.subwords import Subwords
+from lowres.data.word_swap import Guided, WordSwap
 from lowres.errors import InputError
 from lowres.recipe import Recipe
 from lowres.recipe_sections import MAX_TOKENS
@@ -80,18 +81,19 @@ class _Encoded:
             raise InputError(f"every training pair is longer than train.max_length ({limit} subwords); raise it")
         if left_out := len(bitext.pairs) - len(self.rows):
             warn(f"{left_out:,} training pairs are longer than train.max_length ({limit} subwords) and are left out")
-        self.guides: dict[int, Guide] = {}
-        if recipe.regularization.guided_alignment:
-            rows = self.rows.tolist()
-            guides = fit_guides([(self.source[row], self.target[row]) for row in rows])
-            self.guides = dict(zip(rows, guides, strict=True))
+        rates, rows = recipe.regularization, self.rows.tolist()
+        self.guided, self.aligned = bool(rates.guided_alignment), {}
+        if self.guided or rates.word_swap:
+            pairs = [(self.source[row], self.target[row]) for row in rows]
+            guides = fit_guides(pairs)
+            self.aligned = {row: Guided(*pair, guide) for row, pair, guide in zip(rows, pairs, guides, strict=True)}
+        self.swap = WordSwap(self.aligned, subwords.starts_word, rates.word_swap) if rates.word_swap else None
 
     def example(self, row: int, turned: bool, generator: random.Random) -> Example:
-        source: Tokens = self.source[row]
-        target: Tokens = self.target[row]
-        guide = self.guides.get(row)
+        source, target, guide = self._plain(row, generator)
         if self.subword_dropout:
-            plain, lines = (source, target), self.bitext.pairs[row]
+            plain = source, target
+            lines = map(self.subwords.decode, plain) if self.swap else self.bitext.pairs[row]
             source, target = (self._sample(*side, generator) for side in zip(lines, plain, strict=True))
             if guide is not None:
                 guide = resegment(guide, plain, (source, target), self.subwords.widths)
@@ -100,6 +102,14 @@ class _Encoded:
         if self.subwords.tags:
             source = [*self.subwords.tag(self.bitext.languages[not turned]), *source]
         return Example(source, target, guide)
+
+    def _plain(self, row: int, generator: random.Random) -> Example:
+        if not self.aligned:
+            return Example(self.source[row], self.target[row])
+        pair = self.swap.draw(row, generator) if self.swap else self.aligned[row]
+        if max(pair.guide.shape) + len(self.subwords.tag()) >= MAX_TOKENS:
+            pair = self.aligned[row]
+        return Example(pair.source, pair.target, pair.guide if self.guided else None)
 
     def _sample(self, line: str, plain: Tokens, generator: random.Random) -> Tokens:
         sampled = self.subwords.sample(line, self.subword_dropout, generator)
