@@ -214,7 +214,8 @@ def test_a_table_of_transfer_rows_is_rebuilt_from_its_records_alone(corpora, low
         'corpus = "main"\nrecipe = "tiny"\n[set]\n'
         + "".join(f"{key} = {value}\n" for key, value in QUICK.items())
         + '[table]\nmode = "independent"\nmetric = "chrf"\n[[table.rows]]\n'
-        + '[[table.rows]]\nset.transfer.helpers = "other:100"\n[[table.rows]]\nset.transfer.parent_corpus = "other:100"\n'
+        + '[[table.rows]]\nset.transfer.helpers = "other:100"\n'
+        + '[[table.rows]]\nset.transfer.parent_corpus = "other:100"\n'
     )
     trained = lowres("table", sweep, "--export", tmp_path / "records" / "help")
     assert trained.status == 0 and "1 + helpers (other:100)" in trained.out
