@@ -156,3 +156,15 @@ def test_latex_compiles_within_the_margins_and_keeps_a_label_as_text(tmp_path, c
     text = subprocess.check_output(["pdftotext", "-raw", "table.pdf", "-"], cwd=tmp_path).decode()
     assert "".join(text.split()).count("".join(label.split())) == len(EVERY_KIND) + 2  # the title and the source too
     assert text.count("13.0") == 2 * columns and text.count("↑") == columns + 1
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+@pytest.mark.parametrize(("width", "is_tiny"), [("12.2cm", True), ("16cm", False)])
+def test_published_figures_are_tiny_only_on_a_page_too_narrow_for_more(tmp_path, width, is_tiny):
+    sizes = ("5k", "10k", "20k", "40k", "80k", "165k")
+    body = to_latex(table_of(*EVERY_KIND, sizes=sizes, published=28.3))
+    preamble = rf"\documentclass{{article}}\usepackage{{booktabs}}\setlength{{\textwidth}}{{{width}}}"
+    (tmp_path / "table.tex").write_text(rf"{preamble}\begin{{document}}{body}\end{{document}}", encoding="utf-8")
+    command = ["pdflatex", "-interaction=nonstopmode", "table.tex"]
+    log = subprocess.check_output(command, cwd=tmp_path).replace(b"\n", b"")
+    assert b"Overfull" not in log and (b"cmr5.pfb" in log) == is_tiny

@@ -25,6 +25,9 @@ ESCAPES = str.maketrans(
     }
 )
 LONGEST_UNWRAPPED_LABEL = 40
+# The widest that each kind of cell gets, in em: without remarks, and with them.
+INLINE, STACKED, STACKED_TINY = (5.0, 12.0), (3.1, 5.5), (3.1, 4.6)
+LABEL_ROOM = 12
 
 
 def to_latex(table: Table) -> str:
@@ -33,11 +36,15 @@ def to_latex(table: Table) -> str:
     wide = columns > 2
     environment = "table*" if columns > 1 or table.published_source else "table"
     wraps = wide or max(len(row.label) for row in table.rows) > LONGEST_UNWRAPPED_LABEL
+    has_remarks = wide and any(map(remarks, table.cells))
+    taken = r"\figureswidth" if has_remarks else _capped(_figures_width(table, STACKED if wide else INLINE))
+    label_column = rf"p{{\dimexpr\linewidth-{taken}-{2 * columns}\tabcolsep\relax}}" if wraps else "l"
     lines = [
         r"% Needs \usepackage{booktabs}",
         rf"\begin{{{environment}}}[t]",
         r"\centering" + (r"\footnotesize\setlength{\tabcolsep}{3pt}" if wide else r"\small"),
-        rf"\begin{{tabular}}{{@{{}}r@{{\quad}}{_label_column(table) if wraps else 'l'}{'l' * columns}@{{}}}}",
+        *(_choice_of_size(table) if has_remarks else []),
+        rf"\begin{{tabular}}{{@{{}}r@{{\quad}}{label_column}{'l' * columns}@{{}}}}",
         r"\toprule",
         " & ".join(["", "System", *table.sizes]) + r" \\",
         r"\midrule",
@@ -55,13 +62,24 @@ def escape(text: str) -> str:
     return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(ESCAPES))
 
 
-def _label_column(table: Table) -> str:
-    """A column as wide as the room that the figures leave, going by the widest that each kind of cell gets."""
-    plain, with_remarks = (3.1, 4.6) if len(table.sizes) > 2 else (5.0, 12.0)
+def _choice_of_size(table: Table) -> list[str]:
+    """Only LaTeX knows the page's width. Remarks are tiny where larger ones would leave the labels too little of it."""
+    usual, tiny = _figures_width(table, STACKED), _figures_width(table, STACKED_TINY)
+    return [
+        rf"\ifdim\linewidth<\dimexpr{usual + LABEL_ROOM:.1f}em+{2 * len(table.sizes)}\tabcolsep\relax",
+        rf"  \def\remarksize{{\tiny}}\def\figureswidth{{{_capped(tiny)}}}",
+        rf"\else\def\remarksize{{\scriptsize}}\def\figureswidth{{{usual:.1f}em}}\fi",
+    ]
+
+
+def _figures_width(table: Table, widths: tuple[float, float]) -> float:
     columns = zip(*(row.cells for row in table.rows), strict=True)
-    taken = 2.1 + sum(with_remarks if any(map(remarks, column)) else plain for column in columns)
-    taken = min(taken, 30.0)  # too many sizes may overrun the margin, but must leave the labels some room
-    return rf"p{{\dimexpr\linewidth-{taken:.1f}em-{2 * len(table.sizes)}\tabcolsep\relax}}"
+    return 2.1 + sum(widths[any(map(remarks, column))] for column in columns)
+
+
+def _capped(width: float) -> str:
+    """Too many sizes may overrun the margin, but must leave the labels some room."""
+    return f"{min(width, 30.0):.1f}em"
 
 
 def _figure(cell: Cell) -> str:
@@ -82,5 +100,5 @@ def _inline(cell: Cell) -> str:
 
 def _stacked(cell: Cell) -> str:
     marked = _figure(cell) + escape(ARROWS[cell.significant])
-    below = [*filter(None, [_deviation(cell)]), *(rf"{{\tiny {escape(text)}}}" for text in remarks(cell))]
+    below = [*filter(None, [_deviation(cell)]), *(rf"{{\remarksize {escape(text)}}}" for text in remarks(cell))]
     return r"\begin{tabular}[t]{@{}l@{}}" + r"\\[-0.5ex]".join([marked, *below]) + r"\end{tabular}" if below else marked
