@@ -47,6 +47,15 @@ def test_a_run_is_mirrored_with_its_samples_and_trains_as_it_would_without(offli
     assert random_state() == state_after
 
 
+def test_samples_of_a_run_with_helpers_come_from_its_averaged_weights(offline, workspace):
+    result = train(workspace, {"transfer.helpers": "generated:20", "train.ema_decay": 0.9}).result
+    (folder,) = offline_runs(workspace)
+    samples = read_table(folder, "samples")
+    translations = Translator.load(result.id).translate([row["source"] for row in samples], raw=False, beam=1)
+    assert [row["translation"] for row in samples] == translations
+    assert list(folder.glob("files/media/images/attention_*.png"))
+
+
 def test_pruned_and_failed_runs_are_marked(offline, workspace):
     with pytest.raises(RunPruned):
         train(workspace, {"model.attention": "none"}, "tiny-rnn", should_prune=lambda point: True)
