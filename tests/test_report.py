@@ -15,8 +15,10 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from study_support import DROPOUT, SMOOTHING, FakeTraining, in_process, sweep, training
 
+from lowres.bias.measures import BiasResult, Verdict
 from lowres.cli.table import WHOLE
-from lowres.data.corpus import store_corpus
+from lowres.data.catalog import open_corpus
+from lowres.data.corpus import prepared_corpus, store_corpus
 from lowres.data.subsets import select_subset
 from lowres.drawing import canvas
 from lowres.drawing.attention import draw_attention
@@ -31,7 +33,7 @@ from lowres.records import Evaluation, RunInfo
 from lowres.reports.charts import layout
 from lowres.reports.document import Chapter, Figures, Grid, Passage, Topic
 from lowres.reports.page import to_html
-from lowres.reports.result_records import make_record
+from lowres.reports.result_records import make_record, read_records
 from lowres.runs import RunRequest
 from lowres.scoring import score
 from lowres.workspace import Workspace, write_lines
@@ -287,6 +289,53 @@ def test_a_greedy_search_compares_only_the_rivals_of_each_step(sweep, training, 
     assert [bar.get_width() for bar in importance.axes[0].patches] == [12, 1, 0]
     labels = [label.get_text() for label in importance.axes[0].get_yticklabels()]
     assert labels == ["dropout (0 → 0.3)", "label smoothing (0 → 0.1)", "layers (kept)"]
+
+
+def forget(workspace, corpus):
+    """`generated` stands in for a corpus that would be downloaded: both are prepared on first use."""
+    (workspace.root / "corpora" / f"{corpus}.json").unlink()
+
+
+def test_a_study_with_helpers_names_them_qualifies_its_curves_and_prepares_none(
+    sweep, training, lowres, page, figures, workspace
+):
+    few(workspace)
+    space = {"transfer.helpers": ["", "generated:20"]}
+    path = sweep(corpus="few", sizes=[10], sampler="grid", finalists=2, space=space, set={"train.ema_decay": 0.9})
+    assert lowres("study", path).status == 0
+    report = page(path)
+    assert {row[4] for row in grid_of(report, "study-trials")} == {"none", "generated:20"}
+    assert len(grid_of(report, "study-trials", 1)) == 2
+    notes = ("differ in their vocabularies", "With helpers", "weights are averaged")
+    assert all(note in text_of(report, "study-curves") for note in notes)
+    forget(workspace, "generated")
+    assert len(grid_of(page(path), "study-trials")) == 2 and not prepared_corpus(workspace, "generated")
+
+
+def test_no_train_prepares_no_helper_to_score_a_finished_run(lowres, workspace, tmp_path):
+    rows = [{"set": {"transfer.helpers": "generated:20"}}, {"set": {"transfer.helpers": ""}}]
+    path, corpus = tmp_path / "helped.toml", few(workspace)
+    path.write_text(tomli_w.dumps(TABLE | {"table": {"rows": rows}}))
+    open_corpus(workspace, "generated")
+    request = RunRequest(load_ablation(load_sweep(path)).rows[0].recipes[0], select_subset(corpus, "full", 1))
+    result = fake_fit(workspace, RunInfo(id=request.id, spec=request.spec, corpus=corpus.info, size=40, sample=1))
+    evaluation, lines, references = evaluate(workspace, corpus, result.id, 1)
+    make_record(evaluation, [result], lines, references).write_into(tmp_path / "records" / "helped")
+    forget(workspace, "generated")
+    table = lowres("table", path, "--no-train", "--split", "valid", "--json").json
+    assert table["rows"][0]["cells"][0]["state"] == "missing" and not prepared_corpus(workspace, "generated")
+    assert table["rows"][1]["label"] == "1 + helpers (generated:20 → none)"
+
+
+def test_a_bias_table_says_why_a_figure_lacks_its_scores(table_sweep, page, figures, workspace, monkeypatch):
+    monkeypatch.setattr("lowres.experiments.table_plan.target_language", lambda corpus: "de")
+    noise = BiasResult.of([Verdict("pilot", "male", said, None, False) for said in ("male", "female")], "signature")
+    for record in read_records([own_records(workspace)]).values():
+        record.model_copy(update={"bias": noise}).write_into(own_records(workspace))
+    report = page(table_sweep, "--metric", "accuracy")
+    assert all("found in under 50%" in text_of(report, section) for section in ("table-size", "table-effects"))
+    assert not any(note in text_of(report, "table-size") for note in ("No cell has a score", "--published"))
+    assert "M:F is not tested" in text_of(page(table_sweep, "--metric", "male_to_female"), "table-effects")
 
 
 def test_several_objectives_draw_the_pareto_front(sweep, training, lowres, figures):

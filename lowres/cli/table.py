@@ -19,12 +19,13 @@ from lowres.errors import InputError, RunFailed
 from lowres.estimate import Estimator
 from lowres.experiments.ablation import Ablation, load_ablation, size_name
 from lowres.experiments.sweep import load_sweep
-from lowres.experiments.table_plan import Selection, TablePlan
+from lowres.experiments.table_plan import Entry, Selection, TablePlan
 from lowres.experiments.table_work import complete
 from lowres.experiments.wandb_summary import log_table
 from lowres.reports import table_formats
 from lowres.reports.table_latex import to_latex
 from lowres.reports.table_metrics import TableMetric
+from lowres.transfer import missing_sources
 from lowres.workspace import Workspace
 
 Choice = TypeVar("Choice")
@@ -127,7 +128,7 @@ def table(
         _print_runs(plan, as_json)
         return
 
-    complete(plan, [entry for entry in plan.unscored() if training or plan.is_trained(entry)], runtime, launch)
+    complete(plan, [entry for entry in plan.unscored() if training or _is_at_hand(plan, entry)], runtime, launch)
     result = plan.table(published)
     if export:
         for record in plan.records():
@@ -141,6 +142,12 @@ def table(
         log_table(workspace, runtime, ablation.sweep.name, result)
     if training and (failed := plan.unscored()):
         raise RunFailed(f"{len(failed)} of the table's scores could not be made; the same command tries them again")
+
+
+def _is_at_hand(plan: TablePlan, entry: Entry) -> bool:
+    """Scoring looks up a run's helpers and parent, and would download a corpus that is not prepared."""
+    lacking = any(missing_sources(recipe.transfer, plan.workspace) for recipe in entry.row.recipes)
+    return plan.is_trained(entry) and not lacking
 
 
 def _choose(

@@ -7,6 +7,7 @@ from lowres.errors import InputError
 from lowres.evaluation import hypotheses_path
 from lowres.records import Evaluation
 from lowres.reports.document import Passage, Topic
+from lowres.reports.labels import split_name
 from lowres.workspace import Workspace, read_lines
 
 LENGTH_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
@@ -36,7 +37,3 @@ def translations_topic(workspace: Workspace, systems: Sequence[tuple[str, Evalua
         title = f"Line {row + 1:,} of the {split_name(split)} set"
         topic.passages.append(Passage(title, corpus.info.languages, *pairs[row], translations))
     return topic
-
-
-def split_name(split: str) -> str:
-    return "validation" if split == "valid" else split

@@ -5,11 +5,19 @@ from dataclasses import dataclass
 
 from lowres.data.corpus import CorpusInfo, prepared_corpus
 from lowres.data.subsets import select_subset
-from lowres.experiments.study import StudyPlan, design_facts, differences_between, size_labels, study_name
+from lowres.experiments.study import (
+    StudyPlan,
+    choose_finalists,
+    design_facts,
+    differences_between,
+    size_labels,
+    study_name,
+)
 from lowres.experiments.study_answer import Finalist, rerun_finalists
 from lowres.experiments.study_design import Design
 from lowres.experiments.study_status import StudyFolder, StudyInfo, TrialRecord, ranked
 from lowres.records import RunInfo, run_folder
+from lowres.transfer import missing_sources
 from lowres.workspace import Workspace
 
 
@@ -68,11 +76,14 @@ def find_studies(
 
 
 def stored_finalists(workspace: Workspace, design: Design, study: StoredStudy) -> list[Finalist]:
-    """Empty unless the study has named a winner and its corpus is still there, since run ids need the subsets."""
+    """Empty unless the study has named a winner and its corpora and parents are still there, as run ids need them."""
     corpus = prepared_corpus(workspace, design.sweep.corpus)
     if study.winner is None or study.changes or not (corpus and study.corpus):
         return []
     if corpus.info.digest != study.corpus.digest:
+        return []
+    recipes = [design.recipe(trial.params) for trial in choose_finalists(design, study.trials)]
+    if any(missing_sources(recipe.transfer, workspace) for recipe in recipes):
         return []
     subset = select_subset(corpus, study.size, design.settings.sample)
     plan = StudyPlan(workspace, design, study.info.name, study.size, subset, len(study.trials))

@@ -185,7 +185,7 @@ def _curve(workspace: Workspace, study: StoredStudy, trial: TrialRecord, style: 
     if trial.state == "PRUNED":  # a table or another study may have taken the run further
         points = [point for point in points if point.update <= trial.updates]
     state = "" if trial.values else f" ({trial_state(workspace, study.info.name, trial)})"
-    return Curve(_label(study, trial) + state, style, points, study.info.recipe.override(trial.params).subwords)
+    return Curve(_label(study, trial) + state, style, points, study.info.recipe.override(trial.params))
 
 
 def _label(study: StoredStudy, trial: TrialRecord) -> str:

@@ -2,11 +2,11 @@
 
 from dataclasses import replace
 
-from lowres.bias.measures import is_bias
+from lowres.bias.measures import MIN_FOUND, is_bias
 from lowres.data.subsets import parse_size
 from lowres.evaluation import hypotheses_path
 from lowres.experiments.ablation import Row
-from lowres.experiments.sample_translations import split_name, translations_topic
+from lowres.experiments.sample_translations import translations_topic
 from lowres.experiments.table_plan import Entry, TablePlan
 from lowres.records import Evaluation, run_folder, run_state
 from lowres.reports.charts.curves import Curve, curves_topic
@@ -14,9 +14,12 @@ from lowres.reports.charts.effects import Gain, gains_chart
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.document import Chapter, Topic
 from lowres.reports.grid import table_grid
+from lowres.reports.labels import split_name
 from lowres.reports.table import Cell, Table, TableRow
 from lowres.reports.table_formats import caption
-from lowres.reports.table_metrics import TABLE_METRICS
+from lowres.reports.table_metrics import TABLE_METRICS, UNTESTED
+
+NOISE_LEFT_OUT = f"A cell whose entities were found in under {MIN_FOUND:.0f}% of the translations is left out."
 
 
 def table_chapter(plan: TablePlan, with_published: bool) -> Chapter:
@@ -58,11 +61,15 @@ def _size(plan: TablePlan, table: Table) -> Topic:
         if scores or published:
             systems.append(System(_name(row), row.number - 1, scores, published))
     measured = {pairs for system in systems for pairs in system.scores}
+    if noisy := any(cell.is_noise for cell in table.cells):
+        topic.notes.append(NOISE_LEFT_OUT)
     if not measured:
-        topic.notes.append("No cell has a score yet" + (", so every figure here is published." if systems else "."))
+        lack = "No other cell has a score" if noisy else "No cell has a score yet"
+        topic.notes.append(lack + (", so every figure here is published." if systems else "."))
     elif len(measured) == 1:
         topic.notes.append("Only one size has scores, so no trend is measured.")
-    if plan.ablation.settings.published and not table.published_source:
+    offered = plan.ablation.settings.published
+    if offered and (offered.metric, "test") == (table.metric, table.split) and not table.published_source:
         topic.notes.append("The sweep has published figures; --published adds them.")
     if systems:
         title = _corpus(table) if measured else f"Figures published by {table.published_source}"
@@ -98,7 +105,7 @@ def _curve(plan: TablePlan, entry: Entry) -> Curve:
     result = record.runs[0] if record else folder.read_result()
     points = result.curve if result else folder.read_progress().curve
     state = f" ({run_state(plan.workspace, run_id)})" if points and not result else ""
-    return Curve(_name(row) + state, row.number - 1, points, row.recipes[0].subwords)
+    return Curve(_name(row) + state, row.number - 1, points, row.recipes[0])
 
 
 def _effects(table: Table) -> Topic:
@@ -107,6 +114,11 @@ def _effects(table: Table) -> Topic:
         "Each bar is a row's score minus its baseline's, before rounding, and is tested as in the table. It holds "
         "beside the baseline's other settings; in another order or company the change may gain more or less.",
     )
+    if table.metric in UNTESTED:
+        topic.notes.append(f"{TABLE_METRICS[table.metric]} is not tested, so it has no bars; try --metric delta_g.")
+        return topic
+    if noisy := any(cell.is_noise for cell in table.cells):
+        topic.notes.append(NOISE_LEFT_OUT)
     rows = [row for row in table.rows if row.baseline]
     shown = {row.number: row for row in table.rows}
     gains = {
@@ -115,9 +127,8 @@ def _effects(table: Table) -> Topic:
     }
     gains = {size: column for size, column in gains.items() if any(column)}
     if not gains:
-        topic.notes.append(
-            "No row and its baseline both have all their scores yet." if rows else "No row has a baseline."
-        )
+        lack = f"No {'other ' * noisy}row and its baseline both have all their scores yet."
+        topic.notes.append(lack if rows else "No row has a baseline.")
         return topic
     if not all(gain for column in gains.values() for gain in column) or len(gains) < len(table.sizes):
         topic.notes.append("Where a row or its baseline lacks a score, there is no bar.")

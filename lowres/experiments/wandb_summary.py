@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lowres.data.subsets import parse_size
 from lowres.experiments.ablation import load_ablation
+from lowres.experiments.study_status import trial_state
 from lowres.experiments.sweep import Sweep
 from lowres.recipe import SHORTHANDS
 from lowres.recipe_sections import Regularization
@@ -32,7 +33,7 @@ class WorkspaceContents(NamedTuple):
 def log_study(workspace: Workspace, runtime: Runtime, design: "Design", answer: "Answer") -> None:
     objectives, keys = design.settings.objectives, list(design.space.distributions)
     trials = [
-        {"trial": trial.number, "state": "failed" if trial.state == "FAIL" else trial.state.lower()}
+        {"trial": trial.number, "state": trial_state(workspace, answer.name, trial)}
         | trial.value_of_each(objectives)
         | {key: trial.params.get(key) for key in keys}
         | {"updates": trial.updates, "run": trial.run, "message": trial.message}
@@ -53,7 +54,7 @@ def log_table(workspace: Workspace, runtime: Runtime, group: str, table: Table) 
     whole = table.corpus.pairs["train"] if table.corpus else None
     cells: Rows = [
         {"row": row.number, "system": row.label, "size": parse_size(cell.size) or whole}
-        | {name: getattr(cell, name) for name in ("mean", "deviation", "p_adjusted", "published")}
+        | {name: getattr(cell, name) for name in ("mean", "deviation", "found", "p_adjusted", "published")}
         for row in table.rows
         for cell in row.cells
     ]

@@ -35,6 +35,8 @@ def describe_changes(
         name = setting_name(key)
         if new == ("off" if leaving_out else "on"):
             descriptions.append(name)
+        elif after.get(key) == "" and not leaving_out:
+            descriptions.append(f"{name} ({old} → none)")
         else:
             descriptions.append(f"{name} ({old} → {new})" if old and new else f"{name} ({old or new})")
     return ", ".join(descriptions)
@@ -47,10 +49,14 @@ def setting_name(key: str) -> str:
 def format_value(value: Any) -> str:
     if isinstance(value, bool):
         return "on" if value else "off"
-    return f"{value:.10g}" if isinstance(value, float) else str(value)
+    return f"{value:.10g}" if isinstance(value, float) else str(value) or "none"
+
+
+def split_name(split: str) -> str:
+    return "validation" if split == "valid" else split
 
 
 def _value(settings: Mapping[str, Any], key: str) -> str:
-    """Empty where the network has no such setting, and "6/3" where the two sides of a shorthand differ."""
-    parts = [format_value(settings[part]) for part in SHORTHANDS.get(key, (key,)) if part in settings]
+    """Empty where the setting is empty or absent, and "6/3" where the two sides of a shorthand differ."""
+    parts = [format_value(settings[part]) for part in SHORTHANDS.get(key, (key,)) if settings.get(part, "") != ""]
     return "/".join(dict.fromkeys(parts))

@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from lowres.bias.measures import MIN_FOUND, is_bias
+from lowres.reports.labels import split_name
 from lowres.reports.result_records import ResultRecord
 from lowres.reports.table import Cell, Table
 from lowres.reports.table_metrics import BALANCE, TABLE_METRICS
@@ -23,11 +24,10 @@ def caption(table: Table) -> list[str]:
     form = f" ({table.corpus.form} text)" if table.corpus else ""
     beams = {row.beam for row in table.rows}
     beam = f", beam {min(beams)}" if len(beams) == 1 else ""
-    split = "validation" if table.split == "valid" else table.split
     samples = ", ".join(map(str, table.samples))
     over = f"mean ± standard deviation over samples {samples}" if len(table.samples) > 1 else f"sample {samples}"
     name, bias = TABLE_METRICS[table.metric], is_bias(table.metric)
-    subject = f"WinoMT {name} after training on" if bias else f"{name} on the {split} set of"
+    subject = f"WinoMT {name} after training on" if bias else f"{name} on the {split_name(table.split)} set of"
     scored = f"{subject} {table.corpus_name}{form}{beam}"
     sentences = [f"{scored}, by training pairs; {over}."]
     if any(cell.best for cell in table.cells):

@@ -8,7 +8,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from lowres.recipe_sections import SubwordSettings
+from lowres.recipe import Recipe
 from lowres.records import Validation
 from lowres.reports.charts.layout import (
     LINE_HEIGHT,
@@ -25,7 +25,7 @@ class Curve:
     label: str
     style: int
     points: Sequence[Validation]
-    subwords: SubwordSettings
+    recipe: Recipe
 
 
 def curves_chart(title: str, curves: Sequence[Curve]) -> Chart:
@@ -67,8 +67,25 @@ def curves_topic(groups: Mapping[str, Sequence[Curve]]) -> Topic:
     topic.charts += [curves_chart(title, curves) for title, curves in drawn.items() if curves]
     if not topic.charts:
         topic.notes.append("No run has reached its first validation yet.")
-    if any(len({curve.subwords for curve in curves}) > 1 for curves in drawn.values()):
+    if any(len({_vocabulary(curve.recipe) for curve in curves}) > 1 for curves in drawn.values()):
         topic.notes.append(
             "These runs differ in their vocabularies, so compare the shapes of their losses, not the levels."
         )
+    recipes = [curve.recipe for curves in drawn.values() for curve in curves]
+    if any(recipe.transfer.helpers or recipe.train.both_directions_share for recipe in recipes):
+        topic.notes.append(
+            "With helpers or turned pairs, the training loss covers those too, "
+            "so its gap to the validation loss shows more than over-fitting."
+        )
+    if any(recipe.train.ema_decay or recipe.train.average_last > 1 for recipe in recipes):
+        topic.notes.append(
+            "Where weights are averaged, validation uses the average, "
+            "but the training loss is that of the latest weights."
+        )
     return topic
+
+
+def _vocabulary(recipe: Recipe) -> object:
+    """What decides it, beside the main pair's sentences."""
+    transfer = recipe.transfer
+    return recipe.subwords, transfer.helpers and (transfer.helpers, transfer.temperature)

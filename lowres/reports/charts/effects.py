@@ -116,7 +116,7 @@ def _draw_slice(axes: Axes, each: Slice) -> None:
         means = [statistics.fmean(score for value, score in each.points if value == wanted) for wanted in values]
         ordered = not isinstance(values[0], str | bool)
         axes.plot(means, color=DARK, marker="_", markersize=12, linewidth=1, linestyle="-" if ordered else "none")
-        ticks = [short_number(value) if ordered else format_value(value) for value in values]
+        ticks = [short_number(value) if ordered else wrapped(format_value(value), 24) for value in values]
         tilt: dict[str, Any] = {"rotation": 45, "ha": "right", "rotation_mode": "anchor"}
         axes.set_xticks(range(len(values)), ticks, **(tilt if len("".join(ticks)) > 17 else {}))
         axes.set_xlim(-0.5, len(values) - 0.5)
