@@ -29,10 +29,12 @@ class Estimator:
         return f"assuming {ASSUMED_GFLOPS} GFLOP/s, about two CPU cores, since no run has finished in this workspace"
 
     def seconds(self, recipe: Recipe, pairs: int | None) -> float:
-        """To train for all of `train.max_updates`; early stopping takes less. `pairs` is None where unknown."""
+        """To train for all of `train.max_updates`, and a `parent_corpus` likewise. `pairs` is None where unknown."""
         train = recipe.train
         batch = min(train.batch_tokens, pairs * ASSUMED_TOKENS_PER_PAIR) if pairs else train.batch_tokens
         operations = train.max_updates * train.accumulation * batch * _operations_per_token(recipe)
+        if recipe.transfer.parent_corpus:
+            operations *= 2
         if not self._finished:
             return operations / (ASSUMED_GFLOPS * 1e9)
         nearest = min(self._finished, key=lambda result: _distance(result.spec.recipe, recipe))

@@ -30,7 +30,10 @@ def stored_evaluation(workspace: Workspace, spec: EvaluationSpec) -> Evaluation 
 def get_or_evaluate(
     workspace: Workspace, runs: Sequence[RunFolder], corpus: Corpus, split: Split, decoding: Decoding, runtime: Runtime
 ) -> Evaluation:
-    spec = evaluation_spec([RunResult.read(run.result).id for run in runs], corpus.info, split, decoding)
+    results = [RunResult.read(run.result) for run in runs]
+    spec = evaluation_spec([result.id for result in results], corpus.info, split, decoding)
+    if corpus.info.languages[1] in results[0].further_targets:
+        spec = spec.model_copy(update={"language": corpus.info.languages[1]})
     with workspace.holding(f"evaluation-{spec.id}", "another process to finish the same evaluation"):
         evaluation = stored_evaluation(workspace, spec)
         if evaluation and hypotheses_path(workspace, spec.id).exists():
@@ -40,7 +43,8 @@ def get_or_evaluate(
         pairs = corpus.read(split)
         translator = Translator(runs, runtime)
         started = time.perf_counter()
-        hypotheses = translator.translate([source for source, _ in pairs], raw=False, **decoding.model_dump())
+        sources = [source for source, _ in pairs]
+        hypotheses = translator.translate(sources, raw=False, to=spec.language, **decoding.model_dump())
         seconds = time.perf_counter() - started
         scores = score(hypotheses, [target for _, target in pairs], spec.bleu_tokenizer)
         evaluation = Evaluation(

@@ -76,6 +76,8 @@ class EvaluationSpec(Settings):
     split_digest: str
     decoding: Decoding = Decoding()
     bleu_tokenizer: str = "13a"
+    language: str | None = None
+    """What a multilingual run was asked to write, if not its main pair's target language."""
 
     @property
     def id(self) -> str:

@@ -61,7 +61,7 @@ class HelperInfo(BaseModel):
     languages: tuple[str, str]
     pairs: int
     left_out: int
-    """For sharing a sentence with the main pair's validation or test set."""
+    """For sharing text with the main pair's validation or test set."""
 
 
 class RunInfo(Stored):
@@ -73,6 +73,11 @@ class RunInfo(Stored):
     size: int
     sample: int
     helpers: list[HelperInfo] = []
+
+    @property
+    def further_targets(self) -> set[str]:
+        """The languages that its helpers taught it to write, beside the main pair's."""
+        return {helper.languages[1] for helper in self.helpers} - {self.corpus.languages[1]}
 
 
 class RunProgress(Stored):

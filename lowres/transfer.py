@@ -1,16 +1,15 @@
 """From the names in a recipe's `[transfer]` section to the pairs and the parent run that they stand for."""
 
-import html
-import unicodedata
 from dataclasses import dataclass
 from functools import cached_property
 
 from lowres.console import note, warn
 from lowres.data.catalog import open_corpus
-from lowres.data.corpus import SPLITS, Bitext, Corpus, Pair, Split, prepared_corpus, store_corpus
+from lowres.data.corpus import Bitext, Corpus, Pair, Split, prepared_corpus, store_corpus
+from lowres.data.overlap import HeldOutText
 from lowres.data.subsets import select_subset
 from lowres.errors import InputError
-from lowres.identity import RunSpec, digest_of, digest_of_pairs
+from lowres.identity import ID_LENGTH, RunSpec, digest_of, digest_of_pairs
 from lowres.recipe import Recipe
 from lowres.recipe_sections import TransferSettings
 from lowres.records import HelperInfo, RunFolder, RunResult, find_finished_run, run_folder
@@ -20,12 +19,14 @@ from lowres.workspace import Workspace
 
 @dataclass(frozen=True)
 class Borrowed:
-    """Part of another corpus, without the pairs that share a sentence with the main pair's validation or test set."""
+    """Part of another corpus, without the pairs that share text with the main pair's validation or test set."""
 
     corpus: Corpus
     turned: bool
     pairs: list[Pair]
     left_out: int
+    valid: list[Pair]
+    """The other corpus's validation set, likewise. It chooses a parent's checkpoint."""
 
     @property
     def languages(self) -> tuple[str, str]:
@@ -35,14 +36,11 @@ class Borrowed:
     def digest(self) -> str:
         return digest_of_pairs(self.pairs)
 
-    def held_out(self, split: Split) -> list[Pair]:
-        return _oriented(self.corpus.read(split), self.turned)
-
     def report(self, role: str, main: Corpus) -> None:
         info = self.corpus.info
         note(
             f"{role} {info.name}: {len(self.pairs):,} pairs, {' to '.join(self.languages)}; {self.left_out:,} more "
-            f"share a sentence with the validation or test set of {main.info.name} and are left out"
+            f"share text with the validation or test set of {main.info.name} and are left out"
         )
         if info.form != main.info.form:
             warn(f"{role} {info.name} is {info.form} text but {main.info.name} is {main.info.form}")
@@ -78,6 +76,15 @@ def stand_in_id(named: RunSpec) -> str:
     return named.model_copy(
         update={"helper_digest": settings.helpers, "parent": settings.parent or settings.parent_corpus}
     ).id
+
+
+def source_digests(settings: TransferSettings, main: Corpus) -> dict[str, str]:
+    """What each name in `settings` stands for today."""
+    named = [(key, part) for key in ("helpers", "parent_corpus") for part in _parts(getattr(settings, key))]
+    digests = {part: _borrow_named(part, main, key).digest[:ID_LENGTH] for key, part in named}
+    if settings.parent:
+        digests[settings.parent] = RunResult.read(_named_parent(settings.parent, main.workspace).result).id
+    return digests
 
 
 class Transfer:
@@ -127,7 +134,7 @@ class Transfer:
         values = {
             "recipe": self.parent_recipe,
             "train_digest": data.digest,
-            "valid_digest": digest_of_pairs(data.held_out("valid")),
+            "valid_digest": digest_of_pairs(data.valid),
             "seed": self.seed,
             "bleu_tokenizer": data.corpus.info.bleu_tokenizer,
         }
@@ -136,17 +143,16 @@ class Transfer:
     def parent_folder(self) -> RunFolder | None:
         if self.parent_data:
             return run_folder(self.main.workspace, self.parent_id())
-        try:
-            return find_finished_run(self.main.workspace, name) if (name := self.recipe.transfer.parent) else None
-        except InputError as error:
-            raise InputError(f"transfer.parent: {error}") from None
+        name = self.recipe.transfer.parent
+        return _named_parent(name, self.main.workspace) if name else None
 
     def store_parent_corpus(self) -> Corpus:
         """The parent's pairs as a corpus of their own, which makes the parent an ordinary run."""
         data = self.parent_data
         assert data is not None
         info = data.corpus.info
-        splits = {split: data.pairs if split == "train" else data.held_out(split) for split in SPLITS}
+        test = _oriented(data.corpus.read("test"), data.turned)
+        splits: dict[Split, list[Pair]] = {"train": data.pairs, "valid": data.valid, "test": test}
         labels = info.model_dump(include={"tokenized", "lowercased", "generated", "bleu_tokenizer", "processing"})
         labels["moses_source"] = "tokenize" in info.processing if data.turned else info.moses_source
         return store_corpus(self.main.workspace, f"parent-{data.digest[:8]}", data.languages, splits, **labels)
@@ -162,13 +168,22 @@ class Transfer:
 
     def _report_named_parent(self, parent: RunResult) -> None:
         corpus = Corpus(parent.corpus, self.main.workspace)
+        if parent.helpers or parent.spec.parent:
+            warn(f"parent {parent.id} had helpers or a parent, whose overlap with validation and test is unknown")
         if not corpus.folder.is_dir():
             warn(f"the corpus of parent {parent.id} is not here, so its overlap with validation and test is unknown")
         elif seen := _borrow(corpus, parent.size, parent.sample, False, self.main).left_out:
             warn(
-                f"parent {parent.id} was trained on {seen:,} pairs that share a sentence with the validation or test "
+                f"parent {parent.id} was trained on {seen:,} pairs that share text with the validation or test "
                 f"set of {self.main.info.name}; transfer.parent_corpus trains a parent without them"
             )
+
+
+def _named_parent(name: str, workspace: Workspace) -> RunFolder:
+    try:
+        return find_finished_run(workspace, name)
+    except InputError as error:
+        raise InputError(f"transfer.parent: {error}") from None
 
 
 def _parts(listed: str) -> list[str]:
@@ -184,7 +199,9 @@ def _borrow_named(part: str, main: Corpus, key: str) -> Borrowed:
             raise InputError(f"the direction is {direction} but must be {' or '.join(directions)}")
         borrowed = _borrow(corpus, size or "full", 1, direction not in ("", directions[0]), main)
         if not borrowed.pairs:
-            raise InputError(f"every pair shares a sentence with the validation or test set of {main.info.name}")
+            raise InputError(f"every pair shares text with the validation or test set of {main.info.name}")
+        if key == "parent_corpus" and not borrowed.valid:
+            raise InputError(f"all of its validation set shares text with the held-out sets of {main.info.name}")
     except InputError as error:
         raise InputError(f"transfer.{key}: {part}: {error}") from None
     return borrowed
@@ -197,17 +214,11 @@ def _borrow(corpus: Corpus, size: int | str, sample: int, turned: bool, main: Co
     """A table or a study asks for the same part once for each of its runs, so the answer is kept."""
     key = (corpus.folder, corpus.info.model_dump_json(), size, sample, turned, main.info.digest)
     if key not in _BORROWED:
-        held_out = {_key(line) for split in SPLITS[1:] for pair in main.read(split) for line in pair} - {""}
+        held_out = HeldOutText(main)
         pairs = select_subset(corpus, size, sample).read()
-        kept = [pair for pair in pairs if held_out.isdisjoint(map(_key, pair))]
-        _BORROWED[key] = Borrowed(corpus, turned, _oriented(kept, turned), len(pairs) - len(kept))
+        kept, valid = (_oriented(held_out.absent_from(part), turned) for part in (pairs, corpus.read("valid")))
+        _BORROWED[key] = Borrowed(corpus, turned, kept, len(pairs) - len(kept), valid)
     return _BORROWED[key]
-
-
-def _key(sentence: str) -> str:
-    """Letters, marks and digits alone, since two corpora case, tokenize and escape the same sentence differently."""
-    text = unicodedata.normalize("NFC", html.unescape(sentence)).casefold()
-    return "".join(character for character in text if unicodedata.category(character)[0] in "LMN")
 
 
 def _oriented(pairs: list[Pair], turned: bool) -> list[Pair]:

@@ -20,6 +20,7 @@ from lowres.recipe import load_recipe
 from lowres.settings import shipped_names
 
 RNN = {"model.kind": "rnn"}
+WORD_DROPOUTS = {f"regularization.{side}_word_dropout": [0, 0.1] for side in ("source", "target")}
 KINDS = {"model.kind": ["transformer", "rnn"]}
 FREE = {"low": 0, "high": 0.5}
 
@@ -52,6 +53,7 @@ FREE = {"low": 0, "high": 0.5}
         ({"space": {DROPOUT: RATE | {"when": {DROPOUT: 0.1}}}}, "conditions go in a circle"),
         ({"space": {DROPOUT: FREE}, "sampler": "grid"}, "needs choices or a coarser step"),
         ({"space": {DROPOUT: FREE | {"step": 1e-9}}, "sampler": "grid"}, "needs choices or a coarser step"),
+        ({"space": WORD_DROPOUTS | {"regularization.word_dropout_form": ["zero", "unknown"]}}, "form would be ignored"),
         ({"sampler": "tpee"}, "did you mean tpe?"),
         ({"pruner": {"kind": "halving", "startup_trials": 2}}, "startup_trials would be ignored"),
         ({"objectives": ["bleu", "seconds"], "pruner": "median"}, "pruner would be ignored with several objectives"),

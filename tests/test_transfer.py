@@ -15,6 +15,7 @@ from lowres import InputError, TranslationDataModule, TranslationModule, Transla
 from lowres.data import training_pairs
 from lowres.data.catalog import open_corpus
 from lowres.data.corpus import Bitext, store_corpus
+from lowres.data.overlap import HeldOutText
 from lowres.data.packing import Packed
 from lowres.data.subsets import select_subset
 from lowres.data.subwords import END, Subwords
@@ -22,7 +23,6 @@ from lowres.data.training_pairs import TrainingPairs, learn_subwords
 from lowres.decoding.beam_search import beam_search
 from lowres.errors import RunPruned
 from lowres.identity import Decoding
-from lowres.models.layout import reverse
 from lowres.records import run_folder
 from lowres.runs import RunRequest, get_or_train
 from lowres.workspace import Workspace
@@ -64,6 +64,12 @@ def request(workspace, **transfer):
     return RunRequest(recipe, select_subset(open_corpus(workspace, "main")))
 
 
+def write_sweep(folder, sections):
+    settings = "".join(f"{key} = {value}\n" for key, value in (QUICK | {"subwords.size": 340}).items())
+    (folder / "help.toml").write_text(f'corpus = "main"\nrecipe = "tiny"\n[set]\n{settings}{sections}')
+    return folder / "help.toml"
+
+
 def weights(workspace, run_id):
     return safetensors.torch.load_file(run_folder(workspace, run_id).weights)
 
@@ -95,6 +101,8 @@ def test_one_model_follows_its_tag_into_two_languages(corpora, lowres, workspace
     for to, language in ((None, "gl"), ("gl", "gl"), ("de", "de")):
         written = translator.translate([spell(number, "en") for number in numbers], to=to)
         assert sum(line == spell(number, language) for line, number in zip(written, numbers, strict=True)) >= 27
+    prepare(workspace, "english-german", ("en", "de"))
+    assert lowres("evaluate", run, "--corpus", "english-german", "--json").json["bleu"] > 80
     assert translator.translate([""], to="de") == [""]
     with pytest.raises(InputError, match="translates into gl and de, not into fr"):
         translator.translate(["one"], to="fr")
@@ -113,10 +121,12 @@ def test_a_tag_is_one_token_that_no_text_can_spell(kind):
 
 @torch.no_grad()
 def test_a_tag_is_not_dropped_cut_reversed_or_copied():
-    model, source = network(TRANSFORMER, source_word_dropout=0.999, simcut=1).train(), Packed.of([[4, 7, 8, 9, END]])
-    model.tagged = True
-    assert model.embed_source(model._twice(source, True)).any(1).tolist() == [True, False, False, False, True] * 2
-    assert reverse(source.tokens, source, keep_first=True, keep_last=True).tolist() == [4, 9, 8, 7, END]
+    helped, source = {"transfer.helpers": "other"}, Packed.of([[4, 7, 8, 9, END]])
+    for noise in ({"source_word_dropout": 0.999}, {"simcut": 1, "simcut_rate": 0.999}):
+        model = network(TRANSFORMER | helped, **noise).train()
+        assert model.embed_source(model._twice(source, model.tagged))[5:].any(1).tolist() == [1, 0, 0, 0, 1]
+    reversing, plain = (network(RNN | helped, reverse_source=reverses) for reverses in (True, False))
+    assert_close(reversing.encode(source).hidden, plain.encode(Packed.of([[4, 9, 8, 7, END]])).hidden)
     (found,) = beam_search(network(RNN), [[4, 7]], Decoding(replace_unknown=True), CPU, tags=1)
     assert {position for hypothesis in found for position in hypothesis.attended} == {0}
 
@@ -140,7 +150,39 @@ def test_borrowed_pairs_with_a_held_out_sentence_are_reported_and_left_out(key, 
     leaks = [("x", f"&quot; {valid.title()} ! &quot;"), (test, "y"), ("z", spell(NUMBERS[610], "gl"))]
     prepare(workspace, "other", ("de", "en"), NUMBERS[200:600], leaks)
     assert get_or_train(workspace, request(workspace, **{key: "other"}), FP32).result.id == clean
-    assert "other: 400 pairs, de to en; 3 more share a sentence" in capsys.readouterr().err
+    assert "other: 400 pairs, de to en; 3 more share text" in capsys.readouterr().err
+
+
+def test_a_passage_of_eight_words_is_found_in_a_sentence_that_was_cut_elsewhere(workspace):
+    held_out = [("x", "So , it &apos;s a very long talk about nothing much at all .")]
+    text = HeldOutText(
+        store_corpus(workspace, "talks", ("gl", "en"), dict.fromkeys(("train", "valid", "test"), held_out))
+    )
+    eight, seven = ("y", "It's a very long talk about nothing, he said"), ("y", "a very long talk about nothing much")
+    assert text.absent_from([eight, seven, ("...", "...")]) == [seven, ("...", "...")]
+
+
+def test_a_parents_checkpoint_is_not_chosen_on_the_main_pairs_test_sentences(corpora, workspace):
+    splits = {"train": NUMBERS[200:300], "valid": NUMBERS[645:655], "test": NUMBERS[660:]}
+    store_corpus(workspace, "leaky", ("de", "en"), {key: counting(("de", "en"), one) for key, one in splits.items()})
+    stored = request(workspace, parent_corpus="leaky").transfer.store_parent_corpus()
+    assert stored.read("valid") == counting(("de", "en"), NUMBERS[650:655])
+
+
+def test_a_study_checks_its_helpers_first_and_refuses_to_resume_over_other_ones(corpora, lowres, workspace, tmp_path):
+    def study(choice):
+        space = f'[study]\nsampler = "grid"\nfinalists = 0\nspace."transfer.helpers" = ["", "{choice}"]'
+        return lowres("study", write_sweep(tmp_path, space), "--trials", 1)
+
+    assert "no corpus named otter" in study("otter").error and not workspace.runs.exists()
+    assert study("other").status == 0
+    prepare(workspace, "other", ("de", "en"), NUMBERS[201:600])
+    assert "cannot resume: the data of other was" in study("other").error
+
+
+def test_an_ensemble_of_rows_with_different_helpers_is_refused_before_training(lowres, tmp_path):
+    rows = '[[table.rows]]\n[[table.rows]]\nset.transfer.helpers = "other"\n[[table.rows]]\nensemble = [1, 2]'
+    assert "differ in how they use helpers" in lowres("table", write_sweep(tmp_path, rows), "--dry-run").error
 
 
 def test_a_child_starts_from_its_parent_and_shared_pieces_keep_their_embeddings(corpora, workspace, lowres):
@@ -184,7 +226,7 @@ def test_a_named_parent_that_saw_held_out_sentences_or_has_another_model_is_poin
     asked = request(workspace, parent=parent)
     with pytest.raises(InputError, match=r"has model\.heads = 2 but this recipe has 4"):
         get_or_train(workspace, RunRequest(asked.recipe.override({"model.heads": 4}), asked.subset), FP32)
-    assert f"parent {parent} was trained on 5 pairs that share a sentence" in capsys.readouterr().err
+    assert f"parent {parent} was trained on 5 pairs that share text" in capsys.readouterr().err
     with pytest.raises(InputError, match="into en alone, not into de"):
         Translator.load(parent).translate(["eins"], to="de")
 
@@ -209,14 +251,9 @@ def test_a_bad_transfer_setting_gets_one_message(setting, message, corpora, lowr
 
 
 def test_a_table_of_transfer_rows_is_rebuilt_from_its_records_alone(corpora, lowres, tmp_path, monkeypatch):
-    sweep = tmp_path / "help.toml"
-    sweep.write_text(
-        'corpus = "main"\nrecipe = "tiny"\n[set]\n'
-        + "".join(f"{key} = {value}\n" for key, value in QUICK.items())
-        + '[table]\nmode = "independent"\nmetric = "chrf"\n[[table.rows]]\n'
-        + '[[table.rows]]\nset.transfer.helpers = "other:100"\n'
-        + '[[table.rows]]\nset.transfer.parent_corpus = "other:100"\n'
-    )
+    get_or_train(Workspace(), request(Workspace(), helpers="other:100:de-en"), FP32)  # another spelling of row 2
+    rows = [f'[[table.rows]]\nset.transfer.{key} = "other:100"\n' for key in ("helpers", "parent_corpus")]
+    sweep = write_sweep(tmp_path, '[table]\nmode = "independent"\nmetric = "chrf"\n[[table.rows]]\n' + "".join(rows))
     trained = lowres("table", sweep, "--export", tmp_path / "records" / "help")
     assert trained.status == 0 and "1 + helpers (other:100)" in trained.out
     assert lowres("table", sweep, "--dry-run", "--json").json["finished"] == 3

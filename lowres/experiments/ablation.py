@@ -206,6 +206,10 @@ class _RowBuilder:
             raise InputError(f"{origin}: an ensemble needs rows with at least two different recipes")
         if len({recipe.subwords for recipe in recipes}) > 1:
             raise InputError(f"{origin}: an ensemble needs one vocabulary, but its rows differ in `subwords` settings")
+        mixtures = {(one.transfer.helpers, one.transfer.temperature) for one in recipes}
+        tags = {bool(one.transfer.helpers and one.train.both_directions_share) for one in recipes}
+        if len(mixtures) > 1 or len(tags) > 1:
+            raise InputError(f"{origin}: an ensemble needs one vocabulary, but its rows differ in how they use helpers")
         system = self.parent.changed([written], origin)
         label = "ensemble of " + ", ".join(str(member.number) for member in members)
         changes = describe_changes(_keys(written), self.parent.flat(), system.flat())

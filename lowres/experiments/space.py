@@ -19,6 +19,7 @@ Point = dict[str, Any]
 """A value for each setting of a space whose condition holds, under its dotted key."""
 
 MAX_GRID = 10_000
+NEEDED_ABOVE_ZERO = {f"regularization.{name}" for name in ("source_word_dropout", "target_word_dropout", "simcut")}
 MAX_CHECKED_COMBINATIONS = 3_000
 
 Number = Annotated[float, Field(strict=True, gt=-1e12, lt=1e12)]
@@ -153,15 +154,16 @@ class Space:
                 raise InputError(f"{origin}: {error} (at {describe(point)}){hint}") from None
 
     def _points_to_check(self) -> Iterator[Point]:
-        # Settings clash only through the network's shape or the kind of subwords, so those are combined in every
-        # way. The others stay at their largest value, since a regularizer at zero is never refused.
+        # Every value of the network's shape, and of a choice among words, is combined with every other. A number
+        # stays at its largest, where it is most likely to be refused, unless another setting needs it above zero.
         conditions = {key for dimension in self.dimensions for key in dimension.when}
 
         def probes(dimension: Dimension) -> list[Any]:
             values = dimension.values()
-            if dimension.key.startswith("model.") or dimension.key in (*conditions, "subwords.kind"):
+            is_number = all(isinstance(value, int | float) for value in values)
+            if dimension.key.startswith("model.") or dimension.key in conditions or not is_number:
                 return values if len(values) <= 50 or dimension.key in conditions else [*values[:2], values[-1]]
-            return [max(values, key=lambda value: value if isinstance(value, int | float) else 0)]
+            return [max(values), min(values)] if dimension.key in NEEDED_ABOVE_ZERO else [max(values)]
 
         points = list(itertools.islice(_combinations(self.dimensions, probes, {}), MAX_CHECKED_COMBINATIONS + 1))
         if len(points) > MAX_CHECKED_COMBINATIONS:

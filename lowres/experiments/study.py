@@ -30,6 +30,7 @@ from lowres.experiments.study_status import (
 )
 from lowres.experiments.study_storage import open_storage, storage_name
 from lowres.runs import RunRequest
+from lowres.transfer import source_digests
 from lowres.version import NUMERICS_VERSION
 from lowres.workspace import Workspace, check_name
 
@@ -233,6 +234,8 @@ class Study:
             "the numerics version": str(NUMERICS_VERSION),
             "the storage": storage_name(),
         }
+        for transfer in design.transfers():
+            facts |= {f"the data of {name}": now for name, now in source_digests(transfer, subset.corpus).items()}
         return StudyInfo(
             name=self.plan.name,
             token=uuid.uuid4().hex,

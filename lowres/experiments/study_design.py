@@ -14,7 +14,7 @@ from lowres.experiments.space import Dimension, Point, Space, parse_space
 from lowres.experiments.study_status import Objective
 from lowres.experiments.sweep import Sweep, load_recipe_of_sweep
 from lowres.recipe import SHORTHANDS, Recipe
-from lowres.recipe_sections import Count
+from lowres.recipe_sections import Count, TransferSettings
 from lowres.settings import Settings, flatten
 
 MAX_TRIALS = 100_000
@@ -101,6 +101,16 @@ class Design:
 
     def recipe(self, point: Point) -> Recipe:
         return self.sweep.recipe.override(point)
+
+    def transfers(self) -> list[TransferSettings]:
+        """Settings that between them name every corpus and parent that a trial may borrow from."""
+        named = [
+            TransferSettings.model_validate({dimension.key.removeprefix("transfer."): value})
+            for dimension in self.space.dimensions
+            if dimension.key in ("transfer.helpers", "transfer.parent", "transfer.parent_corpus")
+            for value in dimension.values()
+        ]
+        return [self.sweep.recipe.transfer, *named]
 
     def total(self, trials: int | None) -> int:
         """The most trials that one size gets, when `trials` is what the command line asked for."""

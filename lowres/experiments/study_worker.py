@@ -147,7 +147,8 @@ def _train(
     path = study.folder.attempts / f"{request.id}.json"
     with workspace.lock(f"attempt-{request.id}"):
         earlier = Attempt.read(path) if path.exists() else Attempt()
-        update = folder.read_progress().update
+        parent = request.transfer.parent_folder()
+        update = folder.read_progress().update or (parent.read_progress().update if parent else 0)
         starts = earlier.starts if earlier.update == update else 0
         failure = earlier.failure
         if starts >= MAX_DEATHS:

@@ -95,6 +95,8 @@ class _Work:
             return
         hypotheses = read_lines(hypotheses_path(workspace, evaluation.id))
         references = [target for _, target in self.corpus.read(self.split)]
+        # A run may have been trained under other names for its helpers, and a record must match this row's.
+        runs = [run.model_copy(update={"spec": request.spec}) for run, request in zip(runs, requests, strict=True)]
         record = make_record(evaluation, runs, hypotheses, references)
         record.model_copy(update={"bias": bias}).write_into(own_records(workspace))
 

@@ -77,6 +77,8 @@ def _differing_settings(runs: Sequence[RunResult]) -> dict[str, list[Any]]:
             "sample": run.sample,
             "train_digest": run.spec.train_digest[:12],
             "valid_digest": run.spec.valid_digest[:12],
+            "helper_digest": run.spec.helper_digest[:12],
+            "parent": run.spec.parent,
             "seed": run.spec.seed,
             "numerics": run.spec.numerics,
             **run.spec.recipe.flat(),

@@ -143,7 +143,9 @@ def _train(
         Trainer(
             accelerator=hardware.device.type,
             devices=team.size if first_gpu is None else list(range(first_gpu, first_gpu + team.size)),
-            strategy=DDPStrategy(find_unused_parameters=skips_layers) if team.size > 1 else "auto",
+            strategy=DDPStrategy(find_unused_parameters=skips_layers, broadcast_buffers=False)
+            if team.size > 1
+            else "auto",
             plugins=[team],
             precision="bf16-mixed" if hardware.bf16 else "32-true",
             accumulate_grad_batches=recipe.train.accumulation,
