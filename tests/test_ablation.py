@@ -160,7 +160,9 @@ def test_araabi_table2_climbs_from_the_stock_transformers_to_the_papers_recipe()
 def test_the_cpu_replica_is_the_same_ladder_at_a_quarter_of_the_width():
     for full, scaled in zip(rows_of("araabi_table2"), rows_of("araabi_table2_cpu"), strict=True):
         model = scaled.recipes[0].model
-        widened = model.model_copy(update={"width": 4 * model.width, "feedforward": 4 * model.feedforward})
+        widened = model.model_copy(
+            update={"width": 4 * model.width, "feedforward": 4 * model.feedforward, "norm_position": "post"}
+        )
         assert widened == full.recipes[0].model
         assert scaled.recipes[0].regularization == full.recipes[0].regularization
         assert scaled.published == {"5k": full.published["5k"]}
