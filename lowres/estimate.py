@@ -63,12 +63,9 @@ def _operations_per_token(recipe: Recipe) -> float:
         encoder_layer = decoder_layer = gates * model.hidden * (model.width + model.hidden)
     vocabulary = CHARACTER_VOCABULARY if recipe.subwords.kind == "char" else recipe.subwords.size
     passes = 2 if regularization.rdrop or regularization.simcut else 1
-    return (
-        6
-        * passes
-        * (
-            encoder_layer * model.encoder_layers * (1 - regularization.encoder_layerdrop)
-            + decoder_layer * model.decoder_layers * (1 - regularization.decoder_layerdrop)
-            + model.width * vocabulary
-        )
+    weights = (
+        encoder_layer * model.encoder_layers * (1 - regularization.encoder_layerdrop)
+        + decoder_layer * model.decoder_layers * (1 - regularization.decoder_layerdrop)
+        + model.width * vocabulary
     )
+    return 6 * passes * weights

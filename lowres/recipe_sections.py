@@ -189,6 +189,10 @@ class TrainSettings(Settings):
     """Updates between resume checkpoints. It changes no result, so it is not part of the run id."""
 
     @property
+    def averages_weights(self) -> bool:
+        return self.ema_decay > 0 or self.average_last > 1
+
+    @property
     def both_directions_updates(self) -> int:
         return min(round(self.both_directions_share * self.max_updates), self.max_updates - 1)
 

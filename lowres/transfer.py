@@ -5,7 +5,7 @@ from functools import cached_property
 
 from lowres.console import note, warn
 from lowres.data.catalog import open_corpus
-from lowres.data.corpus import Bitext, Corpus, Pair, Split, prepared_corpus, store_corpus
+from lowres.data.corpus import Bitext, Corpus, Pair, Split, prepared_corpus, store_corpus, stored_corpus
 from lowres.data.overlap import HeldOutText
 from lowres.data.subsets import select_subset
 from lowres.errors import InputError
@@ -71,7 +71,7 @@ def resolves_to(named: RunSpec, resolved: RunSpec) -> bool:
 
 
 def stand_in_id(named: RunSpec) -> str:
-    """An id that tells runs apart while what they borrow is unknown. It is the real one if they borrow nothing."""
+    """An id that tells runs apart while what they borrow is unknown."""
     settings = named.recipe.transfer
     return named.model_copy(
         update={"helper_digest": settings.helpers, "parent": settings.parent or settings.parent_corpus}
@@ -167,7 +167,7 @@ class Transfer:
             self._report_named_parent(RunResult.read(folder.result))
 
     def _report_named_parent(self, parent: RunResult) -> None:
-        corpus = Corpus(parent.corpus, self.main.workspace)
+        corpus = stored_corpus(self.main.workspace, parent.corpus)
         if parent.helpers or parent.spec.parent:
             warn(f"parent {parent.id} had helpers or a parent, whose overlap with validation and test is unknown")
         if not corpus.folder.is_dir():

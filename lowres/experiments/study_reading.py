@@ -15,7 +15,7 @@ from lowres.experiments.study import (
 )
 from lowres.experiments.study_answer import Finalist, rerun_finalists
 from lowres.experiments.study_design import Design
-from lowres.experiments.study_status import StudyFolder, StudyInfo, TrialRecord, ranked
+from lowres.experiments.study_status import StudyFolder, StudyInfo, TrialRecord, best_trial, ranked
 from lowres.records import RunInfo, run_folder
 from lowres.transfer import missing_sources
 from lowres.workspace import Workspace
@@ -41,7 +41,7 @@ class StoredStudy:
 
     @property
     def best(self) -> TrialRecord | None:
-        return next((trial for trial in self.complete if self.winner in (None, trial.number)), None)
+        return best_trial(self.trials, self.info.objectives[0], self.winner)
 
     @property
     def corpus_title(self) -> str:

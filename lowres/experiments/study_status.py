@@ -110,6 +110,11 @@ def trial_state(workspace: Workspace, study: str, trial: TrialRecord) -> str:
     return "failed" if trial.state == "FAIL" else trial.state.lower()
 
 
+def best_trial(trials: Iterable[TrialRecord], objective: Objective, winner: int | None) -> TrialRecord | None:
+    """The winner, or the best complete trial until one is named."""
+    return next((trial for trial in ranked(trials, objective) if winner in (None, trial.number)), None)
+
+
 def ranked(trials: Iterable[TrialRecord], objective: Objective) -> list[TrialRecord]:
     """The complete trials, best first; among equals, the earlier first."""
     return sorted((trial for trial in trials if trial.values), key=lambda trial: -merit(objective, trial.value or 0))
@@ -134,8 +139,7 @@ def list_studies(workspace: Workspace) -> list[StudyStatus]:
 def _status(workspace: Workspace, folder: StudyFolder) -> StudyStatus:
     info = StudyInfo.read(folder.info)
     stored = folder.read_trials()
-    leaders = ranked(stored.trials, info.objectives[0])
-    best = next((trial for trial in leaders if stored.winner in (None, trial.number)), None)
+    best = best_trial(stored.trials, info.objectives[0], stored.winner)
     counts = dict(Counter(trial_state(workspace, info.name, trial) for trial in stored.trials))
     value, run = (best.value, best.run) if best else (None, None)
     return StudyStatus(info.name, info.corpus, info.size, counts, info.objectives[0], value, run)

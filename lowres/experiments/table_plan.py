@@ -16,6 +16,7 @@ from lowres.estimate import Estimator
 from lowres.evaluation import evaluation_spec
 from lowres.experiments.ablation import Ablation, Row
 from lowres.identity import EvaluationSpec, RunSpec
+from lowres.recipe_sections import TransferSettings
 from lowres.records import run_folder, run_state
 from lowres.reports.result_records import ResultRecord, read_record, read_records, record_path
 from lowres.reports.table import Cell, Outcome, Table, TableRow, check_comparable, mark_best, mark_significance
@@ -207,6 +208,8 @@ class TablePlan:
 
     def _run_id(self, spec: RunSpec) -> str:
         """`spec` lacks what its recipe's `[transfer]` names. That comes from the workspace, or else from a record."""
+        if spec.recipe.transfer == TransferSettings():
+            return spec.id
         if self.corpus and not missing_sources(spec.recipe.transfer, self.workspace):
             return Transfer(spec.recipe, self.corpus, spec.seed).run_spec(spec.train_digest).id
         recorded = (run for record in self.imported.values() for run in record.runs)

@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 
 from lowres.data.subwords import PAD
-from lowres.models.losses import chunks
+from lowres.models.losses import PrecomputedGradients, chunks
 from lowres.models.precision import product_dtype
 from lowres.recipe_sections import Regularization
 
@@ -46,7 +46,7 @@ def _of_chunk(log_probs: Tensor, labels: Tensor, rates: Regularization) -> tuple
     return loss, nll[0], error
 
 
-class _ChunkedConsistency(torch.autograd.Function):
+class _ChunkedConsistency(PrecomputedGradients):
     @staticmethod
     def forward(
         ctx: Any, features: Tensor, weight: Tensor, labels: Tensor, rates: Regularization
@@ -66,8 +66,3 @@ class _ChunkedConsistency(torch.autograd.Function):
         plain = (nll * counted).sum()
         ctx.mark_non_differentiable(plain)
         return (loss * counted).sum(), plain
-
-    @staticmethod
-    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        feature_gradient, weight_gradient, counted = ctx.saved_tensors
-        return feature_gradient * (scale * counted), weight_gradient * scale, None, None

@@ -33,7 +33,16 @@ def chunks(tokens: int, weight: Tensor) -> list[slice]:
     return [slice(start, start + size) for start in range(0, tokens, size)]
 
 
-class _ChunkedLoss(torch.autograd.Function):
+class PrecomputedGradients(torch.autograd.Function):
+    """A loss whose `forward` saves the gradients of its first two inputs, features and weight, and the counted rows."""
+
+    @staticmethod
+    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor | None, ...]:
+        feature_gradient, weight_gradient, counted = ctx.saved_tensors
+        return feature_gradient * (scale * counted), weight_gradient * scale, *(None for _ in ctx.needs_input_grad[2:])
+
+
+class _ChunkedLoss(PrecomputedGradients):
     @staticmethod
     def forward(
         ctx: Any, features: Tensor, weight: Tensor, labels: Tensor, smoothing: float, differentiate: bool
@@ -63,8 +72,3 @@ class _ChunkedLoss(torch.autograd.Function):
         plain = (nll * counted).sum()
         ctx.mark_non_differentiable(plain)
         return plain + smoothing * above_mean.sum(), plain
-
-    @staticmethod
-    def backward(ctx: Any, scale: Tensor, _: Tensor) -> tuple[Tensor, Tensor, None, None, None]:
-        feature_gradient, weight_gradient, counted = ctx.saved_tensors
-        return feature_gradient * (scale * counted), weight_gradient * scale, None, None, None

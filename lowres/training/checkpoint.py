@@ -40,9 +40,7 @@ class History(BaseModel):
 class Checkpoint:
     history: History = field(default_factory=History)
     best_weights: Weights = field(default_factory=dict)
-    states: dict[str, Any] = field(
-        default_factory=dict
-    )  # of the network, average, optimizer, schedule and batch stream
+    states: dict[str, Any] = field(default_factory=dict)  # of the network, average, optimizer, schedule and stream
 
     def write(self, path: Path) -> None:
         content = {"format": FORMAT_VERSION, **vars(self), "history": self.history.model_dump()}

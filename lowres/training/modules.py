@@ -37,7 +37,7 @@ class TranslationModule(LightningModule):
         self.save_hyperparameters({"recipe": self.recipe.model_dump(), "vocabulary_size": vocabulary_size})
         self.network = build_network(self.recipe, vocabulary_size)
         train = self.recipe.train
-        self._average = WeightAverage(self.network, train) if train.ema_decay or train.average_last > 1 else None
+        self._average = WeightAverage(self.network, train) if train.averages_weights else None
 
     @property
     def validated_network(self) -> Network:

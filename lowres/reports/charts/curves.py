@@ -77,7 +77,7 @@ def curves_topic(groups: Mapping[str, Sequence[Curve]]) -> Topic:
             "With helpers or turned pairs, the training loss covers those too, "
             "so its gap to the validation loss shows more than over-fitting."
         )
-    if any(recipe.train.ema_decay or recipe.train.average_last > 1 for recipe in recipes):
+    if any(recipe.train.averages_weights for recipe in recipes):
         topic.notes.append(
             "Where weights are averaged, validation uses the average, "
             "but the training loss is that of the latest weights."
