@@ -15,6 +15,7 @@ from lowres.recipe_sections import MAX_TOKENS
 
 BATCH_HYPOTHESES = 800  # enough rows for efficient products
 BATCH_SOURCE_TOKENS = 8000  # with padding; it bounds the caches
+GPU_BATCH_FACTOR = 4  # a GPU's step takes about as long whatever its size
 CHARACTERS_PER_TOKEN = 64  # no token is longer, so the rest of a huge line need not be encoded to be cut
 
 
@@ -51,7 +52,7 @@ def translate_lines(
     banned = [*subwords.tags.values(), *([] if subwords.whole_words else [UNKNOWN])]
     done = 0
     with torch.no_grad():
-        for batch in length_sorted_batches(sources, decoding.beam):
+        for batch in length_sorted_batches(sources, decoding.beam, 1 if device.type == "cpu" else GPU_BATCH_FACTOR):
             found = beam_search(model, [sources[index] for index in batch], decoding, device, banned, tags=len(tag))
             for index, hypotheses in zip(batch, found, strict=True):
                 words = lines[index].split() if decoding.replace_unknown else None
@@ -71,11 +72,11 @@ def _check(model: Model, subwords: Subwords, decoding: Decoding) -> None:
             raise InputError(f"{name} needs attention, and this run has model.attention = none")
 
 
-def length_sorted_batches(sources: Sequence[Sequence[int]], beam: int) -> Iterator[list[int]]:
+def length_sorted_batches(sources: Sequence[Sequence[int]], beam: int, factor: int = 1) -> Iterator[list[int]]:
     order = sorted((index for index, source in enumerate(sources) if source), key=lambda index: -len(sources[index]))
     start = 0
     while start < len(order):
-        size = max(1, min(BATCH_HYPOTHESES // beam, BATCH_SOURCE_TOKENS // len(sources[order[start]])))
+        size = max(1, factor * min(BATCH_HYPOTHESES // beam, BATCH_SOURCE_TOKENS // len(sources[order[start]])))
         yield order[start : start + size]
         start += size
 

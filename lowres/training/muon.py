@@ -44,19 +44,28 @@ class MuonWithAdamW(torch.optim.AdamW):
 
     @torch.no_grad()
     def _muon_step(self, group: dict[str, Any]) -> None:
-        by_shape: dict[torch.Size, list[tuple[Tensor, Tensor]]] = defaultdict(list)
-        for weight in group["params"]:
-            if weight.grad is None:
-                continue
-            state = self.state[weight]
-            if not state:  # AdamW looks for a step in every state that it loads
-                state.update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
-            nesterov = weight.grad.lerp_(state["momentum"].lerp_(weight.grad, 1 - MOMENTUM), MOMENTUM)
+        weights = [weight for weight in group["params"] if weight.grad is not None]
+        if not weights:
+            return
+        for weight in weights:
+            if not self.state[weight]:  # AdamW looks for a step in every state that it loads
+                self.state[weight].update(step=torch.zeros(()), momentum=torch.zeros_like(weight))
+        # Whole lists at a time, since a GPU would wait for the launch of each small kernel.
+        gradients, momenta = [one.grad for one in weights], [self.state[one]["momentum"] for one in weights]
+        torch._foreach_lerp_(momenta, gradients, 1 - MOMENTUM)
+        torch._foreach_lerp_(gradients, momenta, MOMENTUM)  # Nesterov's direction
+        torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+        by_shape: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)
+        for weight in weights:
+            by_shape[tuple(sorted(weight.shape))].append(weight)
+        for (rows, columns), alike in by_shape.items():
+            directions = torch.stack([_with_rows(rows, weight.grad) for weight in alike])
+            updates = orthogonalize(directions.to(self.dtype)).to(directions.dtype)
+            updates_as_stored = [_with_rows(len(weight), one) for weight, one in zip(alike, updates, strict=True)]
+            torch._foreach_sub_(alike, updates_as_stored, alpha=group["lr"] * ADAM_UPDATE_SIZE * columns**0.5)
+        for weight in weights:
             weight.grad = None  # so that AdamW passes it by
-            wide = (weight, nesterov) if weight.shape[0] <= weight.shape[1] else (weight.T, nesterov.T)
-            by_shape[wide[0].shape].append(wide)
-        for (_, columns), alike in by_shape.items():
-            updates = orthogonalize(torch.stack([direction for _, direction in alike]).to(self.dtype))
-            for (weight, _), update in zip(alike, updates, strict=True):
-                weight.mul_(1 - group["lr"] * group["weight_decay"])
-                weight.sub_(update, alpha=group["lr"] * ADAM_UPDATE_SIZE * columns**0.5)
+
+
+def _with_rows(rows: int, matrix: Any) -> Tensor:
+    return matrix if len(matrix) == rows else matrix.T.contiguous()

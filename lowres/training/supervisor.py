@@ -23,6 +23,7 @@ from lowres.training.tracking import Tracker
 from lowres.training.validation import ValidationSet, validate
 
 READ_LOSS_EVERY = 10  # updates; reading it makes the host wait for a GPU
+GPU_SAVE_SECONDS = 60  # at least, between checkpoints: a GPU makes hundreds of updates in the time of a few saves
 UNTIMED_UPDATES = 4  # after each start, while buffers and kernels are set up
 
 
@@ -65,7 +66,7 @@ class Supervisor(Callback):
         self.unread_nll: Tensor | float = 0.0
         self.unread_tokens = 0
         self.timed_from = self.history.update + UNTIMED_UPDATES
-        self.clock = time.perf_counter()
+        self.clock = self.saved_at = time.perf_counter()
         self.stop.listen()
 
     def on_train_batch_end(
@@ -98,7 +99,8 @@ class Supervisor(Callback):
                 return
             should_prune = self.observers.should_prune
             pruned = bool(self.team.largest(bool(should_prune and should_prune(point))))
-        if saving or pruned:
+        too_soon = self.hardware.device.type == "cuda" and self.clock - self.saved_at < GPU_SAVE_SECONDS
+        if signal_number or pruned or (saving and not too_soon):
             self._save()
         if pruned:
             raise RunPruned(f"run {self.folder.path.name} was pruned at update {history.update:,}")
@@ -166,3 +168,4 @@ class Supervisor(Callback):
             Checkpoint(self.history, self.checkpoint.best_weights, states).write(self.folder.checkpoint)
             RunProgress(update=self.history.update, curve=self.history.curve).write(self.folder.progress)
         self._lap()
+        self.saved_at = self.clock
