@@ -1,6 +1,8 @@
 import random
 import subprocess
 import sys
+from collections import Counter
+from itertools import pairwise
 
 import pytest
 from hypothesis import given
@@ -58,6 +60,27 @@ def test_subword_dropout_at_zero_equals_sentencepiece_and_splits_more_as_it_rise
     assert sampled(0.0) == BPE.encode(LINES + AWKWARD)
     lengths = [sum(map(len, sampled(rate))) for rate in (0.0, 0.1, 0.5)]
     assert lengths[0] * 1.05 < lengths[1] < lengths[2] / 1.2
+
+
+def test_subword_dropout_draws_segmentations_as_the_papers_algorithm():
+    word, rate, draws = max(LINES[0].split(), key=len), 0.3, 20_000
+    ranks = {piece: rank for rank, piece in enumerate(BPE.vocabulary)}
+    generator = random.Random(0)
+
+    def by_the_paper():
+        pieces = ["▁", *word]
+        while True:
+            merges = [(ranks.get(left + right), at) for at, (left, right) in enumerate(pairwise(pieces))]
+            kept = [merge for merge in merges if merge[0] is not None and generator.random() >= rate]
+            if not kept:
+                return tuple(pieces)
+            _, at = min(kept)
+            pieces[at : at + 2] = [pieces[at] + pieces[at + 1]]
+
+    expected = Counter(by_the_paper() for _ in range(draws))
+    actual = Counter(tuple(BPE.pieces(BPE.sample(word, rate, generator))) for _ in range(draws))
+    assert len(expected) > 5
+    assert max(abs(actual[pieces] - expected[pieces]) for pieces in expected | actual) < 0.015 * draws
 
 
 def test_batches_with_subword_dropout_repeat_across_processes():

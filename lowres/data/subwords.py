@@ -3,8 +3,8 @@
 import io
 import random
 import re
-from collections.abc import Iterable, Sequence
-from functools import cached_property
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property, lru_cache
 from itertools import groupby, takewhile
 
 import numpy as np
@@ -16,6 +16,7 @@ from lowres.recipe_sections import SubwordSettings
 
 PAD, UNKNOWN, START, END = range(4)
 SPACE = "▁"  # SentencePiece's mark for a space
+MERGES_KEPT = 2**18  # steps of subword dropout, at about 300 bytes each
 _WORDS = re.compile(f"{SPACE}[^{SPACE}]*")
 
 
@@ -121,25 +122,35 @@ class Subwords:
     def sample(self, line: str, dropout: float, generator: random.Random) -> list[int]:
         """BPE-dropout (Provilkov et al. 2020). SentencePiece's own sampling does not repeat across processes."""
         ids: list[int] = []
+        merged, draw = self._merged, generator.random
         for word in _WORDS.findall(SPACE + _escape(line).replace(" ", SPACE)) if line else ():
-            for piece in self._merge(list(word), dropout, generator):
-                if piece in self._ids:
-                    ids.append(self._ids[piece])
-                else:
-                    ids.extend(self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in piece.encode())
+            state: str | list[int] = " ".join(word)
+            while isinstance(state, str):
+                dropped = 0
+                while draw() < dropout:
+                    dropped += 1
+                state = merged(state, dropped)
+            ids += state
         return ids
 
-    def _merge(self, pieces: list[str], dropout: float, generator: random.Random) -> list[str]:
-        ranks = self._ids  # BPE numbers its pieces in the order it learned them
-        while True:
-            best_rank, best = self.size, -1
-            for index in range(len(pieces) - 1):
-                rank = ranks.get(pieces[index] + pieces[index + 1], best_rank)
-                if rank < best_rank and generator.random() >= dropout:
-                    best_rank, best = rank, index
-            if best < 0:
-                return pieces
-            pieces[best : best + 2] = [pieces[best] + pieces[best + 1]]
+    @cached_property
+    def _merged(self) -> Callable[[str, int], str | list[int]]:
+        """Most words recur, and mostly take the same steps."""
+        return lru_cache(MERGES_KEPT)(self._merge)
+
+    def _merge(self, spaced: str, dropped: int) -> str | list[int]:
+        """A word's pieces, between spaces, after the best merge but `dropped`; or their ids if no merge is left."""
+        pieces, ids = spaced.split(" "), self._ids  # BPE numbers its pieces in the order it learned them
+        joined = enumerate(map(str.__add__, pieces, pieces[1:]))
+        merges = sorted((ids[piece], index) for index, piece in joined if piece in ids)
+        if dropped >= len(merges):
+            return [token for piece in pieces for token in ([ids[piece]] if piece in ids else self._bytes(piece))]
+        _, index = merges[dropped]
+        pieces[index : index + 2] = [pieces[index] + pieces[index + 1]]
+        return " ".join(pieces)
+
+    def _bytes(self, piece: str) -> list[int]:
+        return [self._processor.piece_to_id(f"<0x{byte:02X}>") for byte in piece.encode()]
 
     @cached_property
     def _ids(self) -> dict[str, int]:
