@@ -65,7 +65,12 @@ def rows_of(path):
 def test_the_mode_decides_what_a_row_builds_on(sweep, mode, expected):
     rows = rows_of(sweep(f'mode = "{mode}"\n{LADDER}'))
     assert [
-        (row.label, row.baseline, row.recipes[0].regularization.dropout, row.recipes[0].model.decoder_layers)
+        (
+            row.label,
+            row.baseline,
+            row.recipes["full"][0].regularization.dropout,
+            row.recipes["full"][0].model.decoder_layers,
+        )
         for row in rows
     ] == expected
 
@@ -73,7 +78,7 @@ def test_the_mode_decides_what_a_row_builds_on(sweep, mode, expected):
 def test_a_row_with_a_recipe_starts_anew_but_keeps_the_sweeps_own_settings(sweep):
     text = LADDER + 'decoding = {beam = 2}\n[[table.rows]]\nrecipe = "tiny-rnn"\n[[table.rows]]\nset.model.cell = "gru"'
     *_, third, rnn, gru = rows_of(sweep(text, '[set]\n"train.max_updates" = 7'))
-    assert rnn.recipes == (load_recipe("tiny-rnn", {"train.max_updates": 7}),)
+    assert rnn.recipes["full"] == (load_recipe("tiny-rnn", {"train.max_updates": 7}),)
     assert (third.decoding.beam, rnn.decoding.beam) == (2, 5)
     assert (rnn.label, gru.label) == ("tiny-rnn", "4 + cell (lstm → gru)")
 
@@ -86,9 +91,24 @@ decoding = {{replace_unknown = true}}
 ensemble = ["base", 3, 4]
 """
     first, _, third, replaced, ensemble = rows_of(sweep(text, '[set]\n"subwords.kind" = "word"'))
-    assert (replaced.label, replaced.recipes) == ("3 + unknown-word replacement", third.recipes)
-    assert (ensemble.label, ensemble.recipes) == ("ensemble of 1, 3, 4", first.recipes + third.recipes)
+    assert (replaced.label, replaced.recipes["full"]) == ("3 + unknown-word replacement", third.recipes["full"])
+    assert (ensemble.label, ensemble.recipes["full"]) == (
+        "ensemble of 1, 3, 4",
+        first.recipes["full"] + third.recipes["full"],
+    )
     assert ensemble.decoding.replace_unknown and ensemble.decoding.beam == 3
+
+
+def test_a_row_may_have_a_recipe_for_each_size_and_later_rows_build_on_each(lowres, sweep):
+    first = '[[table.rows]]\nrecipe = "tiny"\nrecipe_by_size = {200 = "tiny-rnn"}'
+    path = sweep(f"sizes = [100, 200]\n{first}\n[[table.rows]]\nset.train.max_updates = 7")
+    rows = rows_of(path)
+    assert rows[0].label == "tiny / tiny-rnn"
+    short = {"train.max_updates": 7}
+    assert rows[1].recipes == {"100": (load_recipe("tiny", short),), "200": (load_recipe("tiny-rnn", short),)}
+    rnn = lowres("train", "tiny-rnn", "--corpus", "generated", "--size", 200, "train.max_updates=7", "--json").json
+    plan = lowres("table", path, "--dry-run", "--json").json["plan"]
+    assert [(run["row"], run["size"]) for run in plan if run["run"] == rnn["run"]] == [(2, "200")]
 
 
 def test_a_named_baseline_replaces_every_rows_own(sweep):
@@ -129,6 +149,9 @@ def test_a_label_gives_the_exact_value(rate):
         (LADDER + "[[table.rows]]\nensemble = [1, 4]", "row 4: ensemble: 4 is not"),
         (LADDER + "[[table.rows]]\nensemble = [1, 1]", "two different recipes"),
         (LADDER + "[[table.rows]]\nset.subwords.size = 400\n[[table.rows]]\nensemble = [1, 4]", "one vocabulary"),
+        (LADDER + 'recipe_by_size = {full = "tiny"}', "row 3: recipe_by_size replaces the row's recipe"),
+        (LADDER + 'recipe = "tiny"\nrecipe_by_size = {5k = "small"}', "row 3: recipe_by_size has a recipe for 5k"),
+        (f'sizes = ["5k"]{LADDER}recipe = "tiny"\nrecipe_by_size = {{5k = "small", 5000 = "tiny"}}', "a size twice"),
         (LADDER + "published = {5k = 3.0}", "names their source"),
         (f'published.source = "X"{LADDER}published = {{5k = 3.0}}', "row 3: published has a figure for 5k"),
     ],
@@ -149,9 +172,9 @@ def test_a_sweep_saved_on_windows_gives_the_same_rows(sweep):
 
 def test_araabi_table2_climbs_from_the_stock_transformers_to_the_papers_recipe():
     rows = rows_of("araabi_table2")
-    assert rows[0].recipes == (load_recipe("transformer-big", {"subwords.size": 5000}),)
-    assert rows[1].recipes == (load_recipe("transformer-base", {"subwords.size": 5000}),)
-    assert rows[9].recipes == (load_recipe("araabi-5k"),)
+    assert rows[0].recipes["5k"] == (load_recipe("transformer-big", {"subwords.size": 5000}),)
+    assert rows[1].recipes["5k"] == (load_recipe("transformer-base", {"subwords.size": 5000}),)
+    assert rows[9].recipes["5k"] == (load_recipe("araabi-5k"),)
     assert rows[4].label == "4 + dropout (0.1 → 0.3)"
     gains = [round(rows[9].published[size] - figure, 1) for size, figure in rows[1].published.items()]
     assert gains == [6.0, 6.4, 6.8, 4.2, 2.4, 0.5]
@@ -159,12 +182,12 @@ def test_araabi_table2_climbs_from_the_stock_transformers_to_the_papers_recipe()
 
 def test_the_cpu_replica_is_the_same_ladder_at_a_quarter_of_the_width():
     for full, scaled in zip(rows_of("araabi_table2"), rows_of("araabi_table2_cpu"), strict=True):
-        model = scaled.recipes[0].model
+        model = scaled.recipes["5k"][0].model
         widened = model.model_copy(
             update={"width": 4 * model.width, "feedforward": 4 * model.feedforward, "norm_position": "post"}
         )
-        assert widened == full.recipes[0].model
-        assert scaled.recipes[0].regularization == full.recipes[0].regularization
+        assert widened == full.recipes["5k"][0].model
+        assert scaled.recipes["5k"][0].regularization == full.recipes["5k"][0].regularization
         assert scaled.published == {"5k": full.published["5k"]}
 
 

@@ -87,7 +87,7 @@ def table_workspace(tmp_path_factory):
     workspace, ablation = Workspace(folder / "workspace"), load_ablation(load_sweep(folder / "ladder.toml"))
     corpus = few(workspace)
     for entry in TablePlan(workspace, ablation, WHOLE.select(ablation), []).entries:
-        request = RunRequest(entry.row.recipes[0], select_subset(corpus, entry.size, entry.sample), entry.seed)
+        request = RunRequest(entry.recipes[0], select_subset(corpus, entry.size, entry.sample), entry.seed)
         size = request.subset.manifest.size
         info = RunInfo(id=request.id, spec=request.spec, corpus=corpus.info, size=size, sample=entry.sample)
         if entry.row.number < 3 or (entry.size, entry.sample) == ("20", 1):
@@ -317,7 +317,7 @@ def test_no_train_prepares_no_helper_to_score_a_finished_run(lowres, workspace, 
     path, corpus = tmp_path / "helped.toml", few(workspace)
     path.write_text(tomli_w.dumps(TABLE | {"table": {"rows": rows}}))
     open_corpus(workspace, "generated")
-    request = RunRequest(load_ablation(load_sweep(path)).rows[0].recipes[0], select_subset(corpus, "full", 1))
+    request = RunRequest(load_ablation(load_sweep(path)).rows[0].recipes["full"][0], select_subset(corpus, "full", 1))
     result = fake_fit(workspace, RunInfo(id=request.id, spec=request.spec, corpus=corpus.info, size=40, sample=1))
     evaluation, lines, references = evaluate(workspace, corpus, result.id, 1)
     make_record(evaluation, [result], lines, references).write_into(tmp_path / "records" / "helped")

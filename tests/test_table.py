@@ -345,7 +345,7 @@ def test_every_row_of_araabi_table2_trains_at_its_full_size(lowres, workspace, t
     (run,) = runs_of(lowres("table", sweep, "--corpus", "few", "--json", *part).json, 1)
     result, (paper,) = (
         run_folder(workspace, run).read_result(),
-        load_ablation(load_sweep("araabi_table2")).rows[row - 1].recipes,
+        load_ablation(load_sweep("araabi_table2")).rows[row - 1].recipes["5k"],
     )
     assert (result.spec.recipe.model, result.spec.recipe.regularization) == (paper.model, paper.regularization)
     assert result.updates == 3 and 0 < result.best.loss < 100

@@ -146,7 +146,7 @@ def table(
 
 def _is_at_hand(plan: TablePlan, entry: Entry) -> bool:
     """Scoring looks up a run's helpers and parent, and would download a corpus that is not prepared."""
-    lacking = any(missing_sources(recipe.transfer, plan.workspace) for recipe in entry.row.recipes)
+    lacking = any(missing_sources(recipe.transfer, plan.workspace) for recipe in entry.recipes)
     return plan.is_trained(entry) and not lacking
 
 

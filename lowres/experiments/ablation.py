@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, ValidationInfo, field_validator
 
@@ -18,12 +18,14 @@ from lowres.reports.table_metrics import TableMetric
 from lowres.settings import Settings, flatten, validate
 
 RowName = Any  # a number from 1, or a label; `find_row` checks it
+Value = TypeVar("Value")
 MAX_SAMPLES = 1000
 
 
 class RowSettings(Settings):
     label: str = ""
     recipe: str = ""
+    recipe_by_size: dict[str, str] = Field(default_factory=dict)
     set: dict[str, Any] = Field(default_factory=dict)
     decoding: dict[str, Any] = Field(default_factory=dict)
     ensemble: tuple[RowName, ...] = ()
@@ -61,8 +63,8 @@ class TableSettings(Settings):
 class Row:
     number: int
     label: str
-    recipes: tuple[Recipe, ...]
-    """One, or the members of an ensemble."""
+    recipes: Mapping[str, tuple[Recipe, ...]]
+    """By size: one, or the members of an ensemble."""
     decoding: Decoding
     baseline: int | None
     """The row that this one is tested against."""
@@ -103,14 +105,17 @@ def load_ablation(sweep: Sweep, **changes: Any) -> Ablation:
     """Resolve and check every row. `changes` replace settings of the `[table]` section, unless they are None."""
     settings = sweep.section("table", TableSettings)
     settings = settings.model_copy(update={key: value for key, value in changes.items() if value is not None})
-    builder = _RowBuilder(sweep, settings)
-    for number in range(1, len(settings.rows) + 1):
-        builder.add(number)
-    rows = builder.rows
+    columns = [_RowBuilder(sweep, settings, size).build() for size in settings.sizes]
+    rows = [_across_sizes(by_size) for by_size in zip(*columns, strict=True)]
     if settings.baseline is not None:
         named = find_row(settings.baseline, rows, "baseline" if changes.get("baseline") else f"{sweep.path}: baseline")
         rows = [replace(row, baseline=None if row is named else named.number) for row in rows]
     return Ablation(sweep, settings, tuple(rows))
+
+
+def _across_sizes(by_size: Sequence[Row]) -> Row:
+    recipes = {size: recipes for row in by_size for size, recipes in row.recipes.items()}
+    return replace(by_size[0], recipes=recipes, label=" / ".join(dict.fromkeys(row.label for row in by_size)))
 
 
 @dataclass(frozen=True)
@@ -131,18 +136,27 @@ class _System:
 
 
 class _RowBuilder:
-    """Resolves rows in order. The first row, and each with a `recipe`, starts a group that later rows build on."""
+    """Resolves the rows at one size. The first, and each with a `recipe`, starts a group that later rows build on."""
 
-    def __init__(self, sweep: Sweep, settings: TableSettings) -> None:
-        self.sweep, self.settings = sweep, settings
+    def __init__(self, sweep: Sweep, settings: TableSettings, size: str) -> None:
+        self.sweep, self.settings, self.size = sweep, settings, size
         self.rows: list[Row] = []
         self.start = self.parent = _System(sweep.recipe, settings.decoding)
         self.parent_number = 0
         self.ingredients: dict[int, RowSettings] = {}
 
-    def add(self, number: int) -> None:
+    def build(self) -> list[Row]:
+        for number in range(1, len(self.settings.rows) + 1):
+            self._add(number)
+        return self.rows
+
+    def _add(self, number: int) -> None:
         written, origin = self.settings.rows[number - 1], f"{self.sweep.path}: row {number}"
         baseline = number - 1 or None
+        if written.recipe_by_size and not written.recipe:
+            raise InputError(f"{origin}: recipe_by_size replaces the row's recipe at some sizes, so give it a recipe")
+        if written.published and not self.settings.published:
+            raise InputError(f"{origin}: published figures need a [table.published] section that names their source")
         if written.ensemble:
             recipes, decoding, label = self._ensemble(written, origin)
         else:
@@ -155,16 +169,18 @@ class _RowBuilder:
         if decoding.replace_unknown and recipes[0].subwords.kind != "word":
             raise InputError(f"{origin}: decoding.replace_unknown needs a word vocabulary (subwords.kind = word)")
         label = " ".join(written.label.split()) or label
-        self.rows.append(Row(number, label, recipes, decoding, baseline, self._published(written, origin)))
+        published = self._by_size(written.published, f"{origin}: published", "a figure")
+        self.rows.append(Row(number, label, {self.size: recipes}, decoding, baseline, published))
 
     def _start_group(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
         recipe = self.sweep.recipe
-        if written.recipe:
-            recipe = load_recipe_of_sweep(self.sweep.path, written.recipe).override(self.sweep.set, f"{origin}: [set]")
+        names = self._by_size(written.recipe_by_size, f"{origin}: recipe_by_size", "a recipe")
+        if name := names.get(self.size, written.recipe):
+            recipe = load_recipe_of_sweep(self.sweep.path, name).override(self.sweep.set, f"{origin}: [set]")
         plain = _System(recipe, self.settings.decoding)
         self.start = self.parent = plain.changed([written], origin)
         self.parent_number = number
-        label = Path(written.recipe).name.removesuffix(".toml") or "base"
+        label = Path(name).name.removesuffix(".toml") or "base"
         if changes := describe_changes(_keys(written), plain.flat(), self.start.flat()):
             label += f" + {changes}"
         if self.settings.mode == "leave-one-out":
@@ -201,7 +217,7 @@ class _RowBuilder:
         if not self.rows:
             raise InputError(f"{origin}: an ensemble is made of earlier rows' runs, so it cannot come first")
         members = [find_row(name, self.rows, f"{origin}: ensemble") for name in written.ensemble]
-        recipes = tuple(dict.fromkeys(recipe for member in members for recipe in member.recipes))
+        recipes = tuple(dict.fromkeys(recipe for member in members for recipe in member.recipes[self.size]))
         if len(recipes) < 2:
             raise InputError(f"{origin}: an ensemble needs rows with at least two different recipes")
         if len({recipe.subwords for recipe in recipes}) > 1:
@@ -215,16 +231,16 @@ class _RowBuilder:
         changes = describe_changes(_keys(written), self.parent.flat(), system.flat())
         return recipes, system.decoding, f"{label} + {changes}" if changes else label
 
-    def _published(self, written: RowSettings, origin: str) -> dict[str, float]:
-        if written.published and not self.settings.published:
-            raise InputError(f"{origin}: published figures need a [table.published] section that names their source")
+    def _by_size(self, written: Mapping[str, Value], origin: str, what: str) -> dict[str, Value]:
         try:
-            figures = {size_name(size): figure for size, figure in written.published.items()}
+            values = {size_name(size): value for size, value in written.items()}
         except InputError as error:
-            raise InputError(f"{origin}: published: {error}") from None
-        if strays := [size for size in figures if size not in self.settings.sizes]:
-            raise InputError(f"{origin}: published has a figure for {strays[0]}, which is not among the table's sizes")
-        return figures
+            raise InputError(f"{origin}: {error}") from None
+        if len(values) < len(written):
+            raise InputError(f"{origin} lists a size twice")
+        if strays := [size for size in values if size not in self.settings.sizes]:
+            raise InputError(f"{origin} has {what} for {strays[0]}, which is not among the table's sizes")
+        return values
 
 
 def _keys(written: RowSettings) -> list[str]:

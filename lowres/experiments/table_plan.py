@@ -16,6 +16,7 @@ from lowres.estimate import Estimator
 from lowres.evaluation import evaluation_spec
 from lowres.experiments.ablation import Ablation, Row
 from lowres.identity import EvaluationSpec, RunSpec
+from lowres.recipe import Recipe
 from lowres.recipe_sections import TransferSettings
 from lowres.records import run_folder, run_state
 from lowres.reports.result_records import ResultRecord, read_record, read_records, record_path
@@ -41,6 +42,10 @@ class Entry:
     seed: int
     run_ids: tuple[str, ...]
     evaluation_id: str
+
+    @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        return self.row.recipes[self.size]
 
 
 @dataclass(frozen=True)
@@ -96,7 +101,7 @@ class TablePlan:
 
     def unprepared(self) -> list[str]:
         """The corpora that the selected rows need and the workspace lacks."""
-        helpers = (named_corpora(recipe.transfer) for entry in self.entries for recipe in entry.row.recipes)
+        helpers = (named_corpora(recipe.transfer) for entry in self.entries for recipe in entry.recipes)
         names = dict.fromkeys([self.ablation.sweep.corpus, *chain.from_iterable(helpers)])
         return [name for name in names if not prepared_corpus(self.workspace, name)]
 
@@ -122,7 +127,7 @@ class TablePlan:
         needed = {run_id for entry in self.unscored() for run_id in entry.run_ids}
         statuses: dict[str, RunStatus] = {}
         for entry in self.entries:
-            for run_id, recipe in zip(entry.run_ids, entry.row.recipes, strict=True):
+            for run_id, recipe in zip(entry.run_ids, entry.recipes, strict=True):
                 folder = run_folder(self.workspace, run_id)
                 state: str = run_state(self.workspace, run_id) if folder.info.exists() else "missing"
                 seconds = 0.0
@@ -224,7 +229,7 @@ class TablePlan:
             self._run_id(
                 RunSpec(recipe=recipe, train_digest=subset, valid_digest=valid, seed=seed, bleu_tokenizer=tokenizer)
             )
-            for recipe in row.recipes
+            for recipe in row.recipes[size]
         )
         if self.info:
             evaluation = evaluation_spec(run_ids, self.info, self.ablation.settings.split, row.decoding)

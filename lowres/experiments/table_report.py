@@ -105,7 +105,7 @@ def _curve(plan: TablePlan, entry: Entry) -> Curve:
     result = record.runs[0] if record else folder.read_result()
     points = result.curve if result else folder.read_progress().curve
     state = f" ({run_state(plan.workspace, run_id)})" if points and not result else ""
-    return Curve(_name(row) + state, row.number - 1, points, row.recipes[0])
+    return Curve(_name(row) + state, row.number - 1, points, entry.recipes[0])
 
 
 def _effects(table: Table) -> Topic:

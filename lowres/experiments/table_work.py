@@ -82,7 +82,7 @@ class _Work:
         note(f"[{self.entries.index(entry) + 1}/{len(self.entries)}] {name}: {entry.row.label}")
         subset = select_subset(self.corpus, entry.size, entry.sample)
         try:
-            requests = [RunRequest(recipe, subset, entry.seed) for recipe in entry.row.recipes]
+            requests = [RunRequest(recipe, subset, entry.seed) for recipe in entry.recipes]
             runs = [get_or_train(workspace, request, runtime).result for request in requests]
             folders = [run_folder(workspace, run.id) for run in runs]
             evaluation = get_or_evaluate(workspace, folders, self.corpus, self.split, decoding, runtime)

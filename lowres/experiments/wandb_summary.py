@@ -81,7 +81,8 @@ def workspace_contents(
         keys += [part for key in design.space.distributions for part in SHORTHANDS.get(key, (key,))]
     if "table" in sweep.sections:
         groups.append(sweep.name)
-        recipes = [recipe.flat() for row in load_ablation(sweep).rows for recipe in row.recipes]
+        cells = (cell for row in load_ablation(sweep).rows for cell in row.recipes.values())
+        recipes = [recipe.flat() for cell in cells for recipe in cell]
         shared = [key for key in recipes[0] if all(key in recipe for recipe in recipes)]
         keys += [key for key in shared if len({recipe[key] for recipe in recipes}) > 1]
     tables = [table for section in sweep.sections for table in TABLES[section]]
