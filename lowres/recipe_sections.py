@@ -186,7 +186,7 @@ class TrainSettings(Settings):
     patience: CountOrZero = 0
     """Stop after this many updates past warm-up and both directions without a better score; 0 for never."""
     checkpoint_every: Count = 200
-    """Updates between resume checkpoints; a GPU saves at most once a minute. It is not part of the run id."""
+    """Updates between resume checkpoints; on a GPU they are at least a minute apart. It is not part of the run id."""
 
     @property
     def averages_weights(self) -> bool:

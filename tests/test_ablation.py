@@ -106,6 +106,9 @@ def test_a_row_may_have_a_recipe_for_each_size_and_later_rows_build_on_each(lowr
     assert rows[0].label == "tiny / tiny-rnn"
     short = {"train.max_updates": 7}
     assert rows[1].recipes == {"100": (load_recipe("tiny", short),), "200": (load_recipe("tiny-rnn", short),)}
+    bad = path.with_name("bad.toml")
+    bad.write_text(path.read_text() + "\nset.model.heads = 2")
+    assert "row 2 at 200" in lowres("table", bad).error
     rnn = lowres("train", "tiny-rnn", "--corpus", "generated", "--size", 200, "train.max_updates=7", "--json").json
     plan = lowres("table", path, "--dry-run", "--json").json["plan"]
     assert [(run["row"], run["size"]) for run in plan if run["run"] == rnn["run"]] == [(2, "200")]

@@ -152,6 +152,8 @@ class _RowBuilder:
 
     def _add(self, number: int) -> None:
         written, origin = self.settings.rows[number - 1], f"{self.sweep.path}: row {number}"
+        if any(row.recipe_by_size for row in self.settings.rows[: number - 1]):
+            origin += f" at {self.size}"
         baseline = number - 1 or None
         if written.recipe_by_size and not written.recipe:
             raise InputError(f"{origin}: recipe_by_size replaces the row's recipe at some sizes, so give it a recipe")
