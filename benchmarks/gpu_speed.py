@@ -6,17 +6,15 @@ import tempfile
 from pathlib import Path
 
 import torch
+from bench_corpus import store_bench_corpus
 from measure import print_table
 
 from lowres.data.catalog import open_corpus
-from lowres.data.corpus import store_corpus
 from lowres.data.subsets import select_subset
 from lowres.recipe import load_recipe
 from lowres.runs import RunRequest, get_or_train
 from lowres.training.runtime import Runtime
-from lowres.workspace import Workspace, read_lines
-
-PAIRS = 5000
+from lowres.workspace import Workspace
 
 
 def main() -> None:
@@ -26,11 +24,10 @@ def main() -> None:
     parser.add_argument("--updates", type=int, default=200)
     options = parser.parse_args()
     os.environ["WANDB_MODE"] = "disabled"
-    pairs = list(zip(*(read_lines(options.data / f"train.{side}")[:PAIRS] for side in ("de", "en")), strict=True))
     rows = []
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(folder)
-        store_corpus(workspace, "bench", ("de", "en"), {"train": pairs, "valid": pairs[:2], "test": pairs[:2]})
+        store_bench_corpus(workspace, options.data)
         subset = select_subset(open_corpus(workspace, "bench"))
         for name in options.recipes:
             recipe = load_recipe(name, {"train.max_updates": options.updates, "train.validation_sentences": 2})

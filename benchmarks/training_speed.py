@@ -11,19 +11,19 @@ from pathlib import Path
 
 import eole_peer
 import torch
+from bench_corpus import store_bench_corpus
 from measure import TUNED_ALLOCATOR, Figures, alternate, median, print_table, run_json, run_lowres, spread
 from torch.utils.flop_counter import FlopCounterMode
 
 from lowres.data.batches import Batch
-from lowres.data.corpus import Pair, store_corpus
+from lowres.data.corpus import Pair
 from lowres.data.subwords import Subwords
 from lowres.models.build import build_network
 from lowres.recipe import Recipe, load_recipe
 from lowres.training.hardware import Hardware
 from lowres.training.runtime import Runtime
-from lowres.workspace import Workspace, read_lines
+from lowres.workspace import Workspace
 
-PAIRS = 5000
 UNTIMED_UPDATES = 4
 RATE = "tokens_per_second"
 
@@ -107,10 +107,9 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=30, help="of steady training in each measurement")
     options = parser.parse_args()
     eole_peer.install()
-    pairs = list(zip(*(read_lines(options.data / f"train.{side}")[:PAIRS] for side in ("de", "en")), strict=True))
     with tempfile.TemporaryDirectory() as folder:
         workspace = Workspace(folder)
-        store_corpus(workspace, "bench", ("de", "en"), {"train": pairs, "valid": pairs[:2], "test": pairs[:2]})
+        pairs = store_bench_corpus(workspace, options.data)
         for name in options.recipes:
             compare(name, workspace, pairs, options)
 

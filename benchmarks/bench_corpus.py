@@ -1,0 +1,15 @@
+"""The corpus that training speed is measured on."""
+
+from pathlib import Path
+
+from lowres.data.corpus import Pair, store_corpus
+from lowres.workspace import Workspace, read_lines
+
+PAIRS = 5000
+
+
+def store_bench_corpus(workspace: Workspace, data: Path) -> list[Pair]:
+    """Store the first training pairs in `data` as the corpus `bench`, and return them."""
+    pairs = list(zip(*(read_lines(data / f"train.{side}")[:PAIRS] for side in ("de", "en")), strict=True))
+    store_corpus(workspace, "bench", ("de", "en"), {"train": pairs, "valid": pairs[:2], "test": pairs[:2]})
+    return pairs
