@@ -11,6 +11,9 @@ ASSUMED_GFLOPS = 50
 ASSUMED_TOKENS_PER_PAIR = 25
 CHARACTER_VOCABULARY = 400
 RUNS_CONSULTED = 100
+OVERHEAD_PER_BATCH = (
+    2e9  # what a CPU core could multiply while it starts a batch's kernels; most of a tiny model's time
+)
 
 
 class Estimator:
@@ -19,31 +22,45 @@ class Estimator:
     def __init__(self, workspace: Workspace) -> None:
         newest_first = reversed(run_ids(workspace)[-RUNS_CONSULTED:])
         results = (run_folder(workspace, run_id).read_result() for run_id in newest_first)
-        self._finished = [result for result in results if result and result.tokens_per_second > 0]
+        finished = [result for result in results if result and result.tokens_per_second > 0]
+        # Speeds of other devices or thread counts would make the estimates of one table disagree with each other.
+        self._finished = [result for result in finished if _setup(result) == _setup(finished[0])]
 
     @property
     def basis(self) -> str:
         """What the estimates rest on, to print beside them."""
         if self._finished:
-            return "at the speed of this workspace's finished runs"
-        return f"assuming {ASSUMED_GFLOPS} GFLOP/s, about two CPU cores, since no run has finished in this workspace"
+            return f"at the speed of this workspace's finished runs on {_setup(self._finished[0])}"
+        return f"assuming {ASSUMED_GFLOPS} GFLOP/s, about one CPU core, since no run has finished in this workspace"
 
     def seconds(self, recipe: Recipe, pairs: int | None) -> float:
         """To train for all of `train.max_updates`, and a `parent_corpus` likewise. `pairs` is None where unknown."""
-        train = recipe.train
-        batch = min(train.batch_tokens, pairs * ASSUMED_TOKENS_PER_PAIR) if pairs else train.batch_tokens
-        operations = train.max_updates * train.accumulation * batch * _operations_per_token(recipe)
-        if recipe.transfer.parent_corpus:
-            operations *= 2
+        batches = recipe.train.max_updates * recipe.train.accumulation * (2 if recipe.transfer.parent_corpus else 1)
+        operations = batches * _operations_per_batch(recipe, pairs)
         if not self._finished:
             return operations / (ASSUMED_GFLOPS * 1e9)
         nearest = min(self._finished, key=lambda result: _distance(result.spec.recipe, recipe))
         return operations / _operations_per_second(nearest)
 
 
+def _setup(result: RunResult) -> str:
+    last = result.provenance[-1]
+    processes = f"{last.processes} processes of " if last.processes > 1 else ""
+    return f"{last.hardware}, {processes}{last.threads} thread{'s' * (last.threads > 1)}, {last.precision}"
+
+
+def _tokens_per_batch(recipe: Recipe, pairs: int | None) -> int:
+    return min(recipe.train.batch_tokens, pairs * ASSUMED_TOKENS_PER_PAIR) if pairs else recipe.train.batch_tokens
+
+
+def _operations_per_batch(recipe: Recipe, pairs: int | None) -> float:
+    return _tokens_per_batch(recipe, pairs) * _operations_per_token(recipe) + OVERHEAD_PER_BATCH
+
+
 def _operations_per_second(result: RunResult) -> float:
-    training_share = 1 - result.validation_seconds / result.seconds
-    return result.tokens_per_second * training_share * _operations_per_token(result.spec.recipe)
+    recipe, training_share = result.spec.recipe, 1 - result.validation_seconds / result.seconds
+    batches_per_second = result.tokens_per_second * training_share / _tokens_per_batch(recipe, result.size)
+    return batches_per_second * _operations_per_batch(recipe, result.size)
 
 
 def _distance(first: Recipe, second: Recipe) -> tuple[bool, float]:

@@ -271,6 +271,19 @@ def test_the_estimate_for_a_finished_runs_recipe_follows_from_its_speed(finished
     assert "finished runs" in Estimator(finished).basis
 
 
+def test_the_estimate_passes_over_runs_with_other_threads(finished):
+    oldest, *_, newest = (run_folder(finished, run_id) for run_id in run_ids(finished))
+    recipe, before = oldest.read_result().spec.recipe, Estimator(finished)
+    slow = newest.read_result()
+    provenance = [slow.provenance[-1].model_copy(update={"threads": 7})]
+    changes = {"provenance": provenance, "tokens_per_second": slow.tokens_per_second / 10}
+    wider = slow.spec.model_copy(update={"recipe": recipe.override({"model.width": 36})})
+    slow.model_copy(update=changes | {"spec": wider}).write(newest.result)
+    after = Estimator(finished)
+    assert after.seconds(recipe, 300) == pytest.approx(10 * before.seconds(recipe, 300), rel=0.1)
+    assert "7 threads" in after.basis
+
+
 def test_without_finished_runs_the_estimate_states_its_assumption(workspace):
     # Transformer-base multiplies by 44 million weights in its layers and 19 million in its output layer.
     expected = 100_000 * 4096 * 6 * 63e6 / 50e9
