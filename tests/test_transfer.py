@@ -169,6 +169,23 @@ def test_a_parents_checkpoint_is_not_chosen_on_the_main_pairs_test_sentences(cor
     assert stored.read("valid") == counting(("de", "en"), NUMBERS[650:655])
 
 
+@pytest.mark.parametrize(
+    ("command", "section"),
+    [
+        ("study", '[study]\ntrials = 2\nspace."transfer.helpers" = ["", "HELPER"]'),
+        ("table", '[table]\nrows = [{set = {"transfer.helpers" = "HELPER"}}]'),
+    ],
+)
+def test_a_dry_run_checks_helpers(command, section, corpora, lowres, tmp_path):
+    def dry_run(helper):
+        return lowres(command, write_sweep(tmp_path, section.replace("HELPER", helper)), "--dry-run")
+
+    misspelled = dry_run("otter:100")
+    assert misspelled.status == 0 and "no corpus named otter" in misspelled.err and "mean other?" in misspelled.err
+    assert "must be de-en or en-de" in dry_run("other:100:de-fr").error
+    assert "warning" not in dry_run("other:100").err + dry_run("iwslt14-de-en").err
+
+
 def test_a_study_checks_its_helpers_first_and_refuses_to_resume_over_other_ones(corpora, lowres, workspace, tmp_path):
     def study(choice):
         space = f'[study]\nsampler = "grid"\nfinalists = 0\nspace."transfer.helpers" = ["", "{choice}"]'

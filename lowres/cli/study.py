@@ -58,8 +58,9 @@ def study(
     runtime, launch = hardware.runtime(), workers.launch()
     labels = size_labels(design, split_sizes(sizes))
     if dry_run:
-        from lowres.experiments.study_cost import estimate_cost
+        from lowres.experiments.study_cost import check_sources, estimate_cost
 
+        check_sources(workspace, design)
         total = design.total(trials)
         _print_costs([estimate_cost(workspace, design, each, total, name) for each in labels], as_json)
         return

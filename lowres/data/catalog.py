@@ -1,8 +1,9 @@
 """Finding a corpus by name, and preparing the built-in and defined ones on first use."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
-from lowres.console import note
+from lowres.console import note, warn
 from lowres.data import generated
 from lowres.data.corpus import BleuTokenizer, Corpus, corpus_names, prepared_corpus, store_corpus
 from lowres.data.definitions import DEFINITIONS
@@ -21,8 +22,13 @@ def open_corpus(workspace: Workspace, name: str) -> Corpus:
         return _store_generated(workspace)
     if name in shipped_names(DEFINITIONS):
         return _open_defined(workspace, shipped_folder(DEFINITIONS) / f"{name}.toml")
-    hint = did_you_mean(name, [*corpus_names(workspace), generated.NAME, *shipped_names(DEFINITIONS)])
-    raise InputError(f"no corpus named {name} in {workspace.root}{hint or '; make it with `lowres prepare`'}")
+    raise InputError(_absence(workspace, name))
+
+
+def warn_of_unknown(workspace: Workspace, names: Iterable[str]) -> None:
+    """For a dry run, which may come before its corpora are prepared."""
+    for name in sorted(set(names) - set(_known_names(workspace))):
+        warn(_absence(workspace, name))
 
 
 def prepare_named(
@@ -40,6 +46,15 @@ def prepare_named(
         return prepare_defined(workspace, find_toml(name, DEFINITIONS), archive, bleu_tokenizer)
     hint = did_you_mean(name, [*shipped, generated.NAME]) or "; for your own files give --langs and --train"
     raise InputError(f"{name} is not a corpus that ships with lowres ({', '.join(shipped)}){hint}")
+
+
+def _known_names(workspace: Workspace) -> list[str]:
+    return [*corpus_names(workspace), generated.NAME, *shipped_names(DEFINITIONS)]
+
+
+def _absence(workspace: Workspace, name: str) -> str:
+    hint = did_you_mean(name, _known_names(workspace)) or "; make it with `lowres prepare`"
+    return f"no corpus named {name} in {workspace.root}{hint}"
 
 
 def _store_generated(workspace: Workspace) -> Corpus:

@@ -3,8 +3,10 @@
 import random
 import statistics
 from dataclasses import dataclass
+from itertools import chain
 
 from lowres.console import warn
+from lowres.data.catalog import warn_of_unknown
 from lowres.data.corpus import prepared_corpus
 from lowres.data.subsets import parse_size
 from lowres.estimate import Estimator
@@ -12,6 +14,7 @@ from lowres.experiments.space import Point
 from lowres.experiments.study import study_name
 from lowres.experiments.study_design import Design
 from lowres.experiments.study_status import StudyFolder
+from lowres.transfer import named_corpora, source_digests
 from lowres.workspace import Workspace
 
 POINTS_TO_AVERAGE = 20
@@ -31,6 +34,15 @@ class StudyCost:
     seconds: float
     basis: str
     """What the estimate of time rests on."""
+
+
+def check_sources(workspace: Workspace, design: Design) -> None:
+    """Whatever is already there is checked as the study would check it. The rest gets a warning."""
+    transfers, corpus = design.transfers(), prepared_corpus(workspace, design.sweep.corpus)
+    warn_of_unknown(workspace, chain([design.sweep.corpus], *map(named_corpora, transfers)))
+    for transfer in transfers:
+        if corpus and all(prepared_corpus(workspace, name) for name in named_corpora(transfer)):
+            source_digests(transfer, corpus)
 
 
 def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, name: str | None) -> StudyCost:
