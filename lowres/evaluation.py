@@ -4,6 +4,7 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from lowres.console import warn
 from lowres.data.corpus import Corpus, CorpusInfo, Split
 from lowres.identity import Decoding, EvaluationSpec
 from lowres.records import Evaluation, RunFolder, RunResult
@@ -37,6 +38,11 @@ def get_or_evaluate(
     with workspace.holding(f"evaluation-{spec.id}", "another process to finish the same evaluation"):
         evaluation = stored_evaluation(workspace, spec)
         if evaluation and hypotheses_path(workspace, spec.id).exists():
+            if runtime.precision not in ("auto", evaluation.precision):
+                warn(
+                    f"these translations were made earlier, in {evaluation.precision}; "
+                    f"to decode in {runtime.precision}, delete {hypotheses_path(workspace, spec.id)}"
+                )
             return evaluation.model_copy(update={"corpus": corpus.info, "split": split})
         from lowres.translator import Translator  # imports torch
 

@@ -1,6 +1,7 @@
 """Translating with finished runs or exported folders."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
@@ -12,14 +13,14 @@ from lowres.data.subwords import Subwords
 from lowres.decoding.attention_map import AttentionMap, attention_map
 from lowres.decoding.ensemble import Ensemble
 from lowres.decoding.text import Translation, translate_lines
-from lowres.errors import InputError
+from lowres.errors import InputError, RunFailed
 from lowres.identity import Decoding
 from lowres.models.build import build_network
 from lowres.models.interface import Model
 from lowres.models.network import Network
 from lowres.records import RunFolder, RunResult, find_finished_run
 from lowres.settings import validate
-from lowres.training.hardware import Hardware
+from lowres.training.hardware import Hardware, is_out_of_memory
 from lowres.training.memory import tune_memory
 from lowres.training.parent import damaged, read_trained
 from lowres.training.runtime import Precision, Runtime
@@ -35,7 +36,8 @@ class Translator:
         self._hardware = Hardware.choose(runtime)
         tune_memory()
         results = [RunResult.read(run.result) for run in runs]
-        loaded = [_load(run, result, self._hardware.device) for run, result in zip(runs, results, strict=True)]
+        with _reporting_lack_of_memory():
+            loaded = [_load(run, result, self._hardware.device) for run, result in zip(runs, results, strict=True)]
         self._corpus, self._subwords = results[0].corpus, loaded[0][0]
         for result, (subwords, _) in zip(results, loaded, strict=True):
             if subwords.vocabulary != self._subwords.vocabulary:
@@ -84,14 +86,13 @@ class Translator:
             raise InputError(f"this run translates into {target_language} alone, not into {to}")
         if raw:
             lines = apply_processing(self._corpus, lines)
-        hardware = self._hardware
-        with hardware.using_threads(), hardware.autocast(), progress("translating", len(lines)) as show:
+        with self._computing(), progress("translating", len(lines)) as show:
             found = translate_lines(
                 self._model,
                 self._subwords,
                 lines,
                 decoding,
-                hardware.device,
+                self._hardware.device,
                 lambda done: show(done, ""),
                 first_line,
                 to,
@@ -105,8 +106,23 @@ class Translator:
 
     def _attention(self, sentence: str, decoding: Decoding) -> AttentionMap:
         (line,) = apply_processing(self._corpus, [" ".join(sentence.split())])
-        with self._hardware.using_threads(), self._hardware.autocast():
+        with self._computing():
             return attention_map(self._model, self._subwords, line, decoding, self._hardware.device)
+
+    @contextmanager
+    def _computing(self) -> Iterator[None]:
+        with self._hardware.using_threads(), self._hardware.autocast(), _reporting_lack_of_memory():
+            yield
+
+
+@contextmanager
+def _reporting_lack_of_memory() -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        if not is_out_of_memory(error):
+            raise
+        raise RunFailed("out of memory while translating; try a narrower beam, fewer runs or another device") from error
 
 
 def _load(run: RunFolder, result: RunResult, device: torch.device) -> tuple[Subwords, Network]:

@@ -4,8 +4,10 @@ import io
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+import torch
 
 from lowres import InputError, Translator, load_recipe
 from lowres.data.catalog import open_corpus
@@ -108,6 +110,25 @@ def test_runs_with_different_vocabularies_are_no_ensemble(trained, lowres):
 def test_a_new_beam_decodes_anew_and_an_old_one_does_not(runs, lowres):
     narrow, wide, again = (lowres("evaluate", runs[0], "--beam", beam, "--json").json for beam in (1, 2, 1))
     assert narrow == again and narrow["hypotheses"] != wide["hypotheses"]
+
+
+def test_an_evaluation_stored_in_another_precision_says_how_to_decode_anew(runs, lowres):
+    def evaluate(*options):
+        return lowres("evaluate", runs[0], "--beam", 1, "--length-penalty", 0.3, "--json", *options)
+
+    hypotheses = evaluate("--precision", "fp32").json["hypotheses"]
+    assert "warning" not in evaluate().err + evaluate("--precision", "fp32").err
+    assert f"in fp32; to decode in bf16, delete {hypotheses}" in evaluate("--precision", "bf16").err
+    Path(hypotheses).unlink()
+    assert "warning" not in evaluate("--precision", "bf16").err
+    assert "earlier, in bf16" in evaluate("--precision", "fp32").err
+
+
+@pytest.mark.parametrize("step", ["build_network", "translate_lines"])
+def test_running_out_of_memory_gets_one_message(step, runs, translate, monkeypatch):
+    monkeypatch.setattr(f"lowres.translator.{step}", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    done = translate(b"a\n", runs[0])
+    assert done.status == 1 and done.err.count("\n") == 1 and "out of memory" in done.err
 
 
 @pytest.mark.parametrize(

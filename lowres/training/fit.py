@@ -21,7 +21,7 @@ from lowres.records import RunFolder, RunInfo, RunProgress, RunResult, RunState,
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
 from lowres.training.distributed import Team, leading
-from lowres.training.hardware import Hardware
+from lowres.training.hardware import Hardware, is_out_of_memory
 from lowres.training.memory import tune_memory
 from lowres.training.modules import TranslationModule
 from lowres.training.provenance import describe
@@ -185,7 +185,7 @@ def _failure_cause(error: BaseException) -> str | None:
         return str(error)
     if isinstance(error, OSError):
         return f"it could not be saved ({error.strerror or error})"
-    if isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error):
+    if is_out_of_memory(error):
         return "out of memory; lower train.batch_tokens and raise train.accumulation, or choose a smaller model"
     return None
 

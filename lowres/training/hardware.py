@@ -56,6 +56,11 @@ def has_native_bf16(device: torch.device) -> bool:
     return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """On a CPU torch raises a plain RuntimeError."""
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or "can't allocate memory" in str(error)
+
+
 def cpu_name() -> str:
     description = Path("/proc/cpuinfo")
     named = re.search(r"model name\s*: (.+)", description.read_text()) if description.exists() else None
