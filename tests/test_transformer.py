@@ -14,6 +14,7 @@ from lowres.data.batches import Batch
 from lowres.data.subwords import END, PAD, START
 from lowres.models import losses
 from lowres.models.build import build_network
+from lowres.models.norms import EPSILON, RMSNorm
 
 
 def as_torch_weights(model):
@@ -87,6 +88,18 @@ def test_loss_and_gradients_match_torchs_transformer(norm, slopes, multiple):
     actual = model(Batch.of(examples(), multiple))[0]
     assert_close(actual, expected)
     assert_close(gradients(model, actual), gradients(model, expected), atol=1e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize("size", [1e-4, 1.0, 50.0])
+def test_rms_norm_and_its_gradients_match_torchs(size):
+    torch.manual_seed(0)
+    norm, upstream = RMSNorm(24), torch.randn(9, 24) + 1
+    nn.init.normal_(norm.weight, mean=1)
+    rows = ((torch.randn(9, 24) + 2) * size).index_fill_(0, torch.tensor(0), 0).requires_grad_()
+    actual, expected = norm(rows), nn.functional.rms_norm(rows, [24], norm.weight, EPSILON)
+    assert_close(actual, expected)
+    ours, torchs = (torch.autograd.grad(one, [rows, norm.weight], upstream) for one in (actual, expected))
+    assert_close(ours, torchs, atol=1e-4, rtol=1e-4)
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1, 0.6])

@@ -29,8 +29,8 @@ class Attention(nn.Module):
 
     def split(self, rows: Tensor, batch: Packed, parts: int, groups: int) -> Tensor:
         grid = split_heads(rows, batch, parts, self.heads, groups)
-        # On a CPU each new bf16 shape compiles a kernel, which costs more than attention's small products save.
-        return widened(grid) if grid.is_cpu else grid
+        # On a CPU each new bf16 shape compiles a kernel, which the small products of a decoding step do not repay.
+        return widened(grid) if grid.is_cpu and not self.training else grid
 
     def forward(
         self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, batch: Packed, with_weights: bool = False
@@ -42,7 +42,7 @@ class Attention(nn.Module):
                 mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype), rate)
             return self.output(join_heads(mixed, batch)), None
         with torch.autocast(queries.device.type, enabled=False):
-            weights = torch.add(bias, queries @ keys.mT, alpha=queries.shape[-1] ** -0.5).softmax(-1)
+            weights = torch.add(bias, widened(queries @ keys.mT), alpha=queries.shape[-1] ** -0.5).softmax(-1)
             mixed = self.dropout(weights).to(values.dtype) @ values
         output = self.output(join_heads(mixed, batch))
         return output, join_heads(weights, batch).unflatten(1, (self.heads, -1)) if with_weights else None
