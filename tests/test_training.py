@@ -126,6 +126,11 @@ def test_a_pruned_run_resumes_to_the_same_weights_and_curve(recipe, settings, pr
     assert resumed.resumed_from == 8 and untimed(resumed.result) == untimed(unbroken)
 
 
+def test_the_curve_does_not_depend_on_when_a_run_is_saved(workspace, tmp_path):
+    often = train(Workspace(tmp_path / "other"), NOISY | {"train.checkpoint_every": 1}).result
+    assert untimed(often) == untimed(train(workspace, NOISY | {"train.checkpoint_every": 100}).result)
+
+
 def test_a_killed_or_signaled_run_resumes_to_the_same_weights(workspace, tmp_path):
     settings = NOISY | {"train.max_updates": 90, "train.validate_every": 40}
     unbroken = train(Workspace(tmp_path / "other"), settings).result

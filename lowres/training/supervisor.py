@@ -72,7 +72,8 @@ class Supervisor(Callback):
     def on_train_batch_end(
         self, trainer: Trainer, module: LightningModule, outputs: Any, batch: Batch, batch_index: int
     ) -> None:
-        self.unread_nll = self.unread_nll + outputs["nll"]
+        # In fp32 the sum would round differently wherever a stop happens to cut it.
+        self.unread_nll = self.unread_nll + outputs["nll"].double()
         if (batch_index + 1) % self.settings.accumulation:
             return
         history, settings = self.history, self.settings
