@@ -98,8 +98,10 @@ def test_rms_norm_and_its_gradients_match_torchs(size):
     rows = ((torch.randn(9, 24) + 2) * size).index_fill_(0, torch.tensor(0), 0).requires_grad_()
     actual, expected = norm(rows), nn.functional.rms_norm(rows, [24], norm.weight, EPSILON)
     assert_close(actual, expected)
-    ours, torchs = (torch.autograd.grad(one, [rows, norm.weight], upstream) for one in (actual, expected))
+    with torch.autocast("cpu", torch.bfloat16):
+        ours, torchs = (torch.autograd.grad(one, [rows, norm.weight], upstream) for one in (actual, expected))
     assert_close(ours, torchs, atol=1e-4, rtol=1e-4)
+    assert_close(norm.half()(rows.half()).float(), expected, atol=0.01, rtol=0.01)
 
 
 @pytest.mark.parametrize("smoothing", [0.0, 0.1, 0.6])

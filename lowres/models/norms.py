@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd.function import once_differentiable
 
 from lowres.recipe_sections import TransformerSettings
 
@@ -28,7 +29,8 @@ class RMSNorm(nn.RMSNorm):
         super().__init__(width, EPSILON)
 
     def forward(self, x: Tensor) -> Tensor:
-        return _RMSNorm.apply(x, self.weight) if x.is_cpu and x.dtype == self.weight.dtype else super().forward(x)
+        fused = x.is_cpu and x.dtype == self.weight.dtype == torch.float32  # a 16-bit sum of squares may overflow
+        return _RMSNorm.apply(x, self.weight) if fused else super().forward(x)
 
 
 class _RMSNorm(torch.autograd.Function):
@@ -40,13 +42,15 @@ class _RMSNorm(torch.autograd.Function):
         return (rows * scale).mul_(weight)
 
     @staticmethod
+    @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor]:
         """LayerNorm's fused gradient at a mean of zero, plus the part that it takes off for subtracting the mean."""
         rows, scale, weight = ctx.saved_tensors
         of_rows, of_weight, _ = torch.ops.aten.native_layer_norm_backward(
             gradient, rows, weight.shape, torch.zeros_like(scale), scale, weight, None, [True, True, False]
         )
-        return of_rows.add_((gradient @ weight).unsqueeze(-1).mul_(scale).div_(len(weight))), of_weight
+        with torch.autocast("cpu", enabled=False):
+            return of_rows.add_((gradient @ weight).unsqueeze(-1).mul_(scale).div_(len(weight))), of_weight
 
 
 def build_norm(settings: TransformerSettings) -> nn.Module:
