@@ -131,6 +131,14 @@ def test_running_out_of_memory_gets_one_message(step, runs, translate, monkeypat
     assert done.status == 1 and done.err.count("\n") == 1 and "out of memory" in done.err
 
 
+def test_weights_that_do_not_fit_in_memory_are_not_called_damaged(runs, translate, monkeypatch):
+    def unmappable(_):
+        raise RuntimeError("unable to mmap 94371840 bytes from file <weights>: Cannot allocate memory (12)")
+
+    monkeypatch.setattr("safetensors.torch.load_file", unmappable)
+    assert "out of memory" in translate(b"a\n", runs[0]).err
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [

@@ -13,6 +13,7 @@ from lowres.errors import InputError
 from lowres.models.network import Network
 from lowres.recipe import Recipe
 from lowres.records import RunFolder, RunResult
+from lowres.training.hardware import is_out_of_memory
 
 
 def read_trained(run: RunFolder, run_id: str) -> tuple[Subwords, dict[str, Tensor]]:
@@ -22,6 +23,8 @@ def read_trained(run: RunFolder, run_id: str) -> tuple[Subwords, dict[str, Tenso
     try:
         return Subwords(run.subwords.read_bytes()), safetensors.torch.load_file(run.weights)
     except (safetensors.SafetensorError, RuntimeError) as error:
+        if is_out_of_memory(error):
+            raise
         raise damaged(run) from error
 
 
