@@ -1,10 +1,12 @@
 """From the names in a recipe's `[transfer]` section to the pairs and the parent run that they stand for."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 
 from lowres.console import note, warn
-from lowres.data.catalog import open_corpus
+from lowres.data.catalog import open_corpus, warn_of_unknown
 from lowres.data.corpus import Bitext, Corpus, Pair, Split, prepared_corpus, store_corpus, stored_corpus
 from lowres.data.overlap import HeldOutText
 from lowres.data.subsets import select_subset
@@ -58,6 +60,16 @@ def missing_sources(settings: TransferSettings, workspace: Workspace) -> bool:
         except InputError:
             return True
     return not all(prepared_corpus(workspace, name) for name in named_corpora(settings))
+
+
+def warn_of_missing(workspace: Workspace, corpus: str, transfers: Sequence[TransferSettings]) -> None:
+    """For a dry run, which may come before its corpora are prepared and its parents trained."""
+    warn_of_unknown(workspace, chain([corpus], *map(named_corpora, transfers)))
+    for parent in sorted({settings.parent for settings in transfers if settings.parent}):
+        try:
+            _named_parent(parent, workspace)
+        except InputError as error:
+            warn(str(error))
 
 
 def resolves_to(named: RunSpec, resolved: RunSpec) -> bool:

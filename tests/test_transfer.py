@@ -186,6 +186,15 @@ def test_a_dry_run_checks_helpers(command, section, corpora, lowres, tmp_path):
     assert "warning" not in dry_run("other:100").err + dry_run("iwslt14-de-en").err
 
 
+@pytest.mark.parametrize(
+    "section", ["[study]\ntrials = 2\nspace.'KEY' = ['', 'beef']", "[[table.rows]]\nset.'KEY' = 'beef'"]
+)
+def test_a_dry_run_warns_of_a_parent_that_is_not_there(section, corpora, lowres, tmp_path):
+    sweep = write_sweep(tmp_path, section.replace("KEY", "transfer.parent"))
+    done = lowres("study" if "study" in section else "table", sweep, "--dry-run")
+    assert done.status == 0 and "warning: transfer.parent" in done.err and "beef" in done.err
+
+
 def test_a_study_checks_its_helpers_first_and_refuses_to_resume_over_other_ones(corpora, lowres, workspace, tmp_path):
     def study(choice):
         space = f'[study]\nsampler = "grid"\nfinalists = 0\nspace."transfer.helpers" = ["", "{choice}"]'

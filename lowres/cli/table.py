@@ -14,7 +14,7 @@ from lowres.bias.measures import is_bias
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.console import format_duration, note, warn
-from lowres.data.catalog import open_corpus, warn_of_unknown
+from lowres.data.catalog import open_corpus
 from lowres.errors import InputError, RunFailed
 from lowres.estimate import Estimator
 from lowres.experiments.ablation import Ablation, load_ablation, size_name
@@ -25,7 +25,7 @@ from lowres.experiments.wandb_summary import log_table
 from lowres.reports import table_formats
 from lowres.reports.table_latex import to_latex
 from lowres.reports.table_metrics import TableMetric
-from lowres.transfer import missing_sources
+from lowres.transfer import missing_sources, warn_of_missing
 from lowres.workspace import Workspace
 
 Choice = TypeVar("Choice")
@@ -203,8 +203,8 @@ def check_plan(plan: TablePlan, training: bool) -> None:
 
 
 def _print_runs(plan: TablePlan, as_json: bool) -> None:
-    if plan.unscored():
-        warn_of_unknown(plan.workspace, plan.unprepared())
+    if transfers := [recipe.transfer for entry in plan.unscored() for recipe in entry.recipes]:
+        warn_of_missing(plan.workspace, plan.ablation.sweep.corpus, transfers)
     estimator = Estimator(plan.workspace)
     runs = plan.run_statuses(estimator)
     states = Counter(run.state for run in runs)

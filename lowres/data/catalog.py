@@ -26,7 +26,6 @@ def open_corpus(workspace: Workspace, name: str) -> Corpus:
 
 
 def warn_of_unknown(workspace: Workspace, names: Iterable[str]) -> None:
-    """For a dry run, which may come before its corpora are prepared."""
     for name in sorted(set(names) - set(_known_names(workspace))):
         warn(_absence(workspace, name))
 
@@ -53,8 +52,8 @@ def _known_names(workspace: Workspace) -> list[str]:
 
 
 def _absence(workspace: Workspace, name: str) -> str:
-    hint = did_you_mean(name, _known_names(workspace)) or "; make it with `lowres prepare`"
-    return f"no corpus named {name} in {workspace.root}{hint}"
+    hint = did_you_mean(name, _known_names(workspace))
+    return f"no corpus named {name} in {workspace.root} (`lowres prepare` makes one){hint}"
 
 
 def _store_generated(workspace: Workspace) -> Corpus:

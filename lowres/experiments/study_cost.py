@@ -3,10 +3,8 @@
 import random
 import statistics
 from dataclasses import dataclass
-from itertools import chain
 
 from lowres.console import warn
-from lowres.data.catalog import warn_of_unknown
 from lowres.data.corpus import prepared_corpus
 from lowres.data.subsets import parse_size
 from lowres.estimate import Estimator
@@ -14,7 +12,7 @@ from lowres.experiments.space import Point
 from lowres.experiments.study import study_name
 from lowres.experiments.study_design import Design
 from lowres.experiments.study_status import StudyFolder
-from lowres.transfer import named_corpora, source_digests
+from lowres.transfer import missing_sources, source_digests, warn_of_missing
 from lowres.workspace import Workspace
 
 POINTS_TO_AVERAGE = 20
@@ -39,9 +37,9 @@ class StudyCost:
 def check_sources(workspace: Workspace, design: Design) -> None:
     """Whatever is already there is checked as the study would check it. The rest gets a warning."""
     transfers, corpus = design.transfers(), prepared_corpus(workspace, design.sweep.corpus)
-    warn_of_unknown(workspace, chain([design.sweep.corpus], *map(named_corpora, transfers)))
+    warn_of_missing(workspace, design.sweep.corpus, transfers)
     for transfer in transfers:
-        if corpus and all(prepared_corpus(workspace, name) for name in named_corpora(transfer)):
+        if corpus and not missing_sources(transfer, workspace):
             source_digests(transfer, corpus)
 
 
