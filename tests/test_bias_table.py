@@ -194,7 +194,9 @@ def system(male_right, female_right, found=1.0, seed=0, rows=40):
 def as_record(verdicts):
     bias = BiasResult.of(verdicts, "signature")
     evaluation = Evaluation.model_construct(id=str(bias.counts))
-    return ResultRecord.model_construct(evaluation=evaluation, runs=[RunResult.model_construct(id="run")], bias=bias)
+    return ResultRecord.model_construct(
+        evaluation=evaluation, runs=[RunResult.model_construct(id="run", provenance=[])], bias=bias
+    )
 
 
 def table_of(metric, *records):

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
 from lowres.errors import InputError
-from lowres.records import Evaluation, RunResult
+from lowres.records import Evaluation, Provenance, RunResult
 from lowres.reports.result_records import ResultRecord
 from lowres.reports.table import Cell, Table, TableRow, check_comparable, mark_best, mark_significance
 from lowres.reports.table_formats import to_csv, to_json, to_markdown
@@ -32,7 +32,7 @@ def record(bleu, signature=SIGNATURE, draw="same"):
     scores = Scores(bleu=bleu, chrf=2 * bleu, length_ratio=1, signature=signature, chrf_signature="chrf")
     return ResultRecord.model_construct(
         evaluation=Evaluation.model_construct(id=f"e{bleu}", scores=scores),
-        runs=[RunResult.model_construct(id=f"r{bleu}")],
+        runs=[RunResult.model_construct(id=f"r{bleu}", provenance=[Provenance.model_construct(precision="fp32")])],
         draw=draw,
         resampled={"bleu": " ".join(map(str, bleu + noise))},
     )
@@ -105,6 +105,15 @@ def test_the_published_figure_and_our_difference_stand_beside_a_cell():
     table = table_of([12.96], [15.0], ["missing"], published=14.3)
     assert [row[2] for row in rendered_cells(table)] == ["13.0 (14.3, −1.3)", "15.0 ↑ (14.3, +0.7)", "missing (14.3)"]
     assert "not known to be the same" in to_markdown(table)
+    line = next(csv.DictReader(io.StringIO(to_csv(replace(table, published_source="=Paper")))))
+    assert line["published_source"] == "'=Paper" and "not known to be the same" in line["published_note"]
+
+
+def test_the_caption_says_when_runs_trained_in_different_precisions():
+    table = table_of([10.0], [11.0])
+    assert "bf16" not in to_markdown(table)
+    table.cells[1].records[0].runs[0].provenance[0] = Provenance.model_construct(precision="bf16")
+    assert "Some runs trained in bf16 and some in fp32." in to_markdown(table)
 
 
 def test_scores_of_different_signatures_or_resamples_are_never_mixed():

@@ -117,6 +117,11 @@ class Table:
         return [cell for row in self.rows for cell in row.cells]
 
     @property
+    def mixes_precisions(self) -> bool:
+        runs = (run for cell in self.cells for record in cell.records for run in record.runs)
+        return len({stretch.precision for run in runs for stretch in run.provenance}) > 1
+
+    @property
     def signature(self) -> str | None:
         return next((record.signature(self.metric) for cell in self.cells for record in cell.records), None)
 

@@ -53,9 +53,11 @@ def caption(table: Table) -> list[str]:
         sentences.append("[k/n]: only k of the n samples have a score, so the cell is neither ranked nor tested.")
     if "missing" in states:
         sentences.append("missing: not run yet.")
+    if table.mixes_precisions:
+        sentences.append("Some runs trained in bf16 and some in fp32.")
     if table.published_source:
         sentences.append(f"In parentheses: the figure published by {table.published_source}, and ours minus it.")
-        sentences.append(table.published_note or "Its data and scoring are not known to be the same as ours.")
+        sentences.append(_published_note(table))
     return sentences
 
 
@@ -96,16 +98,16 @@ def to_csv(table: Table) -> str:
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     columns = [*CSV_COLUMNS, "found"] if is_bias(table.metric) else CSV_COLUMNS
-    writer.writerow(["row", "label", "baseline", "samples", *columns, "metric", "split", "signature"])
+    about = {"metric": table.metric, "split": table.split, "signature": table.signature}
+    about |= {"corpus": _inert(table.corpus_name), "published_source": _inert(table.published_source)}
+    about["published_note"] = _inert(_published_note(table)) if table.published_source else ""
+    writer.writerow(["row", "label", "baseline", "samples", *columns, *about])
     for row in table.rows:
-        # A spreadsheet would run a cell that starts with one of these as a formula.
-        label = f"'{row.label}" if row.label.startswith(("=", "+", "-", "@")) else row.label
         for cell in row.cells:
             values = _cell_json(cell)
             figures = [values[column] for column in columns]
             figures = [f"{value:.6g}" if isinstance(value, float) else value for value in figures]
-            about = [table.metric, table.split, table.signature]
-            writer.writerow([row.number, label, row.baseline, len(cell.records), *figures, *about])
+            writer.writerow([row.number, _inert(row.label), row.baseline, len(cell.records), *figures, *about.values()])
     return output.getvalue()
 
 
@@ -155,6 +157,15 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
         "from_published": cell.from_published,
         "samples": samples,
     }
+
+
+def _published_note(table: Table) -> str:
+    return table.published_note or "Its data and scoring are not known to be the same as ours."
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts with one of these as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def _found_remark(cell: Cell) -> list[str]:
