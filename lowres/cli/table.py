@@ -196,7 +196,7 @@ def check_plan(plan: TablePlan, training: bool) -> None:
         if training:
             raise InputError(message)
         warn(message)
-    if plan.imported and not plan.uses_imported():
+    if plan.imported and not plan.fits_imported():
         names = {record.evaluation.corpus.name for record in plan.imported.values()} - {plan.ablation.sweep.corpus}
         hint = f"; to see them, try --corpus {min(names)}" if names else ""
         warn(f"none of the {len(plan.imported)} result records is for these settings and this corpus{hint}")

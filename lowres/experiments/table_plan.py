@@ -112,8 +112,15 @@ class TablePlan:
                 entries.setdefault(entry.evaluation_id, entry)
         return list(entries.values())
 
-    def uses_imported(self) -> bool:
-        return any(entry.evaluation_id in self.imported for entry in self._every_entry)
+    def fits_imported(self) -> bool:
+        """Whether any imported record is this table's, be it of a size or a sample outside the selection."""
+        if any(entry.evaluation_id in self.imported for entry in self._every_entry):
+            return True
+        selected = {(self._pairs(size), sample) for size, sample in self._subsets}
+        recipes = {recipe for row in self.ablation.rows for members in row.recipes.values() for recipe in members}
+        runs = (run for record in self.imported.values() for run in record.runs)
+        elsewhere = (run for run in runs if (run.size, run.sample) not in selected and run.spec.recipe in recipes)
+        return any(self.info and run.corpus.digest == self.info.digest for run in elsewhere)
 
     def is_trained(self, entry: Entry) -> bool:
         return all(run_folder(self.workspace, run_id).result.exists() for run_id in entry.run_ids)
