@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart test lint
+.PHONY: install quickstart headline test lint
 
 install: .venv/.installed
 
@@ -13,6 +13,9 @@ install: .venv/.installed
 quickstart: install
 	$(BIN)/lowres study quickstart
 	$(BIN)/lowres table quickstart
+
+headline: install
+	$(BIN)/python scripts/headline.py
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile

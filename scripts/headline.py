@@ -1,0 +1,54 @@
+"""Rewrite the README's table of scores and its plot from the committed result records: `make headline`."""
+
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+from typing import Any
+
+ROOT = Path(__file__).resolve().parents[1]
+README = ROOT / "README.md"
+PLOT = ROOT / "docs/figures/size.png"
+TABLE_IN_README = re.compile(r"^\| Test BLEU .*\n(?:\|.*\n)+", re.MULTILINE)
+
+Cell = dict[str, Any]
+
+
+def lowres(*arguments: str) -> str:
+    """In an empty workspace, whose own results would otherwise come before the records."""
+    with tempfile.TemporaryDirectory() as workspace:
+        command = [sys.executable, "-m", "lowres", *arguments, "--corpus", "iwslt14", "--published"]
+        return subprocess.check_output(command, env=os.environ | {"LOWRES_HOME": workspace}, cwd=ROOT, encoding="utf-8")
+
+
+def cells(sweep: str, row: int) -> dict[str, Cell]:
+    table = json.loads(lowres("table", sweep, "--no-train", "--json"))
+    return {cell["size"]: cell for cell in table["rows"][row - 1]["cells"]}
+
+
+def measured(cell: Cell) -> str:
+    if cell["mean"] is None:
+        return ""
+    return f"{cell['mean']:.1f}" + ("" if cell["deviation"] is None else f" ± {cell['deviation']:.1f}")
+
+
+def table() -> str:
+    published = cells("lowres_headline", 1)
+    systems = {
+        "`lowres-5k`, `lowres-10k`, `lowres-20k`": cells("lowres_headline", 2),
+        "Our run of the paper's recipe, cut short at 2,500 updates": cells("araabi_row10_cpu", 1),
+        "Our run of it at a quarter of the width, to its end": cells("araabi_table2_cpu", 10),
+    }
+    lines = [["Test BLEU by training pairs", *published], ["---"] * (1 + len(published))]
+    for label, row in systems.items():
+        lines.append([label, *(measured(row[size]) if size in row else "" for size in published)])
+    lines.append(["*Published by Araabi & Monz*", *(f"*{cell['published']:.1f}*" for cell in published.values())])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+if __name__ == "__main__":
+    README.write_text(TABLE_IN_README.sub(table(), README.read_text(encoding="utf-8")), encoding="utf-8")
+    lowres("plot", "size", "lowres_headline", "--output", str(PLOT))
