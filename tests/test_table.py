@@ -190,14 +190,16 @@ def test_selecting_rows_changes_no_p_value(lowres, finished, sweep):
     assert cells(part)[0] | {"best": None} == cells(whole)[1] | {"best": None}
 
 
-@pytest.mark.parametrize("test_pairs", [SPLITS["test"], SPLITS["test"][1:]])
-def test_records_of_another_sample_draw_a_warning_only_if_their_data_differ(
-    lowres, workspace, trained, sweep, tmp_path, test_pairs
+@pytest.mark.parametrize(
+    ("skipped_pairs", "split", "warns"), [(0, "test", False), (1, "test", True), (0, "valid", True)]
+)
+def test_records_of_another_sample_draw_a_warning_only_if_they_fit_no_cell(
+    lowres, workspace, trained, sweep, tmp_path, skipped_pairs, split, warns
 ):
-    prepare(workspace, splits=SPLITS | {"test": test_pairs})
+    prepare(workspace, splits=SPLITS | {"test": SPLITS["test"][skipped_pairs:]})
     first = copy_into(tmp_path / "first", record_files(trained, 1))
-    done = lowres("table", sweep, "--dry-run", "--samples", "2", "--records", first)
-    assert done.status == 0 and ("none of the" in done.err) == (test_pairs != SPLITS["test"])
+    done = lowres("table", sweep, "--dry-run", "--samples", "2", "--split", split, "--records", first)
+    assert (done.status, "none of the" in done.err) == (0, warns)
 
 
 def test_records_of_other_data_are_not_used(lowres, workspace, trained, sweep):

@@ -114,13 +114,8 @@ class TablePlan:
 
     def fits_imported(self) -> bool:
         """Whether any imported record is this table's, be it of a size or a sample outside the selection."""
-        if any(entry.evaluation_id in self.imported for entry in self._every_entry):
-            return True
-        selected = {(self._pairs(size), sample) for size, sample in self._subsets}
-        recipes = {recipe for row in self.ablation.rows for members in row.recipes.values() for recipe in members}
-        runs = (run for record in self.imported.values() for run in record.runs)
-        elsewhere = (run for run in runs if (run.size, run.sample) not in selected and run.spec.recipe in recipes)
-        return any(self.info and run.corpus.digest == self.info.digest for run in elsewhere)
+        is_used = any(entry.evaluation_id in self.imported for entry in self._every_entry)
+        return is_used or any(map(self._is_of_unselected_cell, self.imported.values()))
 
     def is_trained(self, entry: Entry) -> bool:
         return all(run_folder(self.workspace, run_id).result.exists() for run_id in entry.run_ids)
@@ -185,6 +180,17 @@ class TablePlan:
         if not self.shows_bias:
             return True
         return record.bias is not None and self._bias_signature in (None, record.bias.signature)
+
+    def _is_of_unselected_cell(self, record: ResultRecord) -> bool:
+        """Judged by the record's settings, since only the selection's subsets are drawn."""
+        first, info, split = record.runs[0], self.info, self.ablation.settings.split
+        if not info or first.corpus.digest != info.digest or first.spec.seed != self.ablation.seed(first.sample):
+            return False
+        if any((self._pairs(size), sample) == (first.size, first.sample) for size, sample in self._subsets):
+            return False
+        recipes, scored = tuple(run.spec.recipe for run in record.runs), record.evaluation.spec
+        rows = (row for row in self.ablation.rows if recipes in row.recipes.values())
+        return any(evaluation_spec(scored.runs, info, split, row.decoding) == scored for row in rows)
 
     def _outcome(self, entry: Entry) -> Outcome:
         if record := self.record(entry):
