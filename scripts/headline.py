@@ -31,7 +31,7 @@ def cells(sweep: str, row: int) -> dict[str, Cell]:
 
 def measured(cell: Cell) -> str:
     if cell["mean"] is None:
-        return ""
+        sys.exit(f"error: a cell at {cell['size']} has no record; has its recipe changed since it was run?")
     return f"{cell['mean']:.1f}" + ("" if cell["deviation"] is None else f" ± {cell['deviation']:.1f}")
 
 
@@ -39,16 +39,18 @@ def table() -> str:
     published = cells("lowres_headline", 1)
     systems = {
         "`lowres-5k`, `lowres-10k`, `lowres-20k`": cells("lowres_headline", 2),
-        "Our run of the paper's recipe, cut short at 2,500 updates": cells("araabi_row10_cpu", 1),
-        "Our run of it at a quarter of the width, to its end": cells("araabi_table2_cpu", 10),
+        "Our run of the paper's recipe, stopped in its warm-up": cells("araabi_row10_cpu", 1),
+        "Our scaled replica of it: a quarter of the width, with Muon": cells("araabi_table2_cpu", 10),
     }
     lines = [["Test BLEU by training pairs", *published], ["---"] * (1 + len(published))]
     for label, row in systems.items():
         lines.append([label, *(measured(row[size]) if size in row else "" for size in published)])
-    lines.append(["*Published by Araabi & Monz*", *(f"*{cell['published']:.1f}*" for cell in published.values())])
+    label = "*Published: that recipe, which was tuned at 5k*"
+    lines.append([label, *(f"*{cell['published']:.1f}*" for cell in published.values())])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
 if __name__ == "__main__":
-    README.write_text(TABLE_IN_README.sub(table(), README.read_text(encoding="utf-8")), encoding="utf-8")
+    before, after = TABLE_IN_README.split(README.read_text(encoding="utf-8"))
+    README.write_text(before + table() + after, encoding="utf-8")
     lowres("plot", "size", "lowres_headline", "--output", str(PLOT))
