@@ -2,6 +2,7 @@
 
 import math
 
+from lowres.console import counted
 from lowres.recipe import Recipe
 from lowres.recipe_sections import TransformerSettings
 from lowres.records import RunResult, run_folder, run_ids
@@ -46,7 +47,7 @@ class Estimator:
 def _setup(result: RunResult) -> str:
     last = result.provenance[-1]
     processes = f"{last.processes} processes of " if last.processes > 1 else ""
-    return f"{last.hardware}, {processes}{last.threads} thread{'s' * (last.threads > 1)}, {last.precision}"
+    return f"{last.hardware}, {processes}{counted(last.threads, 'thread')}, {last.precision}"
 
 
 def _tokens_per_batch(recipe: Recipe, pairs: int | None) -> int:

@@ -199,14 +199,14 @@ def test_records_of_another_sample_draw_a_warning_only_if_they_fit_no_cell(
     prepare(workspace, splits=SPLITS | {"test": SPLITS["test"][skipped_pairs:]})
     first = copy_into(tmp_path / "first", record_files(trained, 1))
     done = lowres("table", sweep, "--dry-run", "--samples", "2", "--split", split, "--records", first)
-    assert (done.status, "none of the" in done.err) == (0, warns)
+    assert (done.status, "no result record" in done.err) == (0, warns)
 
 
 def test_records_of_other_data_are_not_used(lowres, workspace, trained, sweep):
     prepare(workspace, splits=SPLITS | {"test": SPLITS["test"][1:]})
     done = lowres("table", sweep, "--no-train", "--json", "--records", trained / "exported")
     assert {cell["state"] for cell in cells(done.json)} == {"missing"}
-    assert "none of the 8 result records" in done.err
+    assert "no result record of the 8 found" in done.err
 
 
 @pytest.mark.parametrize(

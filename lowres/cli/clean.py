@@ -2,6 +2,7 @@
 
 from lowres.cleanup import free_checkpoints
 from lowres.cli.common import JsonFlag, print_json
+from lowres.console import counted
 from lowres.workspace import Workspace
 
 
@@ -18,7 +19,6 @@ def clean(*, dry_run: bool = False, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json({"bytes": total, "runs": list(freed), "dry_run": dry_run})
     elif freed:
-        runs = f"{len(freed):,} run{'s' if len(freed) > 1 else ''}"
-        print(f"{'would free' if dry_run else 'freed'} {total / 10**6:,.1f} MB in {runs}")
+        print(f"{'would free' if dry_run else 'freed'} {total / 10**6:,.1f} MB in {counted(len(freed), 'run')}")
     else:
         print("nothing to free")

@@ -13,7 +13,7 @@ from lowres.bias.challenge import available_challenge, open_challenge
 from lowres.bias.measures import is_bias
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
-from lowres.console import format_duration, note, warn
+from lowres.console import counted, format_duration, note, warn
 from lowres.data.catalog import open_corpus
 from lowres.errors import InputError, RunFailed
 from lowres.estimate import Estimator
@@ -133,7 +133,7 @@ def table(
     if export:
         for record in plan.records():
             record.write_into(export)
-        note(f"wrote {len(plan.records())} result records to {export}")
+        note(f"wrote {counted(len(plan.records()), 'result record')} to {export}")
     if as_json:
         print_json(table_formats.to_json(result))
     else:
@@ -199,7 +199,7 @@ def check_plan(plan: TablePlan, training: bool) -> None:
     if plan.imported and not plan.fits_imported():
         names = {record.evaluation.corpus.name for record in plan.imported.values()} - {plan.ablation.sweep.corpus}
         hint = f"; to see them, try --corpus {min(names)}" if names else ""
-        warn(f"none of the {len(plan.imported)} result records is for these settings and this corpus{hint}")
+        warn(f"no result record of the {len(plan.imported)} found is for these settings and this corpus{hint}")
 
 
 def _print_runs(plan: TablePlan, as_json: bool) -> None:
@@ -221,6 +221,7 @@ def _print_runs(plan: TablePlan, as_json: bool) -> None:
         time_left = format_duration(run.seconds) if run.seconds else ""
         lines.append([run.row, run.size, run.sample, run.run or "", run.state, time_left, labels[run.row]])
     print_columns(["row", "size", "sample", "run", "state", "time", "system"], lines)
-    print(f"\n{len(runs)} runs: {finished} finished here, {recorded} known from result records, {missing} to train")
+    total = counted(len(runs), "run")
+    print(f"\n{total}: {finished} finished here, {recorded} known from result records, {missing} to train")
     if missing:
         print(f"about {format_duration(seconds)} of training if no run stops early, {estimator.basis}")

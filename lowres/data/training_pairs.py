@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lowres.console import warn
+from lowres.console import counted, warn
 from lowres.data.corpus import Bitext
 from lowres.data.guides import Guide, fit_guides, resegment
 from lowres.data.packing import Tokens
@@ -80,7 +80,7 @@ class _Encoded:
         if not len(self.rows):
             raise InputError(f"every training pair is longer than train.max_length ({limit} subwords); raise it")
         if left_out := len(bitext.pairs) - len(self.rows):
-            warn(f"{left_out:,} training pairs are longer than train.max_length ({limit} subwords) and are left out")
+            warn(f"left out {counted(left_out, 'training pair')} longer than train.max_length ({limit} subwords)")
         rates, rows = recipe.regularization, self.rows.tolist()
         self.guided, self.aligned = bool(rates.guided_alignment), {}
         if self.guided or rates.word_swap:

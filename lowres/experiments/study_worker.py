@@ -10,7 +10,7 @@ from functools import partial
 from filelock import Timeout
 from optuna.trial import FrozenTrial, TrialState
 
-from lowres.console import note
+from lowres.console import counted, note
 from lowres.errors import InputError, RunFailed, RunPruned
 from lowres.experiments.pruners import CurveReporter
 from lowres.experiments.space import describe
@@ -47,7 +47,7 @@ def run_studies(plans: Sequence[StudyPlan], runtime: Runtime, launch: Launch) ->
     for study in studies:
         _forget_failures(study)
         if (count := len(study.trials())) > study.plan.total:
-            note(f"{study.plan.name} already has {count} trials; asking for {study.plan.total} removes none")
+            note(f"{study.plan.name} already has {counted(count, 'trial')}; asking for {study.plan.total} removes none")
     unfinished = [study.plan for study in studies if not study.is_searched() or _missing_reruns(study)]
     if unfinished:
         restarts = MAX_DEATHS * (10 + sum(plan.total for plan in unfinished))
