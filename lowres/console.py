@@ -1,8 +1,12 @@
-"""Notes, warnings and progress bars. All go to stderr, because stdout holds results."""
+"""Notes, warnings and progress bars. All go to stderr, because stdout holds results.
 
+They obey the level of the logger "lowres", which has a handler of its own and leaves the root logger alone.
+"""
+
+import logging
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 
 from rich.console import Console
@@ -11,14 +15,48 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 LOG_LINE_SECONDS = 30
 
 _bars_allowed = True
+_warned: set[str] | None = None
+
+
+class _StderrHandler(logging.Handler):
+    """Looks `sys.stderr` up for each message, since notebooks and progress bars replace it."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        label = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        print(label + self.format(record), file=sys.stderr, flush=True)
+
+
+logger = logging.getLogger("lowres")
+logger.addHandler(_StderrHandler())
+logger.propagate = False
+logger.setLevel(logger.level or logging.INFO)  # a user may have set it before this import
 
 
 def note(message: str) -> None:
-    print(message, file=sys.stderr, flush=True)
+    logger.info(message)
 
 
 def warn(message: str) -> None:
-    note(f"warning: {message}")
+    if _warned is not None:
+        if message in _warned:
+            return
+        _warned.add(message)
+    logger.warning(message)
+
+
+@contextmanager
+def each_warning_once(shown: Iterable[str] = ()) -> Iterator[None]:
+    """For the span of a command, whose trials would each give the same warnings."""
+    global _warned
+    before, _warned = _warned, {*shown, *shown_warnings()}
+    try:
+        yield
+    finally:
+        _warned = None if before is None else _warned
+
+
+def shown_warnings() -> frozenset[str]:
+    return frozenset(_warned or ())
 
 
 def use_plain_progress() -> None:
@@ -42,7 +80,7 @@ def format_duration(seconds: float) -> str:
 @contextmanager
 def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[[int, str], None]]:
     """Yield `show(done, detail)`, which draws a bar on a terminal and writes an occasional line to a log."""
-    if not (_bars_allowed and sys.stderr.isatty()):
+    if not (_bars_allowed and sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)):
         yield _log_lines(title, total, start)
         return
     columns = (

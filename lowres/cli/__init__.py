@@ -11,7 +11,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
-from lowres.console import note
+from lowres.console import each_warning_once, logger
 from lowres.errors import Interrupted, LowresError
 from lowres.version import __version__
 
@@ -51,7 +51,8 @@ def build_app() -> App:
 def run(arguments: Sequence[str]) -> int:
     """Run one command and return its exit status."""
     try:
-        build_app()(list(arguments), exit_on_error=False, print_error=False)
+        with each_warning_once():
+            build_app()(list(arguments), exit_on_error=False, print_error=False)
         sys.stdout.flush()
     except CycloptsError as error:
         return _fail(error, 2)
@@ -79,5 +80,5 @@ def _interrupt(signal_number: int, frame: FrameType | None) -> NoReturn:
 
 
 def _fail(message: object, exit_status: int) -> int:
-    note(f"error: {message}")
+    logger.error(str(message))
     return exit_status

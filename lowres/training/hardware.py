@@ -53,7 +53,7 @@ def has_native_bf16(device: torch.device) -> bool:
     """Emulated bf16 is many times slower than fp32, so only instructions for it count."""
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
-    return torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+    return torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx512_bf16", False)
 
 
 def is_out_of_memory(error: BaseException) -> bool:
