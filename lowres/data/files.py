@@ -2,15 +2,20 @@
 
 import gzip
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import IO, NamedTuple
 
 from lowres.errors import InputError
 
 MAX_FILE_BYTES = 500_000_000
+MAX_GZIP_RATIO = 100
+SMALL_FILE_BYTES = 10_000_000
 MAX_LINES = 10_000_000
+MAX_STREAM_LINE_BYTES = 1_000_000
 MAX_SENTENCE_CHARACTERS = 100_000
+MAX_BAD_ROWS = 10_000
 
 
 class Row(NamedTuple):
@@ -26,35 +31,70 @@ class Reading:
     origin: str
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
+    skipped: list[int] = field(default_factory=list)
+    """The line of each bad row."""
+    faults: list[str] = field(default_factory=list)
+    """What is wrong with each."""
+
+    def add(self, row: Row) -> None:
+        if len(self.rows) == MAX_LINES:
+            raise InputError(f"{self.origin} has more than the limit of {MAX_LINES:,} pairs")
+        self.rows.append(row)
+
+    def skip(self, line: int, fault: object) -> None:
+        if len(self.skipped) == MAX_BAD_ROWS:
+            raise InputError(f"{self.faults[0]} (the first of more than {MAX_BAD_ROWS:,} bad rows)")
+        self.skipped.append(line)
+        self.faults.append(str(fault))
 
 
 def read_bytes(path: Path, unzip: bool = True) -> bytes:
+    zipped = unzip and path.suffix.lower() == ".gz"
+    limit = MAX_FILE_BYTES
+    if zipped:  # text shrinks to about a fifth, and only a short pattern to a hundredth
+        limit = min(limit, max(SMALL_FILE_BYTES, MAX_GZIP_RATIO * path.stat().st_size))
     try:
-        with gzip.open(path) if unzip and path.suffix.lower() == ".gz" else path.open("rb") as file:
-            content = file.read(MAX_FILE_BYTES + 1)
+        with gzip.open(path) if zipped else path.open("rb") as file:
+            content = file.read(limit + 1)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path} is cut off, damaged or not a gzip file ({error})") from None
     if len(content) > MAX_FILE_BYTES:
         raise InputError(f"{path} holds more than the limit of {MAX_FILE_BYTES // 10**6:,} MB")
+    if len(content) > limit:
+        raise InputError(f"{path} unpacks to more than the limit of {MAX_GZIP_RATIO} times its size; unpack it first")
     return content
 
 
-def decode(content: bytes, origin: object) -> str:
+def decode(content: bytes, origin: object, first_line: int = 1) -> str:
     """The text, with a line feed alone ending each line."""
+    # Beside line feeds, a lone carriage return is a stray character in a sentence and must not split it.
+    # Python's csv module on Windows ends rows with two of them, and `cat` leaves byte-order marks in the middle.
+    line_end = b"\r\n" if first_line > 1 or b"\n" in content else b"\r"
+    content = content.replace(b"\r\r\n", b"\n").replace(line_end, b"\n").replace(b"\n\xef\xbb\xbf", b"\n")
+    if content.count(b"\n") > MAX_LINES:
+        raise InputError(f"{origin} has more than the limit of {MAX_LINES:,} lines")
     try:
         text = content.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = first_line + error.object.count(b"\n", 0, error.start)
         raise InputError(f"{origin}, line {line:,}: not UTF-8 text; save the file as UTF-8") from None
     if "\0" in text:
-        line = text.count("\n", 0, text.index("\0")) + 1
+        line = first_line + text.count("\n", 0, text.index("\0"))
         raise InputError(f"{origin}, line {line:,}: holds a NUL byte, as UTF-16 does; save the file as UTF-8 text")
-    # Beside line feeds, a lone carriage return is a stray character in a sentence and must not split it.
-    # Python's csv module on Windows ends rows with two of them, and `cat` leaves byte-order marks in the middle.
-    text = text.replace("\r\r\n", "\n").replace("\r\n" if "\n" in text else "\r", "\n").replace("\n\ufeff", "\n")
-    if text.count("\n") > MAX_LINES:
-        raise InputError(f"{origin} has more than the limit of {MAX_LINES:,} lines")
     return text
+
+
+def stream_lines(binary_stream: IO[bytes], origin: object) -> Iterator[str]:
+    """The lines that a file of these bytes has, each as soon as it arrives."""
+    line = 1
+    while content := binary_stream.readline(MAX_STREAM_LINE_BYTES + 1):
+        if len(content.removesuffix(b"\n")) > MAX_STREAM_LINE_BYTES:
+            raise InputError(
+                f"{origin}, line {line:,}: longer than the limit of {MAX_STREAM_LINE_BYTES:,} bytes; "
+                "break it up with line feeds"
+            )
+        yield from split_lines(decode(content, origin, line))
+        line += 1
 
 
 def read_text(path: Path) -> str:

@@ -21,18 +21,36 @@ READERS: dict[str, Callable[[Path, Languages], Reading]] = {
     "tmx": read_tmx,
     "xml": read_tmx,
 }
+EXPLAINED_ROWS = 10
 
 
-def read_split(path: Path, languages: Languages) -> Reading:
+def read_split(path: Path, languages: Languages, skip_bad_rows: bool = False) -> Reading:
     kind = _plain_name(path).rpartition(".")[2].lower()
     if path.is_file() and kind in READERS:
         reading = READERS[kind](path, languages)
         _refuse_numbers(reading, languages)
     else:
         reading = _read_aligned(*_aligned_files(path, languages))
-    if not any(row.source and row.target for row in reading.rows):
+    pairs = sum(bool(row.source and row.target) for row in reading.rows)
+    if reading.skipped:
+        _settle_bad_rows(reading, pairs, skip_bad_rows)
+    if not pairs:
         raise InputError(f"{reading.origin}: found no sentence pair with text on both sides")
     return reading
+
+
+def _settle_bad_rows(reading: Reading, pairs: int, skip: bool) -> None:
+    count, first = len(reading.skipped), reading.faults[0]
+    rows = f"{count:,} bad row{'s' * (count > 1)}"
+    if count > pairs:  # the file is of another form, and the rest may only seem to be pairs
+        raise InputError(f"{first} (the file has {rows} and {pairs:,} good)" if count > 1 else first)
+    if not skip:
+        raise InputError(f"{first}; or add --skip-bad-rows to leave out the {rows} and read the other {pairs:,}")
+    reading.notes += [f"skipped {fault}" for fault in reading.faults[:EXPLAINED_ROWS]]
+    if count > EXPLAINED_ROWS:
+        reading.notes.append(
+            f"{reading.origin}: skipped {rows} in all, on lines {', '.join(map(str, reading.skipped))}"
+        )
 
 
 def _refuse_numbers(reading: Reading, languages: Languages) -> None:
@@ -77,19 +95,21 @@ def _aligned_files(prefix: Path, languages: Languages) -> tuple[Path, Path]:
 
 
 def _read_aligned(source_path: Path, target_path: Path) -> Reading:
-    sources, targets = (
-        [sentence(text, path, line) for line, text in enumerate(split_lines(read_text(path)), 1)]
-        for path in (source_path, target_path)
-    )
+    sources, targets = (split_lines(read_text(path)) for path in (source_path, target_path))
     if len(sources) != len(targets) and _last_text_line(sources) != _last_text_line(targets):
         raise InputError(
             f"{source_path} has {len(sources):,} lines but {target_path} has {len(targets):,}; "
             "each line must pair with the same line of the other file"
         )
+    reading = Reading(f"{source_path} and {target_path.name}", [])
     # Whatever one file has beyond the other's end is blank.
-    rows = [Row(line, *pair) for line, pair in enumerate(zip(sources, targets, strict=False), 1)]
-    return Reading(f"{source_path} and {target_path.name}", rows)
+    for line, (source, target) in enumerate(zip(sources, targets, strict=False), 1):
+        try:
+            reading.rows.append(Row(line, sentence(source, source_path, line), sentence(target, target_path, line)))
+        except InputError as error:
+            reading.skip(line, error)
+    return reading
 
 
 def _last_text_line(lines: list[str]) -> int:
-    return next((number for number in range(len(lines), 0, -1) if lines[number - 1]), 0)
+    return next((number for number in range(len(lines), 0, -1) if lines[number - 1].strip()), 0)
