@@ -2,19 +2,22 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import Field
 
-from lowres.recipe import Recipe
+from lowres.first_values import FIRST_DECODING, first_recipe_values
+from lowres.recipe import StoredRecipe
 from lowres.recipe_sections import Amount
-from lowres.settings import Settings, flatten
+from lowres.settings import Settings
 from lowres.version import NUMERICS_VERSION
 
 ID_LENGTH = 16
 # The first changes no result. The others are names, which `helper_digest` and `parent` resolve.
 NOT_HASHED = ("train.checkpoint_every", "transfer.helpers", "transfer.parent", "transfer.parent_corpus")
+_FIRST_OF_RUN = {"bleu_tokenizer": "13a", "helper_digest": "", "parent": ""}
+_FIRST_OF_EVALUATION = {"bleu_tokenizer": "13a", "language": None}
 
 
 def digest_of(value: Any) -> str:
@@ -33,7 +36,7 @@ def digest_of_pairs(pairs: Iterable[tuple[str, str]]) -> str:
 class RunSpec(Settings):
     """Everything that decides a run's result."""
 
-    recipe: Recipe
+    recipe: StoredRecipe
     train_digest: str
     valid_digest: str
     seed: Annotated[int, Field(ge=0, lt=2**32)]
@@ -47,11 +50,10 @@ class RunSpec(Settings):
 
     @property
     def id(self) -> str:
-        # Defaults are left out, so that adding a setting keeps every earlier id.
-        values = flatten(self.model_dump(exclude_defaults=True))
-        for key in NOT_HASHED:
-            values.pop(f"recipe.{key}", None)
-        return digest_of(values | {"recipe.model.kind": self.recipe.model.kind, "numerics": self.numerics})[:ID_LENGTH]
+        settings = {key: value for key, value in self.recipe.flat().items() if key not in NOT_HASHED}
+        recipe = _departures(settings, first_recipe_values(self.recipe.model.kind), "recipe.")
+        others = _departures(self.model_dump(exclude={"recipe"}), _FIRST_OF_RUN)
+        return digest_of(recipe | others)[:ID_LENGTH]
 
 
 class Decoding(Settings):
@@ -81,4 +83,11 @@ class EvaluationSpec(Settings):
 
     @property
     def id(self) -> str:
-        return digest_of(flatten(self.model_dump(exclude_defaults=True)) | {"runs": sorted(self.runs)})[:ID_LENGTH]
+        decoding = _departures(self.decoding.model_dump(), FIRST_DECODING, "decoding.")
+        others = _departures(self.model_dump(exclude={"decoding"}), _FIRST_OF_EVALUATION)
+        return digest_of(decoding | others | {"runs": sorted(self.runs)})[:ID_LENGTH]
+
+
+def _departures(values: Mapping[str, Any], first: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """First values are left out of an id, so that adding a setting keeps every earlier one."""
+    return {prefix + key: value for key, value in values.items() if key not in first or value != first[key]}

@@ -1,14 +1,17 @@
 """A recipe as a whole: which settings go together, and loading and overriding them."""
 
+import difflib
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, model_validator
 
-from lowres.errors import InputError, did_you_mean
+from lowres.errors import InputError
+from lowres.first_values import first_recipe_values
 from lowres.recipe_sections import (
     NetworkSettings,
     Regularization,
@@ -107,6 +110,17 @@ class Recipe(Settings):
         return flatten(self.model_dump(exclude_unset=True)) | {"model.kind": self.model.kind}
 
 
+def _with_first_values(stored: Any) -> Any:
+    if not isinstance(stored, dict) or (kind := flatten(stored).get("model.kind")) not in NETWORKS:
+        return stored
+    first = _nested(first_recipe_values(kind))
+    return first | {name: first.get(name, {}) | section for name, section in stored.items()}
+
+
+StoredRecipe = Annotated[Recipe, BeforeValidator(_with_first_values)]
+"""A recipe in a record. A setting that was added since it was written had its first value, not today's default."""
+
+
 def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
     """The recipe in a TOML file, or the shipped one of that name, with `overrides` applied."""
     recipe = _load(find_toml(name, "recipes"), ())
@@ -166,19 +180,34 @@ def _build(flat: dict[str, Any], origin: str | Path | None) -> Recipe:
     if kind not in NETWORKS:
         raise InputError(f"{prefix}model.kind is {kind!r} but must be 'transformer' or 'rnn'")
     known = recipe_keys(kind)
-    nested: dict[str, dict[str, Any]] = {}
-    for key, value in flat.items():
+    for key in flat:
         if key not in known:
             raise InputError(prefix + _explain_unknown(key, kind, known))
+    return validate(Recipe, _nested(flat), origin)
+
+
+def _nested(flat: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    nested: dict[str, dict[str, Any]] = {}
+    for key, value in flat.items():
         section, name = key.split(".")
         nested.setdefault(section, {})[name] = value
-    return validate(Recipe, nested, origin)
+    return nested
 
 
 def _explain_unknown(key: str, kind: str, known: list[str]) -> str:
     for other in NETWORKS:
         if key in recipe_keys(other):
             return f"{key} would be ignored: it belongs to model.kind = {other}, not {kind}"
-    same_name = [candidate for candidate in known if candidate.endswith("." + key.rpartition(".")[2])]
-    hint = f"; did you mean {same_name[0]}?" if len(same_name) == 1 else did_you_mean(key, [*known, "extends"])
-    return f"unknown setting {key}{hint}"
+    return f"unknown setting {key}{suggest_key(key, [*known, 'extends'])}"
+
+
+def suggest_key(wrong: str, known: Iterable[str]) -> str:
+    """As `did_you_mean`. A method with a setting for each side is known by its own name too, not taken for another."""
+    by_name: dict[str, list[str]] = {}
+    for key in known:
+        name = key.rpartition(".")[2]
+        by_name.setdefault(name, []).append(key)
+        if sideless := re.fullmatch("(?:source|target|encoder|decoder)_(.*drop.*)", name):
+            by_name.setdefault(sideless[1], []).append(key)
+    nearest = difflib.get_close_matches(wrong.rpartition(".")[2], by_name, n=1)
+    return f"; did you mean {' or '.join(by_name[nearest[0]])}?" if nearest else ""

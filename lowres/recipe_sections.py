@@ -1,7 +1,6 @@
 """The sections of a recipe: every setting that decides what training computes.
 
-A default never changes, because run ids leave defaults out. A new setting's default gives the earlier behavior,
-and better values go into the files in recipes/.
+A new setting also gets a line in first_values.py, which run ids are hashed against.
 """
 
 import re
@@ -13,10 +12,10 @@ from lowres.settings import Settings
 
 # Strict, so that `true` is not taken for 1.
 Rate = Annotated[float, Field(ge=0, lt=1, strict=True)]
-Amount = Annotated[float, Field(ge=0, strict=True)]
-Positive = Annotated[float, Field(gt=0, strict=True)]
-Count = Annotated[int, Field(gt=0, strict=True)]
-CountOrZero = Annotated[int, Field(ge=0, strict=True)]
+Amount = Annotated[float, Field(ge=0, le=10**12, strict=True)]
+Positive = Annotated[float, Field(gt=0, le=10**12, strict=True)]
+Count = Annotated[int, Field(gt=0, le=10**9, strict=True)]
+CountOrZero = Annotated[int, Field(ge=0, le=10**9, strict=True)]
 Layers = Annotated[int, Field(gt=0, le=100, strict=True)]
 Width = Annotated[int, Field(gt=0, le=65_536, strict=True)]
 
@@ -147,10 +146,12 @@ class TrainSettings(Settings):
     """Training ends here at the latest."""
     batch_tokens: Count = 4096
     """Real target tokens in a batch, at most; a longer sentence is a batch of its own."""
-    accumulation: Count = 1
+    accumulation: Annotated[Count, Field(le=10_000)] = 1
     """Batches in an update."""
-    max_length: Annotated[int, Field(gt=1, le=MAX_TOKENS, strict=True)] = 256
-    """Training pairs with more subwords on a side, the end marker included, are left out, with a warning."""
+    max_length: Annotated[int, Field(ge=0, le=MAX_TOKENS, strict=True)] = 0
+    """Leave out pairs with more subwords on a side, the end marker included; 0 for those of over 1,020 characters."""
+    output_ratio: Annotated[int, Field(ge=0, le=MAX_TOKENS, strict=True)] = 0
+    """A translation has at most this many subwords for each of its source's, plus 10; 0 follows the corpus."""
     both_directions_share: Rate = 0.0
     """For this first share of `max_updates`, each pair is turned around with probability one half."""
     optimizer: Literal["adamw", "muon"] = "adamw"

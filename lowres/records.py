@@ -103,6 +103,8 @@ class RunResult(RunInfo):
     seconds: float
     validation_seconds: float
     provenance: list[Provenance]
+    left_out: int | None = None
+    """Of the `size` training pairs, those too long to train on. None where it was not recorded."""
 
 
 class Evaluation(Stored):

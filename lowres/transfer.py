@@ -7,7 +7,8 @@ from itertools import chain
 
 from lowres.console import note, warn
 from lowres.data.catalog import open_corpus, warn_of_unknown
-from lowres.data.corpus import Bitext, Corpus, Pair, Split, prepared_corpus, store_corpus, stored_corpus
+from lowres.data.corpus import Bitext, Corpus, CorpusInfo, Pair, Split, prepared_corpus, store_corpus, stored_corpus
+from lowres.data.lengths import Lengths, with_limits
 from lowres.data.overlap import HeldOutText
 from lowres.data.subsets import select_subset
 from lowres.errors import InputError
@@ -38,6 +39,12 @@ class Borrowed:
     def digest(self) -> str:
         return digest_of_pairs(self.pairs)
 
+    @cached_property
+    def as_parent(self) -> CorpusInfo:
+        """What a parent's run id takes from the corpus that `store_parent_corpus` will make."""
+        digests = {"valid": digest_of_pairs(self.valid)}
+        return self.corpus.info.model_copy(update={"digests": digests, "lengths": Lengths.of(self.pairs)})
+
     def report(self, role: str, main: Corpus) -> None:
         info = self.corpus.info
         note(
@@ -46,6 +53,18 @@ class Borrowed:
         )
         if info.form != main.info.form:
             warn(f"{role} {info.name} is {info.form} text but {main.info.name} is {main.info.form}")
+
+
+def run_spec(recipe: Recipe, corpus: CorpusInfo | None, train_digest: str, seed: int, **borrowed: str) -> RunSpec:
+    """The one place where a run's spec is put together. Without a corpus, its id only tells runs apart."""
+    values = {
+        "recipe": with_limits(recipe, corpus.lengths if corpus else None),
+        "train_digest": train_digest,
+        "valid_digest": corpus.digests["valid"] if corpus else "",
+        "seed": seed,
+        "bleu_tokenizer": corpus.bleu_tokenizer if corpus else "",
+    }
+    return validate(RunSpec, values | borrowed)
 
 
 def named_corpora(settings: TransferSettings) -> list[str]:
@@ -113,17 +132,10 @@ class Transfer:
     def run_spec(self, train_digest: str) -> RunSpec:
         info, recipe, parent = self.main.info, self.recipe, self.parent_id()
         helpers = [(helper.digest, helper.languages) for helper in self.helpers]
-        values = {
-            # A record holds the parent's id, never the path of an exported folder.
-            "recipe": recipe.override({"transfer.parent": parent}) if recipe.transfer.parent else recipe,
-            "train_digest": train_digest,
-            "valid_digest": info.digests["valid"],
-            "seed": self.seed,
-            "bleu_tokenizer": info.bleu_tokenizer,
-            "helper_digest": digest_of([info.languages, helpers]) if helpers else "",
-            "parent": parent,
-        }
-        return validate(RunSpec, values)
+        if recipe.transfer.parent:  # a record holds the parent's id, never the path of an exported folder
+            recipe = recipe.override({"transfer.parent": parent})
+        helper_digest = digest_of([info.languages, helpers]) if helpers else ""
+        return run_spec(recipe, info, train_digest, self.seed, helper_digest=helper_digest, parent=parent)
 
     def bitexts(self) -> list[Bitext]:
         return [Bitext(helper.pairs, helper.languages) for helper in self.helpers]
@@ -143,14 +155,7 @@ class Transfer:
     def parent_id(self) -> str:
         if not (data := self.parent_data):
             return RunResult.read(folder.result).id if (folder := self.parent_folder()) else ""
-        values = {
-            "recipe": self.parent_recipe,
-            "train_digest": data.digest,
-            "valid_digest": digest_of_pairs(data.valid),
-            "seed": self.seed,
-            "bleu_tokenizer": data.corpus.info.bleu_tokenizer,
-        }
-        return validate(RunSpec, values).id
+        return run_spec(self.parent_recipe, data.as_parent, data.digest, self.seed).id
 
     def parent_folder(self) -> RunFolder | None:
         if self.parent_data:

@@ -47,6 +47,7 @@ class Translator:
                 )
             if result.corpus.languages != self._corpus.languages:
                 raise InputError(f"runs {results[0].id} and {result.id} translate between different languages")
+        self._output_ratio = max(result.spec.recipe.train.output_ratio for result in results)
         networks = [network for _, network in loaded]
         self._model: Model = networks[0] if len(networks) == 1 else Ensemble(networks)
 
@@ -76,7 +77,7 @@ class Translator:
         return [best.text for best, *_ in self._search(lines, validate(Decoding, decoding), raw, to=to)]
 
     def _search(
-        self, lines: list[str], decoding: Decoding, raw: bool, keep: int = 1, first_line: int = 1, to: str | None = None
+        self, lines: list[str], decoding: Decoding, raw: bool, keep: int = 1, to: str | None = None
     ) -> list[list[Translation]]:
         """The best `keep` translations of each line."""
         source_language, target_language = self._corpus.languages
@@ -94,8 +95,8 @@ class Translator:
                 decoding,
                 self._hardware.device,
                 lambda done: show(done, ""),
-                first_line,
-                to,
+                language=to,
+                output_ratio=self._output_ratio,
             )
         found = [translations[:keep] for translations in found]
         if not raw:
@@ -107,7 +108,7 @@ class Translator:
     def _attention(self, sentence: str, decoding: Decoding) -> AttentionMap:
         (line,) = apply_processing(self._corpus, [" ".join(sentence.split())])
         with self._computing():
-            return attention_map(self._model, self._subwords, line, decoding, self._hardware.device)
+            return attention_map(self._model, self._subwords, line, decoding, self._hardware.device, self._output_ratio)
 
     @contextmanager
     def _computing(self) -> Iterator[None]:

@@ -5,5 +5,5 @@ __version__ = "0.1.0"
 # The layout of everything in a workspace or an export. Raise it only together with a tested migration.
 FORMAT_VERSION = 1
 
-# Raise it with any fix that changes what a run computes. It is part of a run id, so such runs are trained anew.
+# Part of every run id, so raising it orphans every record. A fix for some runs gets a setting and a first value.
 NUMERICS_VERSION = 1

@@ -86,9 +86,9 @@ def test_processes_get_equally_many_batches_that_add_up_to_the_whole(budget):
         assert {part.update_tokens for part in parts} == {len(counted)}
 
 
-def test_over_long_pairs_are_left_out_with_a_warning(capsys):
+def test_over_long_pairs_are_left_out_with_a_note(capsys):
     long = ("paka " * 300, "bede")
     assert long not in [pair for batch in islice(stream(pairs=[long, *PAIRS[:5]]), 5) for pair in texts(batch)]
-    assert "left out 1 training pair longer than train.max_length" in capsys.readouterr().err
+    assert "left out 1 training pair longer than 1,020 characters" in capsys.readouterr().err
     with pytest.raises(InputError, match="every training pair is longer"):
         stream(pairs=[long])

@@ -3,6 +3,7 @@ from pathlib import Path
 import pytest
 
 from lowres import InputError, Recipe, load_recipe
+from lowres.first_values import FIRST_DECODING, first_recipe_values
 from lowres.identity import Decoding, EvaluationSpec, RunSpec, digest_of
 from lowres.recipe import parse_overrides
 from lowres.settings import shipped_names
@@ -19,14 +20,27 @@ def test_a_shipped_recipe_survives_being_written_out(name, tmp_path):
     assert run_id(load_recipe(tmp_path / "copy.toml")) == run_id(recipe)
 
 
-def test_ids_and_defaults_are_those_that_stored_runs_have():
-    rnn = Recipe().override({"model.kind": "rnn"})
-    assert run_id(Recipe()) == "b471f21319485ca4"
+def test_ids_are_those_that_stored_runs_have():
+    first = Recipe().override({"train.max_length": 256, "train.output_ratio": 2})
+    rnn = first.override({"model.kind": "rnn"})
+    assert run_id(first) == "b471f21319485ca4"
     assert run_id(rnn.override({"regularization.dropout": 0.3, "model.layers": 1})) == "563ddd93e8c9fde3"
     assert EvaluationSpec(runs=("b", "a"), split_digest="c").id == "843ccb72df0cc5b4"
-    # Ids leave defaults out, so a changed default would give an old id a new meaning. A new setting changes this
-    # digest too: check that it alone did before you update it.
-    assert digest_of([Recipe().flat(), rnn.flat(), Decoding().model_dump()])[:16] == "dd276aa680bcfc23"
+
+
+def test_first_values_cover_every_setting_and_begin_as_the_first_release_had_them():
+    first, added_since = {}, {"train.output_ratio"}
+    for kind in ("transformer", "rnn"):
+        values = first_recipe_values(kind) | {"model.kind": kind}
+        assert values.keys() == Recipe().override({"model.kind": kind}).flat().keys()
+        first[kind] = {key: value for key, value in values.items() if key not in added_since}
+    assert FIRST_DECODING.keys() == Decoding.model_fields.keys()
+    assert digest_of([first["transformer"], first["rnn"], FIRST_DECODING])[:16] == "dd276aa680bcfc23"
+
+
+def test_a_changed_default_gives_a_new_id_and_a_record_keeps_the_value_that_it_ran_with():
+    assert run_id(Recipe()) != "b471f21319485ca4"
+    assert run_id({"model": {"kind": "transformer"}}) == "b471f21319485ca4"
 
 
 def test_an_id_ignores_spelling_and_what_changes_no_result():
@@ -56,6 +70,16 @@ def test_an_id_changes_with_everything_else():
             "unknown setting regularization.droput; did you mean regularization.dropout?",
         ),
         ("tiny", "dropout=0.1", "did you mean regularization.dropout?"),
+        (
+            "tiny",
+            "regularization.layerdrop=0.1",
+            "regularization.encoder_layerdrop or regularization.decoder_layerdrop?",
+        ),
+        ("tiny", "layer_drop=0.1", "did you mean regularization.encoder_layerdrop or"),
+        ("tiny", "regularization.word_dropout=0.1", "source_word_dropout or regularization.target_word_dropout?"),
+        ("tiny", "regularization.word_droput=0.1", "did you mean regularization.source_word_dropout or"),
+        ("tiny-rnn", "model.window=local-m model.window_radius=99999999999999999999", "must be less than"),
+        ("tiny", "train.learning_rate=1e300", "must be less than"),
         ("tiny", "regularization.dropout=1", "regularization.dropout is 1 but must be less than 1"),
         ("tiny", "regularization.dropout=nan", "regularization.dropout is nan"),
         ("tiny", "regularization.dropout=0,3", "regularization.dropout is '0,3' but must be a valid number"),

@@ -85,7 +85,7 @@ def test_one_line_comes_out_for_each_line_that_goes_in(runs, pairs, lowres_proce
     out = done.out.splitlines()
     assert done.status == 0 and len(out) == done.out.count("\n") == 7 and out[1:3] == ["", ""]
     assert [out[0], out[6]] == Translator.load(runs[0]).translate([first, second], beam=1)
-    assert done.err == "warning: line 6 is cut to its first 1,023 subwords\n"
+    assert done.err == ""
 
 
 def test_no_input_gives_no_output_and_other_encodings_are_named(runs, translate):

@@ -75,7 +75,7 @@ def translate(
         lines = [_decode(line, number) for number, line in enumerate(islice(sys.stdin.buffer, at_once), first)]
         if not lines:
             break
-        translations = translator._search(lines, decoding, not prepared, n_best or 1, first, to)
+        translations = translator._search(lines, decoding, not prepared, n_best or 1, to)
         for number, found in enumerate(translations, first):
             if as_json:
                 collected.append([{"text": one.text, "score": one.score} for one in found])

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
 
+from lowres.data.lengths import Lengths
 from lowres.errors import InputError
 from lowres.identity import ID_LENGTH, digest_of, digest_of_pairs
 from lowres.workspace import Stored, Workspace, check_name, read_lines, write_lines
@@ -32,6 +33,8 @@ class CorpusInfo(Stored):
     """The steps that `prepare` was asked for. `translate` applies them to its input and undoes them on its output."""
     moses_source: bool = False
     """The source side follows Moses's rules, whoever tokenized it, so raw input needs them too."""
+    lengths: Lengths | None = None
+    """None only in a record that was written without them; `prepared_corpus` measures them then."""
 
     @property
     def digest(self) -> str:
@@ -95,6 +98,7 @@ def store_corpus(
             "languages": languages,
             "pairs": {split: len(splits[split]) for split in SPLITS},
             "digests": {split: digest_of_pairs(splits[split]) for split in SPLITS},
+            "lengths": Lengths.of(splits["train"]),
             **labels,
         }
     )
@@ -113,7 +117,12 @@ def stored_corpus(workspace: Workspace, info: CorpusInfo) -> Corpus:
 
 def prepared_corpus(workspace: Workspace, name: str) -> Corpus | None:
     path = workspace.corpora / f"{check_name(name, 'corpus')}.json"
-    return stored_corpus(workspace, CorpusInfo.read(path)) if path.exists() else None
+    if not path.exists():
+        return None
+    corpus = stored_corpus(workspace, CorpusInfo.read(path))
+    if corpus.info.lengths is None:
+        return Corpus(corpus.info.model_copy(update={"lengths": Lengths.of(corpus.read("train"))}), workspace)
+    return corpus
 
 
 def corpus_names(workspace: Workspace) -> list[str]:

@@ -8,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lowres.console import counted, warn
+from lowres.console import counted, note
 from lowres.data.corpus import Bitext
 from lowres.data.guides import Guide, fit_guides, resegment
+from lowres.data.lengths import MAX_TRAINED_CHARACTERS
 from lowres.data.packing import Tokens
 from lowres.data.subwords import Subwords
 from lowres.data.word_swap import Guided, WordSwap
@@ -75,12 +76,7 @@ class _Encoded:
         self.bitext, self.subwords = bitext, subwords
         self.subword_dropout = recipe.regularization.subword_dropout
         self.source, self.target = (_Side(subwords, [pair[side] for pair in bitext.pairs]) for side in (0, 1))
-        limit = recipe.train.max_length
-        self.rows = np.flatnonzero(np.maximum(self.source.lengths, self.target.lengths) + len(subwords.tag()) < limit)
-        if not len(self.rows):
-            raise InputError(f"every training pair is longer than train.max_length ({limit} subwords); raise it")
-        if left_out := len(bitext.pairs) - len(self.rows):
-            warn(f"left out {counted(left_out, 'training pair')} longer than train.max_length ({limit} subwords)")
+        self.rows = self._short_enough(recipe.train.max_length)
         rates, rows = recipe.regularization, self.rows.tolist()
         self.guided, self.aligned = bool(rates.guided_alignment), {}
         if self.guided or rates.word_swap:
@@ -88,6 +84,19 @@ class _Encoded:
             guides = fit_guides(pairs)
             self.aligned = {row: Guided(*pair, guide) for row, pair, guide in zip(rows, pairs, guides, strict=True)}
         self.swap = WordSwap(self.aligned, subwords.starts_word, rates.word_swap) if rates.word_swap else None
+
+    def _short_enough(self, max_length: int) -> NDArray[np.intp]:
+        tokens = np.maximum(self.source.lengths, self.target.lengths) + len(self.subwords.tag())
+        fits = tokens < (max_length or MAX_TOKENS)
+        limit, way_out = f"train.max_length ({max_length} subwords)", "raise it"
+        if not max_length:
+            fits &= [max(map(len, pair)) <= MAX_TRAINED_CHARACTERS for pair in self.bitext.pairs]
+            limit, way_out = f"{MAX_TRAINED_CHARACTERS:,} characters", "cut the text into sentences"
+        if not fits.any():
+            raise InputError(f"every training pair is longer than {limit}; {way_out}")
+        if left_out := int((~fits).sum()):
+            note(f"left out {counted(left_out, 'training pair')} longer than {limit}")
+        return np.flatnonzero(fits)
 
     def example(self, row: int, turned: bool, generator: random.Random) -> Example:
         source, target, guide = self._plain(row, generator)
@@ -122,6 +131,8 @@ class TrainingPairs:
     def __init__(self, bitexts: Sequence[Bitext], subwords: Subwords, recipe: Recipe, seed: int) -> None:
         self.recipe, self.seed = recipe, seed
         self._corpora = [_Encoded(bitext, subwords, recipe) for bitext in bitexts]
+        self.left_out = len(bitexts[0].pairs) - len(self._corpora[0].rows)
+        """Of the main pair's corpus, for their length."""
 
     def pool(self, number: int, both_directions: bool = False) -> list[Example]:
         """The examples of one pool. They depend on the seed and the arguments alone."""

@@ -24,14 +24,14 @@ class AttentionMap(NamedTuple):
 
 @torch.no_grad()
 def attention_map(
-    model: Model, subwords: Subwords, line: str, decoding: Decoding, device: torch.device
+    model: Model, subwords: Subwords, line: str, decoding: Decoding, device: torch.device, output_ratio: int
 ) -> AttentionMap:
     if not model.has_attention:
         raise InputError("this run has model.attention = none, so there is no attention to draw")
     (source,) = subwords.encode([line.strip()])
     if not 0 < len(source) <= MAX_MAP_TOKENS:
         raise InputError(f"the sentence has {len(source):,} subwords but a map takes 1 to {MAX_MAP_TOKENS}")
-    best = translate_lines(model, subwords, [line], decoding, device)[0][0]
+    best = translate_lines(model, subwords, [line], decoding, device, output_ratio=output_ratio)[0][0]
     batch = Batch.of([([*subwords.tag(), *source], best.tokens)]).to(device)
     weights = model.extend(model.encode(batch.source), batch.target, with_attention=True).attention
     assert weights is not None

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from lowres.data.lengths import OUTPUT_SLACK, PLAIN_OUTPUT_RATIO
 from lowres.data.packing import Packed
 from lowres.data.subwords import END, PAD, START
 from lowres.errors import RunFailed
@@ -22,9 +23,9 @@ class Hypothesis(NamedTuple):
     attended: list[int]  # the most attended source word of each token, if attention was needed
 
 
-def length_limit(source_tokens: int) -> int:
+def length_limit(source_tokens: int, output_ratio: int = PLAIN_OUTPUT_RATIO) -> int:
     """The most tokens before END. It depends on the sentence alone, never on its batch."""
-    return min(2 * source_tokens + 10, MAX_TOKENS - 1)
+    return min(output_ratio * source_tokens + OUTPUT_SLACK, MAX_TOKENS - 1)
 
 
 def beam_search(

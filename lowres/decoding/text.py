@@ -1,13 +1,16 @@
 """From lines of text to their translations: the one path that validation, `evaluate` and `translate` share."""
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from statistics import fmean
 from typing import NamedTuple
 
 import torch
 
-from lowres.console import warn
+from lowres.data.lengths import PLAIN_OUTPUT_RATIO
 from lowres.data.subwords import UNKNOWN, Subwords
-from lowres.decoding.beam_search import Hypothesis, beam_search
+from lowres.decoding.beam_search import Hypothesis, beam_search, length_limit
+from lowres.decoding.pieces import PIECE_TOKENS, pieces
 from lowres.errors import InputError
 from lowres.identity import Decoding
 from lowres.models.interface import Model
@@ -16,7 +19,6 @@ from lowres.recipe_sections import MAX_TOKENS
 BATCH_HYPOTHESES = 800  # enough rows for efficient products
 BATCH_SOURCE_TOKENS = 8000  # with padding; it bounds the caches
 GPU_BATCH_FACTOR = 4  # a GPU's step takes about as long whatever its size
-CHARACTERS_PER_TOKEN = 64  # no token is longer, so the rest of a huge line need not be encoded to be cut
 
 
 class Translation(NamedTuple):
@@ -32,36 +34,51 @@ def translate_lines(
     decoding: Decoding,
     device: torch.device,
     on_progress: Callable[[int], None] = lambda done: None,
-    first_line: int | None = 1,
+    *,
     language: str | None = None,
+    output_ratio: int = PLAIN_OUTPUT_RATIO,
 ) -> list[list[Translation]]:
     """Each line's translations, best first. A blank line gives one blank translation.
 
-    An over-long line is cut, with a warning that counts lines from `first_line` unless that is None.
+    A line that is too long to read, or to answer, at once is translated in pieces.
     A multilingual model writes `language`, by default the main pair's.
     """
     _check(model, subwords, decoding)
-    sources = subwords.encode([line.strip()[: MAX_TOKENS * CHARACTERS_PER_TOKEN] for line in lines])
-    tag = subwords.tag(language)
-    longest = MAX_TOKENS - 1 - len(tag)
-    for index, source in enumerate(sources):
-        if len(source) > longest and first_line is not None:
-            warn(f"line {first_line + index} is cut to its first {longest:,} subwords")
-        source[:] = [*tag, *source[:longest]] if source else []
-    translations = [[Translation("", 0.0)] for _ in lines]
+    tag, lines = subwords.tag(language), [line.strip() for line in lines]
+    longest = max(PIECE_TOKENS + 1, 2 * (MAX_TOKENS - 1) // max(output_ratio, 2))  # half of the ratio is a margin
+    parts = [
+        list(pieces(line, subwords)) if len(tag) + len(source) > longest else [line]
+        for line, source in zip(lines, subwords.encode(lines), strict=True)
+    ]
+    texts = list(chain.from_iterable(parts))
+    sources = [[*tag, *source] if source else [] for source in subwords.encode(texts)]
+    translations = [[Translation("", 0.0)] for _ in texts]
     banned = [*subwords.tags.values(), *([] if subwords.whole_words else [UNKNOWN])]
     done = 0
     with torch.no_grad():
         for batch in length_sorted_batches(sources, decoding.beam, 1 if device.type == "cpu" else GPU_BATCH_FACTOR):
-            found = beam_search(model, [sources[index] for index in batch], decoding, device, banned, tags=len(tag))
+            chosen = [sources[index] for index in batch]
+            limits = [length_limit(len(source), output_ratio) for source in chosen]
+            found = beam_search(model, chosen, decoding, device, banned, limits, len(tag))
             for index, hypotheses in zip(batch, found, strict=True):
-                words = lines[index].split() if decoding.replace_unknown else None
+                words = texts[index].split() if decoding.replace_unknown else None
                 translations[index] = [
                     Translation(_text(one, subwords, words), one.score, one.tokens) for one in hypotheses
                 ]
             done += len(batch)
-            on_progress(done)
-    return translations
+            on_progress(done * len(lines) // len(texts))
+    remaining = iter(translations)
+    return [_joined(list(islice(remaining, len(part)))) for part in parts]
+
+
+def _joined(by_piece: list[list[Translation]]) -> list[Translation]:
+    """The n-th best translation of a line joins the n-th best of each piece, and has their mean score."""
+    if len(by_piece) == 1:
+        return by_piece[0]
+    return [
+        Translation(" ".join(one.text for one in ranked), fmean(one.score for one in ranked))
+        for ranked in zip(*by_piece, strict=False)
+    ]
 
 
 def _check(model: Model, subwords: Subwords, decoding: Decoding) -> None:

@@ -10,18 +10,19 @@ from lowres.bias.judge import signature
 from lowres.bias.languages import target_language
 from lowres.bias.measures import is_bias
 from lowres.data.corpus import CorpusInfo, prepared_corpus
+from lowres.data.lengths import with_limits
 from lowres.data.subsets import parse_size, select_subset
 from lowres.errors import InputError
 from lowres.estimate import Estimator
 from lowres.evaluation import evaluation_spec
 from lowres.experiments.ablation import Ablation, Row
-from lowres.identity import EvaluationSpec, RunSpec
+from lowres.identity import EvaluationSpec
 from lowres.recipe import Recipe
 from lowres.recipe_sections import TransferSettings
 from lowres.records import run_folder, run_state
 from lowres.reports.result_records import ResultRecord, read_record, read_records, record_path
 from lowres.reports.table import Cell, Outcome, Table, TableRow, check_comparable, mark_best, mark_significance
-from lowres.transfer import Transfer, missing_sources, named_corpora, resolves_to, stand_in_id
+from lowres.transfer import Transfer, missing_sources, named_corpora, resolves_to, run_spec, stand_in_id
 from lowres.workspace import Workspace
 
 
@@ -189,7 +190,12 @@ class TablePlan:
         if any((self._pairs(size), sample) == (first.size, first.sample) for size, sample in self._subsets):
             return False
         recipes, scored = tuple(run.spec.recipe for run in record.runs), record.evaluation.spec
-        rows = (row for row in self.ablation.rows if recipes in row.recipes.values())
+        rows = (
+            row
+            for row in self.ablation.rows
+            for written in row.recipes.values()
+            if recipes == tuple(with_limits(recipe, info.lengths) for recipe in written)
+        )
         return any(evaluation_spec(scored.runs, info, split, row.decoding) == scored for row in rows)
 
     def _outcome(self, entry: Entry) -> Outcome:
@@ -224,26 +230,21 @@ class TablePlan:
         matches = (run for run in runs if (run.corpus.digests["train"], run.size, run.sample) == wanted)
         return next((run.spec.train_digest for run in matches), None)
 
-    def _run_id(self, spec: RunSpec) -> str:
-        """`spec` lacks what its recipe's `[transfer]` names. That comes from the workspace, or else from a record."""
-        if spec.recipe.transfer == TransferSettings():
+    def _run_id(self, recipe: Recipe, train_digest: str, seed: int) -> str:
+        """What the recipe's `[transfer]` names comes from the workspace, or else from a record."""
+        spec = run_spec(recipe, self.info, train_digest, seed)
+        if recipe.transfer == TransferSettings():
             return spec.id
-        if self.corpus and not missing_sources(spec.recipe.transfer, self.workspace):
-            return Transfer(spec.recipe, self.corpus, spec.seed).run_spec(spec.train_digest).id
+        if self.corpus and not missing_sources(recipe.transfer, self.workspace):
+            return Transfer(recipe, self.corpus, seed).run_spec(train_digest).id
         recorded = (run for record in self.imported.values() for run in record.runs)
         return next((run.id for run in recorded if resolves_to(spec, run.spec)), stand_in_id(spec))
 
     def _entry(self, row: Row, size: str, sample: int) -> Entry:
         # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
         subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
-        valid, tokenizer = (self.info.digests["valid"], self.info.bleu_tokenizer) if self.info else ("", "")
         seed = self.ablation.seed(sample)
-        run_ids = tuple(
-            self._run_id(
-                RunSpec(recipe=recipe, train_digest=subset, valid_digest=valid, seed=seed, bleu_tokenizer=tokenizer)
-            )
-            for recipe in row.recipes[size]
-        )
+        run_ids = tuple(self._run_id(recipe, subset, seed) for recipe in row.recipes[size])
         if self.info:
             evaluation = evaluation_spec(run_ids, self.info, self.ablation.settings.split, row.decoding)
         else:

@@ -10,6 +10,7 @@ from lowres.console import warn
 from lowres.data.batches import BatchStream
 from lowres.data.catalog import open_corpus
 from lowres.data.corpus import Bitext, Pair
+from lowres.data.lengths import Lengths, with_limits
 from lowres.data.subsets import select_subset
 from lowres.data.subwords import Subwords
 from lowres.data.training_pairs import TrainingPairs, learn_subwords
@@ -57,7 +58,8 @@ class TranslationDataModule(LightningDataModule):
         self._parent = Parent.read(parent, recipe, self._subwords) if parent else None
         self._training = TrainingPairs(bitexts, self._subwords, recipe, seed)
         chosen = evenly_spaced(valid, recipe.train.validation_sentences)
-        self._validation = ValidationSet(chosen, self._subwords, bleu_tokenizer)
+        output_ratio = recipe.train.output_ratio or Lengths.of(train).output_ratio
+        self._validation = ValidationSet(chosen, self._subwords, bleu_tokenizer, output_ratio)
 
     @classmethod
     def from_corpus(
@@ -75,11 +77,17 @@ class TranslationDataModule(LightningDataModule):
         train = select_subset(found, size, sample).read()
         transfer, tokenizer = Transfer(recipe, found, seed), found.info.bleu_tokenizer
         transfer.report()
+        recipe = with_limits(recipe, found.info.lengths)
         return cls(recipe, train, found.read("valid"), seed=seed, bleu_tokenizer=tokenizer, _transfer=transfer)
 
     @property
     def vocabulary_size(self) -> int:
         return self._subwords.size
+
+    @property
+    def left_out(self) -> int:
+        """The training pairs that are too long to train on."""
+        return self._training.left_out
 
     @property
     def subword_model(self) -> bytes:

@@ -69,7 +69,7 @@ def fit(
             progress(f"run {info.id[:8]}", total, history.update) as observers.show,
         ):
             network = _train(info, data, checkpoint, folder, hardware, team, stop, observers)
-        result = _finish(info, network, checkpoint, folder)
+        result = _finish(info, network, checkpoint, folder, data.left_out)
     except BaseException as error:
         cause = _failure_cause(error)
         ended = RunFailed(f"run {info.id} failed: {cause}{_kept(folder)}") if cause else error
@@ -157,7 +157,7 @@ def _train(
     return module.network
 
 
-def _finish(info: RunInfo, network: Network, checkpoint: Checkpoint, folder: RunFolder) -> RunResult:
+def _finish(info: RunInfo, network: Network, checkpoint: Checkpoint, folder: RunFolder, left_out: int) -> RunResult:
     history = checkpoint.history
     result = RunResult(
         **dict(info),
@@ -171,6 +171,7 @@ def _finish(info: RunInfo, network: Network, checkpoint: Checkpoint, folder: Run
         seconds=history.seconds,
         validation_seconds=history.validation_seconds,
         provenance=history.provenance,
+        left_out=left_out,
     )
     write_bytes(folder.weights, safetensors.torch.save(checkpoint.best_weights))
     result.write(folder.result)

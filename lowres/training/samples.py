@@ -29,14 +29,14 @@ def take_samples(info: RunInfo, data: ValidationSet, checkpoint: Checkpoint, har
         network.eval()
         pairs, decoding = evenly_spaced(data.pairs, SENTENCES), Decoding(beam=info.spec.recipe.train.validation_beam)
         sources = [source for source, _ in pairs]
-        found = translate_lines(network, data.subwords, sources, decoding, CPU, first_line=None)
+        found = translate_lines(network, data.subwords, sources, decoding, CPU, output_ratio=data.output_ratio)
         rows = [
             {"source": source, "reference": reference, "translation": best.text}
             for (source, reference), (best, *_) in zip(pairs, found, strict=True)
         ]
         sentence = min(sources, key=lambda source: abs(len(source) - PICTURE_CHARACTERS))
         with suppress(InputError):  # the network has no attention, or the sentence is too long
-            attended = attention_map(network, data.subwords, sentence, decoding, CPU)
+            attended = attention_map(network, data.subwords, sentence, decoding, CPU, data.output_ratio)
             return Samples(rows, _picture(attended, info.corpus.languages), sentence)
     return Samples(rows)
 

@@ -9,6 +9,7 @@ from torch import distributed
 
 from lowres.data.batches import Batch, cut_by_budget
 from lowres.data.corpus import Pair
+from lowres.data.lengths import PLAIN_OUTPUT_RATIO
 from lowres.data.subwords import Subwords
 from lowres.decoding.text import translate_lines
 from lowres.identity import Decoding
@@ -24,6 +25,7 @@ class ValidationSet:
     pairs: Sequence[Pair]
     subwords: Subwords
     bleu_tokenizer: str
+    output_ratio: int = PLAIN_OUTPUT_RATIO
 
     def to(self, *_: Any, **__: Any) -> "ValidationSet":
         """Tells Lightning that there is nothing here to move to a device."""
@@ -43,7 +45,7 @@ def validate(network: Network, data: ValidationSet, beam: int) -> dict[str, floa
     was_training = network.training
     network.eval()
     try:
-        shares = [_work_on(network, data.subwords, data.pairs[rank::processes], beam)] * processes
+        shares = [_work_on(network, data, data.pairs[rank::processes], beam)] * processes
     finally:
         network.train(was_training)
     if processes > 1:
@@ -60,11 +62,11 @@ def validate(network: Network, data: ValidationSet, beam: int) -> dict[str, floa
 
 
 @torch.no_grad()
-def _work_on(network: Network, subwords: Subwords, pairs: Sequence[Pair], beam: int) -> tuple[list[str], float, int]:
+def _work_on(network: Network, data: ValidationSet, pairs: Sequence[Pair], beam: int) -> tuple[list[str], float, int]:
     """Translations, summed negative log-likelihood, and target tokens."""
     if not pairs:
         return [], 0.0, 0
-    device = network.output_weight.device
+    device, subwords = network.output_weight.device, data.subwords
     sources, targets = ([pair[side] for pair in pairs] for side in (0, 1))
     examples = [
         ([*subwords.tag(), *source][: MAX_TOKENS - 1], target[: MAX_TOKENS - 1])
@@ -75,7 +77,9 @@ def _work_on(network: Network, subwords: Subwords, pairs: Sequence[Pair], beam: 
         batch = Batch.of(part, row_multiple(device, torch.is_autocast_enabled(device.type))).to(device)
         nll += float(network(batch)[1])
         tokens += batch.update_tokens
-    translations = translate_lines(network, subwords, sources, Decoding(beam=beam), device, first_line=None)
+    translations = translate_lines(
+        network, subwords, sources, Decoding(beam=beam), device, output_ratio=data.output_ratio
+    )
     return [best.text for best, *_ in translations], nll, tokens
 
 
