@@ -21,7 +21,7 @@ from lowres.version import FORMAT_VERSION
 
 PARTIAL_SUFFIX = ".partial"
 UNCLAIMED_SECONDS = 60  # a writer may take this long between creating its partial file and locking it
-OWN_FOLDERS = ("corpora", "downloads", "evaluations", "locks", "records", "runs", "studies", "wandb")
+OWN_FOLDERS = ("corpora", "downloads", "evaluations", "locks", "records", "runs", "slurm", "studies", "wandb")
 
 
 class Damaged(InputError):
