@@ -7,7 +7,7 @@ from pathlib import Path
 from lowres.errors import InputError
 from lowres.identity import Decoding
 from lowres.records import Evaluation, RunFolder, RunResult
-from lowres.workspace import Workspace, write_bytes
+from lowres.workspace import write_bytes
 
 CARD_NAME = "README.md"
 RECIPE_NAME = "recipe.toml"
@@ -34,13 +34,6 @@ def export_run(run: RunFolder, destination: Path, evaluations: Sequence[Evaluati
     for path, content in contents.items():
         write_bytes(path, content)
     return list(contents)
-
-
-def evaluations_of(workspace: Workspace, run_id: str) -> list[Evaluation]:
-    """The stored scores of this run on its own, validation before test."""
-    stored = (Evaluation.read(path) for path in sorted(workspace.evaluations.glob("*.json")))
-    own = [evaluation for evaluation in stored if evaluation.spec.runs == (run_id,)]
-    return sorted(own, key=lambda one: (one.corpus.name, one.split == "test", one.spec.decoding.beam))
 
 
 def model_card(result: RunResult, evaluations: Sequence[Evaluation]) -> str:

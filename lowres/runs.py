@@ -1,16 +1,30 @@
 """The one function that returns, resumes or trains a run. Studies and tables all go through it."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 
+from lowres.data.corpus import stored_corpus
 from lowres.data.subsets import Subset, select_subset
+from lowres.errors import InputError, RunFailed
+from lowres.failures import UnfitSettings
 from lowres.identity import RunSpec
 from lowres.recipe import Recipe
-from lowres.records import RunInfo, RunResult, Validation, run_folder, run_lock_name
+from lowres.records import (
+    RunFolder,
+    RunInfo,
+    RunProgress,
+    RunResult,
+    Validation,
+    check_precision,
+    find_run,
+    run_folder,
+    run_lock_name,
+)
 from lowres.training.runtime import Runtime
 from lowres.training.signals import DeferredStop
 from lowres.transfer import Transfer
-from lowres.workspace import Workspace
+from lowres.workspace import Damaged, Workspace
 
 
 @dataclass(frozen=True)
@@ -52,18 +66,15 @@ def get_or_train(
     """
     run_id = request.id
     folder = run_folder(workspace, run_id)
-    if result := folder.read_result():
-        return RunOutcome(result, cached=True, resumed_from=0)
+    if outcome := _finished(folder, runtime):
+        return outcome
     with workspace.holding(run_lock_name(run_id), f"another process to finish run {run_id}"):
-        if result := folder.read_result():
-            return RunOutcome(result, cached=True, resumed_from=0)
+        if outcome := _finished(folder, runtime):
+            return outcome
         from lowres.training.fit import fit  # torch takes seconds to import, and a finished run needs none
 
         subset, transfer = request.subset, request.transfer
         transfer.report()
-        if transfer.parent_data:
-            parent = RunRequest(transfer.parent_recipe, select_subset(transfer.store_parent_corpus()), request.seed)
-            get_or_train(workspace, parent, runtime)
         info = RunInfo(
             id=run_id,
             spec=request.spec,
@@ -72,6 +83,56 @@ def get_or_train(
             sample=subset.manifest.sample,
             helpers=transfer.helper_infos(),
         )
+        if transfer.parent_data:
+            parent = RunRequest(transfer.parent_recipe, select_subset(transfer.store_parent_corpus()), request.seed)
+            try:
+                get_or_train(workspace, parent, runtime)
+            except (RunFailed, UnfitSettings) as error:
+                with suppress(OSError):  # the disk may be full
+                    info.write(folder.info)
+                    RunProgress(state="failed", message=f"the parent of run {run_id}: {error}").write(folder.progress)
+                raise
         with DeferredStop() as stop:
             result = fit(workspace, info, subset, runtime, should_prune, stop, transfer)
         return RunOutcome(result, cached=False, resumed_from=result.provenance[-1].from_update)
+
+
+def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime) -> RunOutcome:
+    """`get_or_train` for the run with this id, whoever began it. If its record or model is damaged it trains anew."""
+    folder = find_run(workspace, name)
+    result = RunResult.read_if_intact(folder.result)
+    info = result or RunInfo.read(folder.info, f"delete {folder.path}, and repeat the command that started the run")
+    subset = select_subset(stored_corpus(workspace, info.corpus), info.size, info.sample)
+    request = RunRequest(info.spec.recipe, subset, info.spec.seed)
+    if request.id != info.id:
+        raise InputError(
+            f"run {info.id} cannot be trained again, since its settings now give run {request.id}; "
+            "train with its recipe and --corpus instead"
+        )
+    with workspace.holding(run_lock_name(info.id), f"another process to finish run {info.id}"):
+        if folder.result.exists() and not _is_whole(folder):
+            subset.read()  # the record goes only if the run can be repeated
+            folder.result.unlink()
+            if result and runtime.precision == "auto":
+                runtime = runtime.model_copy(update={"precision": result.provenance[-1].precision})
+    return get_or_train(workspace, request, runtime)
+
+
+def _finished(folder: RunFolder, runtime: Runtime) -> RunOutcome | None:
+    if not (result := folder.read_result()):
+        return None
+    check_precision(result.id, result.provenance, runtime.precision)
+    if not RunInfo.read_if_intact(folder.info):
+        with suppress(OSError):  # a workspace may be read-only
+            RunInfo(**{name: getattr(result, name) for name in RunInfo.model_fields}).write(folder.info)
+    return RunOutcome(result, cached=True, resumed_from=0)
+
+
+def _is_whole(folder: RunFolder) -> bool:
+    from lowres.training.trained import load_trained  # imports torch
+
+    try:
+        load_trained(folder)
+    except Damaged:
+        return False
+    return True

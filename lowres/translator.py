@@ -5,25 +5,20 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, Self
 
-import torch
-
 from lowres.console import progress
 from lowres.data.processing import apply_processing, undo_processing
-from lowres.data.subwords import Subwords
 from lowres.decoding.attention_map import AttentionMap, attention_map
 from lowres.decoding.ensemble import Ensemble
 from lowres.decoding.text import Translation, translate_lines
 from lowres.errors import InputError, RunFailed
 from lowres.identity import Decoding
-from lowres.models.build import build_network
 from lowres.models.interface import Model
-from lowres.models.network import Network
-from lowres.records import RunFolder, RunResult, find_finished_run
+from lowres.records import RunFolder, find_finished_run
 from lowres.settings import validate
 from lowres.training.hardware import Hardware, is_out_of_memory
 from lowres.training.memory import tune_memory
-from lowres.training.parent import damaged, read_trained
 from lowres.training.runtime import Precision, Runtime
+from lowres.training.trained import load_trained
 from lowres.workspace import Workspace
 
 
@@ -35,11 +30,12 @@ class Translator:
             raise InputError("name at least one run")
         self._hardware = Hardware.choose(runtime)
         tune_memory()
-        results = [RunResult.read(run.result) for run in runs]
         with _reporting_lack_of_memory():
-            loaded = [_load(run, result, self._hardware.device) for run, result in zip(runs, results, strict=True)]
-        self._corpus, self._subwords = results[0].corpus, loaded[0][0]
-        for result, (subwords, _) in zip(results, loaded, strict=True):
+            loaded = [load_trained(run) for run in runs]
+            networks = [one.network.to(self._hardware.device).eval() for one in loaded]
+        results = [one.result for one in loaded]
+        self._corpus, self._subwords = results[0].corpus, loaded[0].subwords
+        for result, subwords, _ in loaded:
             if subwords.vocabulary != self._subwords.vocabulary:
                 raise InputError(
                     f"runs {results[0].id} and {result.id} cannot form an ensemble: their vocabularies differ. "
@@ -48,7 +44,6 @@ class Translator:
             if result.corpus.languages != self._corpus.languages:
                 raise InputError(f"runs {results[0].id} and {result.id} translate between different languages")
         self._output_ratio = max(result.spec.recipe.train.output_ratio for result in results)
-        networks = [network for _, network in loaded]
         self._model: Model = networks[0] if len(networks) == 1 else Ensemble(networks)
 
     @classmethod
@@ -63,6 +58,11 @@ class Translator:
         runtime = validate(Runtime, {"device": device, "precision": precision})
         return cls([find_finished_run(Workspace(workspace), run) for run in runs], runtime)
 
+    @property
+    def precision(self) -> str:
+        """What it computes in: `fp32` or `bf16`."""
+        return self._hardware.precision
+
     def translate(
         self, sentences: Iterable[str], *, raw: bool = True, to: str | None = None, **decoding: Any
     ) -> list[str]:
@@ -74,9 +74,9 @@ class Translator:
         if isinstance(sentences, str):
             raise InputError("translate takes a list of sentences, not one string")
         lines = [sentence.replace("\n", " ") for sentence in sentences]
-        return [best.text for best, *_ in self._search(lines, validate(Decoding, decoding), raw, to=to)]
+        return [best.text for best, *_ in self.search(lines, validate(Decoding, decoding), raw, to=to)]
 
-    def _search(
+    def search(
         self, lines: list[str], decoding: Decoding, raw: bool, keep: int = 1, to: str | None = None
     ) -> list[list[Translation]]:
         """The best `keep` translations of each line."""
@@ -105,7 +105,8 @@ class Translator:
         texts = iter(undo_processing(written, [one.text for translations in found for one in translations]))
         return [[one._replace(text=next(texts)) for one in translations] for translations in found]
 
-    def _attention(self, sentence: str, decoding: Decoding) -> AttentionMap:
+    def attention(self, sentence: str, decoding: Decoding) -> AttentionMap:
+        """The weights with which the translation of a raw sentence attends to it."""
         (line,) = apply_processing(self._corpus, [" ".join(sentence.split())])
         with self._computing():
             return attention_map(self._model, self._subwords, line, decoding, self._hardware.device, self._output_ratio)
@@ -124,14 +125,3 @@ def _reporting_lack_of_memory() -> Iterator[None]:
         if not is_out_of_memory(error):
             raise
         raise RunFailed("out of memory while translating; try a narrower beam, fewer runs or another device") from error
-
-
-def _load(run: RunFolder, result: RunResult, device: torch.device) -> tuple[Subwords, Network]:
-    subwords, weights = read_trained(run, result.id)
-    with torch.random.fork_rng(devices=[]):  # initial weights must not use up the caller's random numbers
-        network = build_network(result.spec.recipe, result.vocabulary_size)
-    try:
-        network.load_state_dict(weights)
-    except RuntimeError as error:
-        raise damaged(run) from error
-    return subwords, network.to(device).eval()

@@ -52,7 +52,7 @@ def test_attention_finds_the_known_alignments(folders):
     translator, hits = Translator.load(folders["general"]), []
     for source, _ in mirrored(30, 8, 16, seed=1):
         length = len(source.split())
-        attended = translator._attention(source, Decoding(beam=1)).weights[:length, 0, 0].argmax(1)
+        attended = translator.attention(source, Decoding(beam=1)).weights[:length, 0, 0].argmax(1)
         hits += [position == length - 1 - step for step, position in enumerate(attended)]
     assert np.mean(hits) > 0.9
 

@@ -59,7 +59,7 @@ def compare(
     scored_on = open_corpus(workspace, corpus) if corpus else stored_corpus(workspace, runs[0].corpus)
     pairs, info = scored_on.read(split), scored_on.info
     evaluations = [get_or_evaluate(workspace, [folder], scored_on, split, decoding, runtime) for folder in folders]
-    paths = [hypotheses_path(workspace, evaluation.id) for evaluation in evaluations]
+    paths = [hypotheses_path(workspace, evaluation) for evaluation in evaluations]
     comparison = compare_runs(runs, [read_lines(path) for path in paths], pairs, info.bleu_tokenizer, examples)
     scores = evaluations[0].scores
     if as_json:

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from lowres.cli.common import JsonFlag, print_json
 from lowres.console import note
-from lowres.export import evaluations_of, export_run
+from lowres.evaluation import evaluations_of
+from lowres.export import export_run
 from lowres.records import RunResult, find_finished_run
 from lowres.workspace import Workspace
 
@@ -22,7 +23,7 @@ def export(run: str, folder: Path, /, *, as_json: JsonFlag = False) -> None:
     workspace = Workspace()
     found = find_finished_run(workspace, run)
     run_id = RunResult.read(found.result).id
-    evaluations = evaluations_of(workspace, run_id)
+    evaluations = evaluations_of(workspace, found)
     files = export_run(found, folder, evaluations)
     if not any(evaluation.split == "test" for evaluation in evaluations):
         note(f"the model card has no test score; for one, run `lowres evaluate {run_id}` before exporting")

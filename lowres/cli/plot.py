@@ -102,7 +102,7 @@ def attention(
     from lowres.drawing.canvas import render
     from lowres.translator import Translator
 
-    source, target, weights = Translator([folder], hardware.runtime())._attention(sentence, search.decoding())
+    source, target, weights = Translator([folder], hardware.runtime()).attention(sentence, search.decoding())
     _, layers, heads, _ = weights.shape
     for name, chosen, count in (("layer", layer, layers), ("head", head, heads)):
         if chosen is not None and not 1 <= chosen <= count:

@@ -8,7 +8,7 @@ from lowres.data.corpus import corpus_names
 from lowres.data.subsets import format_size
 from lowres.errors import InputError
 from lowres.experiments.study_status import list_studies
-from lowres.records import RunInfo, run_folder, run_ids, run_state
+from lowres.records import run_folder, run_ids, run_state
 from lowres.workspace import Workspace, disk_use
 
 
@@ -51,7 +51,7 @@ def _describe_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
     folder = run_folder(workspace, run_id)
     described: dict[str, Any] = {"run": run_id, "bytes": disk_use(folder.path)}
     try:
-        info, result, progress = RunInfo.read(folder.info), folder.read_result(), folder.read_progress()
+        info, result, progress = folder.read_info(), folder.read_result(), folder.read_progress()
     except InputError as error:  # one unreadable run must not hide the others
         return described | {"state": "damaged", "message": str(error)}
     return described | {

@@ -1,11 +1,15 @@
 """`lowres train`."""
 
+import re
+
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
 from lowres.console import format_duration
 from lowres.data.catalog import open_corpus
 from lowres.data.subsets import select_subset
+from lowres.errors import InputError
 from lowres.recipe import load_recipe, parse_overrides
-from lowres.runs import RunRequest, get_or_train
+from lowres.records import check_model, run_folder
+from lowres.runs import RunRequest, finish_stored_run, get_or_train
 from lowres.workspace import Workspace
 
 
@@ -13,7 +17,7 @@ def train(
     recipe: str,
     /,
     *settings: str,
-    corpus: str,
+    corpus: str | None = None,
     size: str = "full",
     sample: int = 1,
     seed: int = 1,
@@ -26,7 +30,7 @@ def train(
     Parameters
     ----------
     recipe
-        A TOML file, or the name of a shipped recipe.
+        A TOML file, or the name of a shipped recipe. Or a run's id alone, to finish that run or repair it.
     settings
         KEY=VALUE changes to the recipe, such as regularization.dropout=0.3.
     corpus
@@ -40,11 +44,18 @@ def train(
     processes
         Share each batch among this many processes (DDP), one per GPU.
     """
-    workspace = Workspace()
-    resolved = load_recipe(recipe, parse_overrides(settings))
-    runtime = hardware.runtime(processes=processes)
-    subset = select_subset(open_corpus(workspace, corpus), size, sample)
-    outcome = get_or_train(workspace, RunRequest(resolved, subset, seed), runtime)
+    workspace, runtime = Workspace(), hardware.runtime(processes=processes)
+    if corpus is not None:
+        resolved = load_recipe(recipe, parse_overrides(settings))
+        subset = select_subset(open_corpus(workspace, corpus), size, sample)
+        outcome = get_or_train(workspace, RunRequest(resolved, subset, seed), runtime)
+        check_model(run_folder(workspace, outcome.result.id), outcome.result)
+    elif not re.fullmatch("[0-9a-f]+", recipe):
+        raise InputError(f"name the corpus to train {recipe} on with --corpus")
+    elif settings or (size, sample, seed) != ("full", 1, 1):
+        raise InputError(f"run {recipe} has its own settings, subset and seed; for others, give a recipe and --corpus")
+    else:
+        outcome = finish_stored_run(workspace, recipe, runtime)
     result = outcome.result
     if as_json:
         print_json(
@@ -63,6 +74,7 @@ def train(
                 "validation_seconds": result.validation_seconds,
                 "parameters": result.parameters,
                 "vocabulary_size": result.vocabulary_size,
+                "left_out": result.left_out,
                 "precision": result.provenance[-1].precision,
             }
         )

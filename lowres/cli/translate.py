@@ -11,6 +11,7 @@ from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
 from lowres.console import warn
 from lowres.data.catalog import open_corpus
 from lowres.data.corpus import CorpusInfo, Split, prepared_corpus, stored_corpus
+from lowres.data.files import stream_lines
 from lowres.errors import InputError
 from lowres.identity import Decoding
 from lowres.records import RunFolder, RunResult, find_finished_run
@@ -71,11 +72,12 @@ def translate(
     translator = Translator(folders, runtime)
     at_once = 1 if sys.stdin.isatty() else LINES_AT_ONCE
     collected: list[list[dict[str, object]]] = []
+    given = stream_lines(sys.stdin.buffer, "the input")
     for first in count(1, at_once):
-        lines = [_decode(line, number) for number, line in enumerate(islice(sys.stdin.buffer, at_once), first)]
+        lines = list(islice(given, at_once))
         if not lines:
             break
-        translations = translator._search(lines, decoding, not prepared, n_best or 1, to)
+        translations = translator.search(lines, decoding, not prepared, n_best or 1, to)
         for number, found in enumerate(translations, first):
             if as_json:
                 collected.append([{"text": one.text, "score": one.score} for one in found])
@@ -119,7 +121,7 @@ def evaluate(
     data = open_corpus(workspace, corpus) if corpus else stored_corpus(workspace, trained_on)
     _warn_of_mismatch(workspace, trained_on, data.info, split)
     evaluation = get_or_evaluate(workspace, folders, data, split, search.decoding(), hardware.runtime())
-    scores, hypotheses = evaluation.scores, hypotheses_path(workspace, evaluation.id)
+    scores, hypotheses = evaluation.scores, hypotheses_path(workspace, evaluation)
     if as_json:
         about = {"runs": evaluation.spec.runs, "split": split, "text": data.info.form, "seconds": evaluation.seconds}
         print_json(scores.model_dump() | about | {"hypotheses": str(hypotheses)})
@@ -145,10 +147,3 @@ def _warn_of_mismatch(workspace: Workspace, trained_on: CorpusInfo, used: Corpus
 
 def _find(workspace: Workspace, *runs: str) -> list[RunFolder]:
     return [find_finished_run(workspace, run) for run in runs]
-
-
-def _decode(line: bytes, number: int) -> str:
-    try:
-        return line.decode("utf-8-sig").rstrip("\r\n")
-    except UnicodeDecodeError:
-        raise InputError(f"line {number:,} of the input is not UTF-8; save it as UTF-8") from None

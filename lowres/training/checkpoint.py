@@ -1,7 +1,7 @@
 """What a run must remember to go on exactly where it stopped, and the file that holds it."""
 
 import hashlib
-import pickle
+import zipfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +10,8 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from lowres.errors import InputError
-from lowres.records import Provenance, Validation
+from lowres.console import note
+from lowres.records import Provenance, RunFolder, Validation
 from lowres.version import FORMAT_VERSION
 from lowres.workspace import atomic_file, check_format
 
@@ -24,6 +24,7 @@ class History(BaseModel):
     update: int = 0
     curve: list[Validation] = []
     provenance: list[Provenance] = []
+    subwords_sha256: str = ""
     nll_since_validation: float = 0.0
     tokens_since_validation: int = 0
     seconds: float = 0.0
@@ -44,7 +45,7 @@ class Checkpoint:
 
     def write(self, path: Path) -> None:
         content = {"format": FORMAT_VERSION, **vars(self), "history": self.history.model_dump()}
-        with atomic_file(path) as file:
+        with atomic_file(path, [RunFolder(path.parent).subwords]) as file:
             try:
                 torch.save(content, file)
             except RuntimeError as error:  # torch reports a failed write as its own error
@@ -52,15 +53,24 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
-        """The stored checkpoint, or the empty one of a run that has not begun."""
+        """The stored checkpoint. If there is none or it is damaged, the empty one of a run that has not begun."""
         if not path.exists():
             return cls()
-        try:
-            content = torch.load(path, map_location="cpu", weights_only=True)
-        except (RuntimeError, EOFError, OSError, pickle.UnpicklingError) as error:
-            raise InputError(f"{path} cannot be read; restore it, or delete it to train the run anew") from error
+        if not _is_intact(path):
+            note(f"{path} is damaged, so the run starts from update 0")
+            return cls()
+        content = torch.load(path, map_location="cpu", weights_only=True)
         check_format(path, content["format"])
         return cls(History.model_validate(content["history"]), content["best_weights"], content["states"])
+
+
+def _is_intact(path: Path) -> bool:
+    """torch writes a zip file with checksums, but does not test them."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            return archive.testzip() is None
+    except (zipfile.BadZipFile, EOFError):
+        return False
 
 
 def copy_weights(network: nn.Module) -> Weights:

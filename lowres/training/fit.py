@@ -1,6 +1,7 @@
 """Training one run in its folder, from its last checkpoint to its result record."""
 
 import gc
+import hashlib
 import logging
 import warnings
 from collections.abc import Callable
@@ -12,12 +13,25 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import DDPStrategy
 
+from lowres.collapse import collapse_sign
 from lowres.console import note, progress, warn
 from lowres.data.batches import BatchStream
 from lowres.data.subsets import Subset
-from lowres.errors import RunFailed, RunPruned
+from lowres.data.subwords import Subwords
+from lowres.errors import InputError, RunFailed, RunPruned
+from lowres.failures import SurroundingsFailed, UnfitSettings
 from lowres.models.network import Network
-from lowres.records import RunFolder, RunInfo, RunProgress, RunResult, RunState, Validation, run_folder
+from lowres.records import (
+    RunFolder,
+    RunInfo,
+    RunProgress,
+    RunResult,
+    RunState,
+    Validation,
+    check_precision,
+    model_digest,
+    run_folder,
+)
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
 from lowres.training.distributed import Team, leading
@@ -31,9 +45,9 @@ from lowres.training.signals import DeferredStop
 from lowres.training.supervisor import Observers, Supervisor
 from lowres.training.validation import row_multiple
 from lowres.transfer import Transfer
-from lowres.workspace import Workspace, partial_files, write_bytes
+from lowres.workspace import Damaged, Workspace, partial_files, write_bytes
 
-COLLAPSED_SHARE = 0.2  # fewer distinct translations per source than this means the source is ignored
+OTHERS_GPU_SHARE = 0.15  # more of a GPU's memory than a CUDA context takes, so another process holds it
 
 
 def fit(
@@ -48,8 +62,16 @@ def fit(
     """The caller holds the run's lock, and has entered `stop`."""
     folder = run_folder(workspace, info.id)
     hardware = Hardware.choose(runtime)
-    data = _load_data(info, subset, transfer, folder)
     checkpoint = Checkpoint.read(folder.checkpoint)
+    check_precision(
+        info.id, checkpoint.history.provenance, runtime.precision, f"delete {folder.checkpoint} to start anew"
+    )
+    data = _load_data(info, subset, transfer, _kept_subwords(folder, checkpoint))
+    subwords_sha256 = hashlib.sha256(data.subword_model).hexdigest()
+    if checkpoint.history.subwords_sha256 not in ("", subwords_sha256):
+        note(f"{folder.subwords} is damaged and comes out differently now, so the run starts from update 0")
+        checkpoint = Checkpoint()
+    checkpoint.history.subwords_sha256 = subwords_sha256
     history, total = checkpoint.history, info.spec.recipe.train.max_updates
     history.provenance.append(describe(hardware, runtime.processes, history.update))
     begins = f"resuming at update {history.update:,}" if history.update else f"{info.size:,} pairs"
@@ -59,7 +81,10 @@ def fit(
     try:
         for leftover in partial_files(folder.path):
             leftover.unlink()
-        write_bytes(folder.subwords, data.subword_model)
+        if not history.update:
+            folder.checkpoint.unlink(missing_ok=True)
+        corpora = [subset.corpus, *(helper.corpus for helper in transfer.helpers)]
+        write_bytes(folder.subwords, data.subword_model, [corpus.folder / "train.source" for corpus in corpora])
         info.write(folder.info)
         RunProgress(update=history.update, curve=history.curve).write(folder.progress)
         samples = partial(take_samples, info, data._validation, checkpoint, hardware)
@@ -71,41 +96,59 @@ def fit(
             network = _train(info, data, checkpoint, folder, hardware, team, stop, observers)
         result = _finish(info, network, checkpoint, folder, data.left_out)
     except BaseException as error:
-        cause = _failure_cause(error)
-        ended = RunFailed(f"run {info.id} failed: {cause}{_kept(folder)}") if cause else error
+        failure = _as_failure(error, hardware.device)
+        ended = type(failure)(f"run {info.id} failed: {failure}{_kept(folder)}") if failure else error
         state = _state_after(ended)
         with suppress(OSError):  # the disk may be full
             folder.read_progress().model_copy(update={"state": state, "message": str(ended)}).write(folder.progress)
         observers.tracker.finish(state, {})
-        if cause:
+        if failure:
             raise ended from error
         raise
     finally:
         gc.collect()  # Lightning's reference cycles would keep each trial's model alive
     best = result.best
     observers.tracker.finish("finished", {f"best/{name}": value for name, value in best.model_dump().items()})
-    if best.distinct_share < COLLAPSED_SHARE:
-        warn(f"run {info.id} gives most sources the same translation; it has collapsed or has not trained for long")
+    if sign := collapse_sign(best):
+        warn(f"run {info.id} {sign}; it has collapsed or has not trained for long")
     return result
 
 
-def _load_data(info: RunInfo, subset: Subset, transfer: Transfer, folder: RunFolder) -> TranslationDataModule:
-    spec = info.spec
-    return TranslationDataModule(
-        spec.recipe,
-        subset.read(),
-        subset.corpus.read("valid"),
-        seed=spec.seed,
-        bleu_tokenizer=spec.bleu_tokenizer,
-        subword_model=folder.subwords.read_bytes() if folder.subwords.exists() else None,
-        _transfer=transfer,
-    )
+def _kept_subwords(folder: RunFolder, checkpoint: Checkpoint) -> bytes | None:
+    """Those that the checkpoint was trained with, or None if they must be learned again."""
+    if not checkpoint.states or not folder.subwords.exists():
+        return None
+    model = folder.subwords.read_bytes()
+    if digest := checkpoint.history.subwords_sha256:
+        return model if hashlib.sha256(model).hexdigest() == digest else None
+    with suppress(RuntimeError):
+        if model and Subwords(model).size == len(checkpoint.states["network"]["embeddings.0"]):
+            return model
+    return None
+
+
+def _load_data(info: RunInfo, subset: Subset, transfer: Transfer, subword_model: bytes | None) -> TranslationDataModule:
+    spec, train, valid = info.spec, subset.read(), subset.corpus.read("valid")
+    try:
+        return TranslationDataModule(
+            spec.recipe,
+            train,
+            valid,
+            seed=spec.seed,
+            bleu_tokenizer=spec.bleu_tokenizer,
+            subword_model=subword_model,
+            _transfer=transfer,
+        )
+    except Damaged:
+        raise
+    except InputError as error:
+        raise UnfitSettings(str(error)) from error
 
 
 def _follow(
     info: RunInfo, subset: Subset, transfer: Transfer, folder: RunFolder, hardware: Hardware, team: Team
 ) -> None:
-    data = _load_data(info, subset, transfer, folder)
+    data = _load_data(info, subset, transfer, folder.subwords.read_bytes())
     with DeferredStop() as stop:
         _train(info, data, Checkpoint.read(folder.checkpoint), folder, hardware, team, stop, Observers())
 
@@ -159,12 +202,14 @@ def _train(
 
 def _finish(info: RunInfo, network: Network, checkpoint: Checkpoint, folder: RunFolder, left_out: int) -> RunResult:
     history = checkpoint.history
+    write_bytes(folder.weights, safetensors.torch.save(checkpoint.best_weights), [folder.subwords])
     result = RunResult(
         **dict(info),
         updates=history.update,
         best=history.best(info.spec.recipe.train.validation_metric),
         curve=history.curve,
         weights_sha256=weights_sha256(network),
+        model_digest=model_digest(folder),
         parameters=sum(parameter.numel() for parameter in network.parameters()),
         vocabulary_size=len(network.output_weight),
         tokens_per_second=history.timed_tokens / history.timed_seconds,
@@ -173,22 +218,32 @@ def _finish(info: RunInfo, network: Network, checkpoint: Checkpoint, folder: Run
         provenance=history.provenance,
         left_out=left_out,
     )
-    write_bytes(folder.weights, safetensors.torch.save(checkpoint.best_weights))
     result.write(folder.result)
     for spent in (folder.checkpoint, folder.progress):
         spent.unlink(missing_ok=True)
     return result
 
 
-def _failure_cause(error: BaseException) -> str | None:
+def _as_failure(error: BaseException, device: torch.device) -> RunFailed | None:
     """The cause in a user's words, or None when `error` is no failure of the run itself."""
     if isinstance(error, RunFailed):
-        return str(error)
+        return error
     if isinstance(error, OSError):
-        return f"it could not be saved ({error.strerror or error})"
-    if is_out_of_memory(error):
-        return "out of memory; lower train.batch_tokens and raise train.accumulation, or choose a smaller model"
-    return None
+        cause = f"{error.filename}: {error.strerror}" if error.filename else error
+        return SurroundingsFailed(f"it could not be saved ({cause})")
+    if not is_out_of_memory(error):
+        return None
+    if device.type == "cuda" and _is_shared(device):
+        return SurroundingsFailed(f"out of memory, since another process holds part of {device}; free it and repeat")
+    return RunFailed("out of memory; lower train.batch_tokens and raise train.accumulation, or choose a smaller model")
+
+
+def _is_shared(gpu: torch.device) -> bool:
+    try:
+        free, total = torch.cuda.mem_get_info(gpu)
+    except RuntimeError:  # too full even for a context
+        return True
+    return total - free - torch.cuda.memory_reserved(gpu) > OTHERS_GPU_SHARE * total
 
 
 def _state_after(error: BaseException) -> RunState:

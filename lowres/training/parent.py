@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-import safetensors.torch
 import torch
 from torch import Tensor
 
@@ -13,23 +12,7 @@ from lowres.errors import InputError
 from lowres.models.network import Network
 from lowres.recipe import Recipe
 from lowres.records import RunFolder, RunResult
-from lowres.training.hardware import is_out_of_memory
-
-
-def read_trained(run: RunFolder, run_id: str) -> tuple[Subwords, dict[str, Tensor]]:
-    for path in (run.subwords, run.weights):
-        if not path.exists():
-            raise InputError(f"{path} is missing, so run {run_id} cannot be used")
-    try:
-        return Subwords(run.subwords.read_bytes()), safetensors.torch.load_file(run.weights)
-    except (safetensors.SafetensorError, RuntimeError) as error:
-        if is_out_of_memory(error):
-            raise
-        raise damaged(run) from error
-
-
-def damaged(run: RunFolder) -> InputError:
-    return InputError(f"the weights or subwords in {run.path} are damaged or belong to another run")
+from lowres.training.trained import load_trained
 
 
 @dataclass(frozen=True)
@@ -49,10 +32,10 @@ class Parent:
                     f"parent {result.id} has model.{name} = {theirs[name]} but this recipe has {ours[name]}; "
                     "a child needs the model settings of its parent"
                 )
-        known, weights = read_trained(run, result.id)
+        _, known, network = load_trained(run)
         ids = {piece: token for token, piece in enumerate(known.vocabulary)}
         shared = [(token, ids[piece]) for token, piece in enumerate(subwords.vocabulary) if piece in ids]
-        return cls(weights, torch.tensor(shared).T)
+        return cls(network.state_dict(), torch.tensor(shared).T)
 
     @torch.no_grad()
     def hand_down(self, network: Network) -> None:
