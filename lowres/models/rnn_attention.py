@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from lowres.data.packing import Packed
+from lowres.models.additive import additive_scores
 from lowres.models.layout import pad, padding_bias
 from lowres.models.precision import widened
 from lowres.models.products import LoopProduct
@@ -84,7 +85,7 @@ class Reader:
     def _scores(self, queries: Tensor) -> Tensor:
         attention, keys = self.attention, self.memory.keys
         if attention.score == "additive":
-            return attention.energy((keys[:, None] + attention.query(queries)[:, :, None]).tanh_()).squeeze(-1)
+            return additive_scores(keys, attention.query(queries), attention.energy.weight[0])
         if attention.score == "location":  # a negative pad cuts
             return nn.functional.pad(
                 attention.location(queries), (0, keys.shape[1] - LOCATION_POSITIONS), value=IGNORED
