@@ -2,7 +2,8 @@
 
 import difflib
 import signal
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 
 
 class LowresError(Exception):
@@ -36,6 +37,22 @@ class Interrupted(BaseException):
 
     def __str__(self) -> str:
         return f"stopped by {signal.Signals(self.signal_number).name}" + (f"; {self.detail}" if self.detail else "")
+
+
+class Ended(Interrupted):
+    """The stop of a command that runs until it is stopped, such as a server. That is no failure."""
+
+    def __init__(self, signal_number: int, detail: str = "") -> None:
+        super().__init__(signal_number, detail)
+        self.exit_status = 0
+
+
+@contextmanager
+def until_stopped() -> Iterator[None]:
+    try:
+        yield
+    except Interrupted as stop:
+        raise Ended(stop.signal_number) from None
 
 
 def did_you_mean(wrong: str, known: Iterable[str]) -> str:

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import pytest
 from study_support import wait_until
 
+from lowres.errors import LowresError
 from lowres.launch import local, slurm
 from lowres.launch.slurm import parse_sbatch
 from lowres.training.runtime import Runtime
@@ -39,12 +40,13 @@ def run_script(tmp_path, work, call):
     script.write_text(
         "import functools, os, pathlib, signal, sys, time\n"
         "from lowres.errors import *\n"
-        "from lowres.launch.local import Runtime, interrupt_on_signals, supervise\n"
+        "from lowres.launch.local import Runtime, supervise\n"
+        "from lowres.console import *\n"
+        "from lowres.training.signals import StopOnSignals\n"
         f"def body(folder, runtime):\n{textwrap.indent(textwrap.dedent(work), '    ')}\n"
         "if __name__ == '__main__':\n"
-        "    interrupt_on_signals()\n"
         f"    work = functools.partial(body, pathlib.Path({str(tmp_path)!r}))\n"
-        f"    try: {call}\n"
+        f"    try:\n        with StopOnSignals(), each_warning_once(): {call}\n"
         "    except (LowresError, Interrupted) as error: print(error); sys.exit(error.exit_status)\n"
     )
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
@@ -96,6 +98,27 @@ def test_workers_save_and_end_however_their_parent_is_stopped(tmp_path, send, nu
     assert process.returncode == status and len(list(tmp_path.glob("saved-*"))) == 2
 
 
+@pytest.mark.parametrize(("level", "expected"), [("INFO", ["a note", "a note", "warning: few pairs"]), ("ERROR", [])])
+def test_workers_obey_the_parents_level_and_give_a_warning_once(tmp_path, level, expected):
+    work = "for trial in range(2): warn('few pairs')\nnote('a note')"
+    process = run_script(tmp_path, work, f"logger.setLevel({level!r}); supervise(work, [Runtime()] * 2, 0)")
+    assert sorted(process.communicate()[1].splitlines()) == expected and process.returncode == 0
+
+
+@pytest.mark.parametrize(("threads", "sbatch", "cpus"), [(3, (), 3), (3, ("cpus_per_task=8",), 8)])
+def test_srun_gets_the_jobs_cpus_and_an_unreadable_answer_of_sbatch_is_one_message(
+    workspace, tmp_path, monkeypatch, threads, sbatch, cpus
+):
+    for name in ("sbatch", "srun"):
+        (tmp_path / name).write_text(f'#!/bin/sh\ncp "$1" "{tmp_path}/script"\necho 17\n')
+        (tmp_path / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    with pytest.raises(LowresError, match="sbatch did not answer with a job's number"):
+        slurm.run_jobs(print, workspace, Runtime(threads=threads), 1, sbatch, 0)
+    (srun,) = [line for line in (tmp_path / "script").read_text().splitlines() if line.startswith("srun")]
+    assert f"--cpus-per-task={cpus}" in srun.split()
+
+
 def test_sbatch_options_are_taken_with_or_without_dashes():
     options = ["partition=gpu", "--gres=gpu:a100:1", "cpus_per_task=4", "exclusive", "comment=a b=c"]
     assert parse_sbatch(options) == {
@@ -114,6 +137,13 @@ def test_sbatch_options_are_taken_with_or_without_dashes():
         (["--sbatch", "gpus=1"], "would be ignored without --slurm"),
         (["--slurm", "--sbatch", "comment=a\nb"], "is not a long option of sbatch"),
         (["--slurm", "--sbatch", "nodes=2"], "is set by lowres"),
+        (["--slurm", "--sbatch", "ntasks=2"], "is set by lowres"),
+        (["--slurm", "--sbatch", "out=log"], "is set by lowres"),
+        (["--slurm", "--sbatch", "parsable"], "would keep lowres from following its jobs"),
+        (["--slurm", "--sbatch", "pars"], "would keep lowres from following its jobs"),
+        (["--slurm", "--sbatch", "quiet"], "would keep lowres from following its jobs"),
+        (["--slurm", "--sbatch", "test-only"], "submits no job"),
+        (["--slurm", "--sbatch", "wait-all-nodes=1"], "srun is not on the PATH"),
         (["--slurm"], "srun is not on the PATH"),
     ],
 )

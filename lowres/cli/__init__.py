@@ -5,14 +5,16 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
-from types import FrameType
 from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from lowres.cli.usage import explain
 from lowres.console import each_warning_once, logger
-from lowres.errors import Interrupted, LowresError
+from lowres.errors import Ended, Interrupted, LowresError
+from lowres.training.signals import StopOnSignals
 from lowres.version import __version__
 
 COMMANDS = {
@@ -31,12 +33,21 @@ COMMANDS = {
     "export": "export:export",
     "clean": "clean:clean",
 }
+EXAMPLE = """For example, with your files train.de, train.en, valid.de and so on:
+
+```
+lowres prepare mine --langs de en --train train --valid valid --test test
+lowres train tiny --corpus mine regularization.dropout=0.1
+lowres study quickstart --corpus mine
+```
+"""
 
 
 def build_app() -> App:
     app = App(
         name="lowres",
         help="Regularization experiments for low-resource machine translation.",
+        help_epilogue=EXAMPLE,
         version=__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
@@ -45,17 +56,21 @@ def build_app() -> App:
         module, function = target.split(":")
         app.command(getattr(import_module(f"lowres.cli.{module}"), function), name=name)
         app[name].sort_key = order
+        app[name].help_epilogue = ""
+    app.register_install_completion_command(help="Set up tab completion for your shell.")
     return app
 
 
-def run(arguments: Sequence[str]) -> int:
+def run(arguments: Sequence[str], stops: AbstractContextManager[None] | None = None) -> int:
     """Run one command and return its exit status."""
     try:
-        with each_warning_once():
+        with stops or nullcontext(), each_warning_once():
             build_app()(list(arguments), exit_on_error=False, print_error=False)
-        sys.stdout.flush()
+            sys.stdout.flush()
     except CycloptsError as error:
-        return _fail(error, 2)
+        return _fail(explain(error), 2)
+    except Ended:
+        return 0
     except (LowresError, Interrupted) as error:
         return _fail(error, error.exit_status)
     except BrokenPipeError:
@@ -70,13 +85,8 @@ def run(arguments: Sequence[str]) -> int:
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    for signal_number in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(signal_number, _interrupt)
-    sys.exit(run(sys.argv[1:]))
-
-
-def _interrupt(signal_number: int, frame: FrameType | None) -> NoReturn:
-    raise Interrupted(signal_number)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # once the command is over, Ctrl-C needs no traceback
+    sys.exit(run(sys.argv[1:], StopOnSignals((signal.SIGINT, signal.SIGTERM), echoes=False)))
 
 
 def _fail(message: object, exit_status: int) -> int:

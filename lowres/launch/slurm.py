@@ -11,18 +11,24 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from lowres.console import note, warn
+from lowres.console import each_warning_once, note, warn
 from lowres.errors import InputError, Interrupted, LowresError
-from lowres.launch.local import Work, interrupt_on_signals, supervise
+from lowres.launch.local import Work, supervise
 from lowres.training.runtime import Runtime
+from lowres.training.signals import STOP_SIGNALS, StopOnSignals
 from lowres.workspace import Workspace
 
 if TYPE_CHECKING:
     from submitit import Job
 
 DEFAULT_OPTIONS = {"job-name": "lowres", "time": "4:00:00", "requeue": True}
-# Logs, task counts and the warning signal are how a job's result and its requeue are found.
-RESERVED_OPTIONS = ("array", "error", "nodes", "ntasks", "ntasks-per-node", "output", "signal")
+REFUSED_OPTIONS = {
+    # Logs, task counts and the warning signal are how a job's result and its requeue are found.
+    "is set by lowres; --workers gives the number of jobs": ("array", "nodes", "ntasks-per-node", "ntasks-per-gpu"),
+    "is set by lowres; leave it out": ("error", "output", "signal", "wrap"),
+    "would keep lowres from following its jobs; leave it out": ("clusters", "parsable", "quiet", "wait"),
+    "submits no job; leave it out, or use --dry-run": ("help", "test-only", "usage", "version"),
+}
 MAX_REQUEUES = 1000
 MAX_POLL_SECONDS = 30
 
@@ -35,10 +41,12 @@ class _Job:
 
     def __call__(self) -> LowresError | OSError | None:
         requeue = signal.getsignal(signal.SIGUSR2)  # submitit's, which must wait until the run is saved
-        interrupt_on_signals()
+        for number in STOP_SIGNALS:
+            signal.signal(number, lambda *_: None)  # for after the work: an echo must not cut the requeue short
         threads = self.runtime.threads or int(os.environ["SLURM_CPUS_ON_NODE"])  # torch would count the whole node's
         try:
-            supervise(self.work, [self.runtime.model_copy(update={"threads": threads})], self.restarts)
+            with StopOnSignals(), each_warning_once():
+                supervise(self.work, [self.runtime.model_copy(update={"threads": threads})], self.restarts)
         except Interrupted as stop:
             note(str(stop))
             if stop.signal_number == signal.SIGUSR2 and callable(requeue):
@@ -63,8 +71,9 @@ def parse_sbatch(options: Sequence[str]) -> dict[str, str | bool]:
         if not match:
             raise InputError(f"--sbatch {option!r} is not a long option of sbatch, such as partition=gpu")
         name = match[1].replace("_", "-")
-        if name in RESERVED_OPTIONS:
-            raise InputError(f"--sbatch {name} is set by lowres; --workers gives the number of jobs")
+        for reason, refused in REFUSED_OPTIONS.items():
+            if any(whole.startswith(name) for whole in refused):  # sbatch takes abbreviations
+                raise InputError(f"--sbatch {name} {reason}")
         parsed[name] = match[2] or True
     return parsed
 
@@ -84,13 +93,20 @@ def run_jobs(
     executor = submitit.SlurmExecutor(logs, max_num_timeout=MAX_REQUEUES)
     # submitit spells its own options with underscores, and only the same spelling replaces one.
     additional = {name.replace("-", "_"): value for name, value in options.items()}
-    executor.update_parameters(stderr_to_stdout=True, additional_parameters=additional)
+    # From Slurm 22.05 on, srun does not inherit this option from sbatch.
+    for_srun = [f"--cpus-per-task={options['cpus-per-task']}"] if "cpus-per-task" in options else []
+    executor.update_parameters(stderr_to_stdout=True, srun_args=for_srun, additional_parameters=additional)
     jobs: list[Job[Any]] = []
     try:
         try:
             jobs.extend(executor.submit(_Job(work, runtime, restarts)) for _ in range(workers))
         except submitit.core.utils.FailedJobError as error:
             raise InputError(f"Slurm refused the job: {' '.join(str(error).split())}") from None
+        except submitit.core.utils.FailedSubmissionError:
+            raise LowresError(
+                "sbatch did not answer with a job's number, so lowres cannot follow the job; "
+                "`squeue --me` shows whether it was submitted, and scancel ends it"
+            ) from None
         note(f"submitted Slurm jobs {', '.join(job.job_id for job in jobs)}; their logs are in {logs}")
         _wait(jobs)
     finally:

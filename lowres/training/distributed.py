@@ -1,26 +1,38 @@
 """DDP on one machine. The calling process is rank 0, so the run's lock, files and W&B run stay with it."""
 
+import logging
 import multiprocessing
+import os
+import signal
 import tempfile
+import threading
+import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from datetime import timedelta
+from multiprocessing.connection import Connection, wait
 from pathlib import Path
 
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
 from torch import distributed
 
-from lowres.errors import Interrupted, LowresError, RunFailed
+from lowres.console import logger
+from lowres.errors import Interrupted, LowresError
+from lowres.failures import SurroundingsFailed
+from lowres.training.signals import STOP_SIGNALS, signals_held
+
+MEETING_TIMEOUT = timedelta(seconds=60)  # from when every process has said that it is ready
+WORKING_TIMEOUT = timedelta(minutes=30)  # torch's default
+POLL_SECONDS = 0.01
 
 
 class Team(LightningEnvironment):
     """The processes of one run. Giving it to a Trainer also keeps Lightning from acting on Slurm's variables."""
 
-    def __init__(self, rank: int = 0, size: int = 1) -> None:
+    def __init__(self, rank: int = 0, size: int = 1, group: distributed.ProcessGroup | None = None) -> None:
         super().__init__()
-        self.rank, self.size = rank, size
-        # Agreeing over gloo never makes the host wait for a GPU.
-        self._group = distributed.new_group(backend="gloo") if size > 1 else None
+        self.rank, self.size, self._group = rank, size, group
 
     @property
     def creates_processes_externally(self) -> bool:
@@ -31,6 +43,14 @@ class Team(LightningEnvironment):
 
     def node_rank(self) -> int:
         return 0
+
+    def wait_for_all(self) -> None:
+        """Unlike torch's own waits, this one hears signals."""
+        if self.size > 1:
+            arrival = distributed.all_reduce(torch.zeros(1), group=self._group, async_op=True)
+            while not arrival.is_completed():
+                time.sleep(POLL_SECONDS)
+            arrival.wait()
 
     def total(self, value: float) -> float:
         return self._reduce(value, distributed.ReduceOp.SUM)
@@ -55,16 +75,23 @@ def leading(size: int, device: torch.device, follow: Callable[[Team], object]) -
     with tempfile.TemporaryDirectory() as folder:
         meeting = (size, device.type, Path(folder, "rendezvous").as_uri())
         spawn = multiprocessing.get_context("spawn")
-        followers = [spawn.Process(target=_follow, args=(follow, rank, *meeting)) for rank in range(1, size)]
+        followers, pipes = [], []
         try:
-            for follower in followers:
-                follower.start()
+            for rank in range(1, size):
+                pipe, their_end = spawn.Pipe()
+                follower = spawn.Process(target=_follow, args=(follow, their_end, rank, *meeting))
+                with signals_held(), their_end:
+                    follower.start()
+                    followers.append(follower)
+                    pipes.append(pipe)
+            _wait_until_ready(pipes)
             yield _join(0, *meeting)
-        except RuntimeError as error:
+        except (RuntimeError, EOFError, ConnectionError) as error:
             for follower in followers:
                 follower.join(timeout=1)
                 if follower.exitcode:
-                    raise RunFailed(f"one of its {size} processes ended with status {follower.exitcode}") from error
+                    cause = f"one of its {size} processes ended with status {follower.exitcode}"
+                    raise SurroundingsFailed(cause) from error
             raise
         finally:
             for follower in followers:
@@ -75,13 +102,47 @@ def leading(size: int, device: torch.device, follow: Callable[[Team], object]) -
                 distributed.destroy_process_group()
 
 
+def _wait_until_ready(pipes: list[Connection]) -> None:
+    """torch's rendezvous notices neither a signal nor a death, so it begins only when the slow imports are over."""
+    starting = list(pipes)
+    while starting:
+        for pipe in pipes:
+            if pipe.poll():
+                pipe.recv()  # EOFError when its follower has died
+                starting.remove(pipe)
+        if starting:
+            wait(pipes)
+    for pipe in pipes:
+        pipe.send(None)
+
+
 def _join(rank: int, size: int, device_type: str, address: str) -> Team:
-    distributed.init_process_group("nccl" if device_type == "cuda" else "gloo", address, rank=rank, world_size=size)
-    return Team(rank, size)
+    if device_type == "cuda":  # NCCL connects at its first use
+        distributed.init_process_group("nccl", address, rank=rank, world_size=size)
+    else:
+        distributed.init_process_group("gloo", address, MEETING_TIMEOUT, rank=rank, world_size=size)
+        assert distributed.group.WORLD
+        distributed.group.WORLD.set_timeout(WORKING_TIMEOUT)
+    group = distributed.new_group(backend="gloo", timeout=MEETING_TIMEOUT)  # gloo never makes the host wait for a GPU
+    group.set_timeout(WORKING_TIMEOUT)
+    return Team(rank, size, group)
 
 
-def _follow(follow: Callable[[Team], object], rank: int, size: int, device_type: str, address: str) -> None:
-    try:
+def _follow(
+    follow: Callable[[Team], object], leader: Connection, rank: int, size: int, device_type: str, address: str
+) -> None:
+    logger.setLevel(logging.ERROR)  # rank 0 says the same
+    threading.Thread(target=_end_with_leader, daemon=True).start()
+    signal.signal(signal.SIGINT, lambda *_: None)  # rank 0 hears a Ctrl-C too, and ends this process
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
+    with suppress(EOFError, ConnectionError, LowresError, Interrupted):  # rank 0 is gone, or reports the same
+        leader.send(None)
+        leader.recv()
         follow(_join(rank, size, device_type, address))
-    except (LowresError, Interrupted):
-        return  # rank 0 reaches the same decision and reports it
+
+
+def _end_with_leader() -> None:
+    leader = multiprocessing.parent_process()
+    assert leader
+    leader.join()
+    os._exit(1)
