@@ -1,16 +1,29 @@
 """From the names in a recipe's `[transfer]` section to the pairs and the parent run that they stand for."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 
-from lowres.console import note, warn
+from lowres.console import counted, note, warn
 from lowres.data.catalog import open_corpus, warn_of_unknown
-from lowres.data.corpus import Bitext, Corpus, CorpusInfo, Pair, Split, prepared_corpus, store_corpus, stored_corpus
+from lowres.data.corpus import (
+    SPLITS,
+    Bitext,
+    Corpus,
+    CorpusInfo,
+    Pair,
+    Split,
+    prepared_corpus,
+    store_corpus,
+    stored_corpus,
+)
+from lowres.data.forms import fitting_bleu_tokenizer
 from lowres.data.lengths import Lengths, with_limits
-from lowres.data.overlap import HeldOutText
+from lowres.data.overlap import SharedText, count_shared, find_labels
 from lowres.data.subsets import select_subset
+from lowres.data.survey import validation_scoring
 from lowres.errors import InputError
 from lowres.identity import ID_LENGTH, RunSpec, digest_of, digest_of_pairs
 from lowres.recipe import Recipe
@@ -42,8 +55,16 @@ class Borrowed:
     @cached_property
     def as_parent(self) -> CorpusInfo:
         """What a parent's run id takes from the corpus that `store_parent_corpus` will make."""
-        digests = {"valid": digest_of_pairs(self.valid)}
-        return self.corpus.info.model_copy(update={"digests": digests, "lengths": Lengths.of(self.pairs)})
+        info, tokenizer = self.corpus.info, self.corpus.info.bleu_tokenizer
+        if self.turned:
+            tokenizer = fitting_bleu_tokenizer([target for _, target in self.pairs], self.languages[1], info.tokenized)
+        values = {
+            "digests": {"valid": digest_of_pairs(self.valid)},
+            "lengths": Lengths.of(self.pairs),
+            "bleu_tokenizer": tokenizer,
+            "scoring": validation_scoring(self.pairs, self.valid, tokenizer),
+        }
+        return info.model_copy(update=values)
 
     def report(self, role: str, main: Corpus) -> None:
         info = self.corpus.info
@@ -114,7 +135,7 @@ def source_digests(settings: TransferSettings, main: Corpus) -> dict[str, str]:
     named = [(key, part) for key in ("helpers", "parent_corpus") for part in _parts(getattr(settings, key))]
     digests = {part: _borrow_named(part, main, key).digest[:ID_LENGTH] for key, part in named}
     if settings.parent:
-        digests[settings.parent] = RunResult.read(_named_parent(settings.parent, main.workspace).result).id
+        digests[settings.parent] = _clean_parent(settings.parent, main).id
     return digests
 
 
@@ -131,10 +152,9 @@ class Transfer:
 
     def run_spec(self, train_digest: str) -> RunSpec:
         info, recipe, parent = self.main.info, self.recipe, self.parent_id()
-        helpers = [(helper.digest, helper.languages) for helper in self.helpers]
         if recipe.transfer.parent:  # a record holds the parent's id, never the path of an exported folder
             recipe = recipe.override({"transfer.parent": parent})
-        helper_digest = digest_of([info.languages, helpers]) if helpers else ""
+        helper_digest = _helper_digest(info, self.helpers)
         return run_spec(recipe, info, train_digest, self.seed, helper_digest=helper_digest, parent=parent)
 
     def bitexts(self) -> list[Bitext]:
@@ -154,46 +174,107 @@ class Transfer:
 
     def parent_id(self) -> str:
         if not (data := self.parent_data):
-            return RunResult.read(folder.result).id if (folder := self.parent_folder()) else ""
+            name = self.recipe.transfer.parent
+            return _clean_parent(name, self.main).id if name else ""
         return run_spec(self.parent_recipe, data.as_parent, data.digest, self.seed).id
 
     def parent_folder(self) -> RunFolder | None:
         if self.parent_data:
             return run_folder(self.main.workspace, self.parent_id())
-        name = self.recipe.transfer.parent
-        return _named_parent(name, self.main.workspace) if name else None
+        return _named_parent(self.recipe.transfer.parent, self.main.workspace) if self.parent_id() else None
 
     def store_parent_corpus(self) -> Corpus:
         """The parent's pairs as a corpus of their own, which makes the parent an ordinary run."""
         data = self.parent_data
         assert data is not None
-        info = data.corpus.info
+        info = data.as_parent
         test = _oriented(data.corpus.read("test"), data.turned)
         splits: dict[Split, list[Pair]] = {"train": data.pairs, "valid": data.valid, "test": test}
         labels = info.model_dump(include={"tokenized", "lowercased", "generated", "bleu_tokenizer", "processing"})
         labels["moses_source"] = "tokenize" in info.processing if data.turned else info.moses_source
-        return store_corpus(self.main.workspace, f"parent-{data.digest[:8]}", data.languages, splits, **labels)
+        name, originals = f"parent-{data.digest[:8]}", [data.corpus.folder / "train.source"]
+        return store_corpus(self.main.workspace, name, data.languages, splits, originals, **labels)
 
     def report(self) -> None:
-        """Say what is borrowed and what could leak."""
+        """Say what is borrowed and what is left out."""
         for helper in self.helpers:
             helper.report("helper", self.main)
         if self.parent_data:
             self.parent_data.report("parent corpus", self.main)
-        elif folder := self.parent_folder():
-            self._report_named_parent(RunResult.read(folder.result))
 
-    def _report_named_parent(self, parent: RunResult) -> None:
-        corpus = stored_corpus(self.main.workspace, parent.corpus)
-        if parent.helpers or parent.spec.parent:
-            warn(f"parent {parent.id} had helpers or a parent, whose overlap with validation and test is unknown")
-        if not corpus.folder.is_dir():
-            warn(f"the corpus of parent {parent.id} is not here, so its overlap with validation and test is unknown")
-        elif seen := _borrow(corpus, parent.size, parent.sample, False, self.main).left_out:
-            warn(
-                f"parent {parent.id} was trained on {seen:,} pairs that share text with the validation or test "
-                f"set of {self.main.info.name}; transfer.parent_corpus trains a parent without them"
-            )
+
+def seen_in_training(workspace: Workspace, result: RunResult, corpus: Corpus, split: Split) -> int | None:
+    """How many pairs of the split share a sentence with what the run, its helpers or its ancestors trained on.
+
+    None if some of that text is not in the workspace.
+    """
+    try:
+        seen = [pair for _, pairs in _training_text(workspace, result) for pair in pairs]
+    except InputError:
+        return None
+    return count_shared([corpus.read(split)], seen, _labels(corpus))[0]
+
+
+def _training_text(workspace: Workspace, result: RunResult) -> Iterator[tuple[str, list[Pair]]]:
+    """All that shaped a run's weights, each part with the digest of the corpus that it is from."""
+    corpus = stored_corpus(workspace, result.corpus)
+    if not corpus.folder.is_dir():
+        options = "".join(f" {option}" for option in corpus.info.repeating_options)
+        raise InputError(
+            f"its corpus {corpus.info.name} is not here; prepare that from the same files"
+            + (f", with{options}" if options else "")
+        )
+    yield corpus.info.digest, select_subset(corpus, result.size, result.sample).read()
+    if result.spec.helper_digest:
+        names = [helper.corpus for helper in result.helpers]
+        parts = _parts(result.spec.recipe.transfer.helpers)
+        prepared = all(prepared_corpus(workspace, name) for name in names)  # opening one could start a download
+        helpers = [_borrow_named(part, corpus, "helpers") for part in parts] if prepared else []
+        if _helper_digest(corpus.info, helpers) != result.spec.helper_digest:
+            raise InputError(f"its helpers are not here; prepare {' and '.join(names)} as for run {result.id}")
+        yield from ((helper.corpus.info.digest, helper.pairs) for helper in helpers)
+    if parent := result.spec.parent:
+        if not (ancestor := run_folder(workspace, parent).read_result()):
+            raise InputError(f"its ancestor {parent} is not here; train that run again, or copy it to {workspace.runs}")
+        yield from _training_text(workspace, ancestor)
+
+
+_CLEAN_PARENTS: set[tuple[Path, str, str]] = set()
+
+
+def _clean_parent(name: str, main: Corpus) -> RunResult:
+    """The named run, provided that it has seen no more of the held-out text than the main corpus itself holds."""
+    parent = RunResult.read(_named_parent(name, main.workspace).result)
+    key = (main.workspace.root, parent.id, main.info.digest)
+    if key in _CLEAN_PARENTS:
+        return parent
+    held_out, sets = _held_out_text(main), f"the validation or test set of {main.info.name}"
+    try:
+        parts = [pairs for digest, pairs in _training_text(main.workspace, parent) if digest != main.info.digest]
+    except InputError as error:
+        raise InputError(
+            f"transfer.parent: run {parent.id} may have trained on {sets}, which cannot be checked: {error}. "
+            "Or have a parent trained here, with transfer.parent_corpus=CORPUS in place of transfer.parent"
+        ) from None
+    if leaked := sum(map(held_out.occurs_in, chain(*parts))):
+        raise InputError(
+            f"transfer.parent: run {parent.id} has learned from {counted(leaked, 'pair')} sharing text with {sets}; "
+            f"transfer.parent_corpus={parent.corpus.name} in its place trains a parent without them"
+        )
+    _CLEAN_PARENTS.add(key)
+    return parent
+
+
+def _helper_digest(main: CorpusInfo, helpers: Sequence[Borrowed]) -> str:
+    return digest_of([main.languages, [(one.digest, one.languages) for one in helpers]]) if helpers else ""
+
+
+def _labels(corpus: Corpus) -> set[str]:
+    return find_labels([pair for split in SPLITS for pair in corpus.read(split)])
+
+
+def _held_out_text(main: Corpus) -> SharedText:
+    return SharedText([*main.read("valid"), *main.read("test")], _labels(main), passages=True)
 
 
 def _named_parent(name: str, workspace: Workspace) -> RunFolder:
@@ -231,7 +312,7 @@ def _borrow(corpus: Corpus, size: int | str, sample: int, turned: bool, main: Co
     """A table or a study asks for the same part once for each of its runs, so the answer is kept."""
     key = (corpus.folder, corpus.info.model_dump_json(), size, sample, turned, main.info.digest)
     if key not in _BORROWED:
-        held_out = HeldOutText(main)
+        held_out = _held_out_text(main)
         pairs = select_subset(corpus, size, sample).read()
         kept, valid = (_oriented(held_out.absent_from(part), turned) for part in (pairs, corpus.read("valid")))
         _BORROWED[key] = Borrowed(corpus, turned, kept, len(pairs) - len(kept), valid)

@@ -66,30 +66,63 @@ SUSPECT = [
 ]
 
 
-def test_suspect_training_pairs_are_reported_and_kept(prepare, workspace):
+def test_suspect_training_pairs_are_reported_and_can_all_be_kept(prepare, workspace):
     lines = {"duplicate": 11, "long": 12, "ratio": 13, "overlap": 14, "unicode": 15}
-    assert found(prepare(SUSPECT)) == {problem: ([line], False) for problem, line in lines.items()}
+    result = prepare(SUSPECT, "--keep-overlap", "--no-nfc")
+    assert found(result) == {problem: ([line], False) for problem, line in lines.items()}
     assert stored(workspace) == SUSPECT
 
 
 def test_drop_removes_only_the_kinds_named(prepare, workspace):
-    result = prepare(SUSPECT, "--drop", "duplicate", "overlap")
+    result = prepare(SUSPECT[:14], "--drop", "duplicate", "overlap")
     assert [problem for problem, (_, dropped) in found(result).items() if dropped] == ["duplicate", "overlap"]
-    assert stored(workspace) == [pair for line, pair in enumerate(SUSPECT, 1) if line not in (11, 14)]
+    assert stored(workspace) == [pair for line, pair in enumerate(SUSPECT[:14], 1) if line not in (11, 14)]
+
+
+def test_the_counts_of_dropped_pairs_add_up(prepare, workspace):
+    pairs = [*SUSPECT, SUSPECT[11], SUSPECT[12], SUSPECT[13]]
+    result = prepare(pairs, "--drop", "duplicate", "long", "ratio")
+    assert sum(len(lines) for lines, _ in found(result).values()) == len(pairs) - len(stored(workspace)) == 7
+
+
+def test_the_options_that_decide_the_pairs_are_stored_and_give_the_same_corpus(prepare):
+    options = ["--drop", "duplicate", "long", "--held-out", "2", "--keep-overlap", "--skip-bad-rows", "--no-nfc"]
+    assert prepare(SUSPECT, *options, valid=None).json["options"] == options
+    assert "contradict" in prepare(SUSPECT, "--drop", "overlap", "--keep-overlap").error
+
+
+def test_bad_rows_are_skipped_and_listed_on_request(lowres, tmp_path):
+    rows = [("de", "en"), *numbered(20), ("Ein", "Tab zu viel.", "One tab too many."), *numbered(20, 20)]
+    (tmp_path / "pairs.tsv").write_text(plain_tsv(rows))
+    command = ("prepare", "own", "--langs", "de", "en", "--train", tmp_path / "pairs.tsv", "--json")
+    assert "line 22" in lowres(*command).error
+    result = lowres(*command, "--skip-bad-rows").json
+    assert (result["skipped"], sum(result["pairs"].values())) == ({"train": [22]}, 40)
+
+
+def test_private_files_are_stored_as_private(lowres, workspace, tmp_path):
+    write_aligned(tmp_path / "train", numbered(20))
+    (tmp_path / "train.en").chmod(0o600)
+    assert lowres("prepare", "own", "--langs", "de", "en", "--train", tmp_path / "train").status == 0
+    assert {path.stat().st_mode & 0o777 for path in prepared_corpus(workspace, "own").folder.iterdir()} == {0o600}
+    assert (workspace.root / ".gitignore").exists()
 
 
 def test_validation_and_test_pairs_are_never_dropped(prepare, workspace):
-    held_out = [*SUSPECT, ("", "No source."), ("Kein Ziel.", "")]
+    held_out = [*SUSPECT[:14], ("", "No source."), ("Kein Ziel.", "")]
     result = prepare(numbered(5, 100), "--drop", "duplicate", "long", "ratio", "overlap", valid=held_out, test=held_out)
     assert stored(workspace, "valid") == stored(workspace, "test") == held_out
-    assert found(result, "test")["empty"] == ([16, 17], False)
+    assert found(result, "test")["empty"] == ([15, 16], False)
 
 
-def test_consistently_decomposed_text_is_not_reported_and_nfc_composes_it(prepare, workspace):
+@pytest.mark.parametrize("options", [(), ("--nfc",)])
+def test_decomposed_text_is_composed_unless_it_is_to_be_kept(prepare, workspace, options):
     decomposed = [tuple(unicodedata.normalize("NFD", text) for text in pair) for pair in PAIRS]
-    assert "unicode" not in found(prepare(decomposed, valid=numbered(1), test=numbered(1, 1)))
+    held_out = {"valid": numbered(1), "test": numbered(1, 1)}
+    assert "unicode" not in found(prepare(decomposed, "--no-nfc", **held_out))
     assert stored(workspace) == decomposed
-    prepare(decomposed, "--nfc")
+    assert apply_processing(prepared_corpus(workspace, "own").info, [PAIRS[0][0]]) == [decomposed[0][0]]
+    prepare(decomposed, *options, **held_out)
     assert stored(workspace) == PAIRS
     assert apply_processing(prepared_corpus(workspace, "own").info, [decomposed[0][0]]) == [PAIRS[0][0]]
 
@@ -106,7 +139,7 @@ def test_one_file_is_split_with_no_source_in_two_splits(prepare, workspace, copi
 
 def test_only_the_missing_split_is_held_out(prepare, workspace):
     result = prepare(numbered(50), "--held-out", 7, valid=None, test=numbered(40))
-    assert result.json["pairs"] == {"train": 43, "valid": 7, "test": 40}
+    assert result.json["pairs"] == {"train": 3, "valid": 7, "test": 40}
     assert set(stored(workspace, "valid")) < set(numbered(10, 40))
 
 
@@ -131,6 +164,11 @@ def test_preparing_a_name_again_leaves_the_earlier_text_to_earlier_runs(prepare,
         ("jpn", "私は機械翻訳が好きです。", "char"),
         ("target", "私は機械翻訳が好きです。", "char"),
         ("th", "ฉันชอบการแปลด้วยเครื่อง", "char"),
+        ("target", "ང་ཁྱི་ཡོད། ཁོ་རེད། ང་མོ་ལ། འགྲོ་ཡོད།", "char"),
+        ("am", "እኔ፡ትርጉም፡በጣም፡እወዳለሁ።", "intl"),
+        ("hch", "m+k+ paukah+a tsimupe xik+ra+ye ti", "none"),
+        ("yo", "So 1+1 is 2, he said.", "13a"),
+        ("cyr", "доге", "char"),
         ("yo", "It &apos;s here , he said .", "none"),
         ("yo", "It is here , he said .", "13a"),
         ("yo", "In XML, write &apos; for it.", "13a"),
@@ -139,7 +177,8 @@ def test_preparing_a_name_again_leaves_the_earlier_text_to_earlier_runs(prepare,
 )
 def test_the_bleu_tokenizer_fits_the_target_text(prepare, language, target, tokenizer):
     pairs = [("I like translation.", target)]
-    assert prepare(pairs, valid=pairs, test=pairs, languages=("en", language)).json["bleu_tokenizer"] == tokenizer
+    result = prepare(pairs, "--keep-overlap", valid=pairs, test=pairs, languages=("en", language))
+    assert result.json["bleu_tokenizer"] == tokenizer
 
 
 def test_the_choice_of_no_bleu_tokenizer_is_explained_and_can_be_overridden(prepare):
@@ -159,8 +198,16 @@ def test_the_choice_of_no_bleu_tokenizer_is_explained_and_can_be_overridden(prep
 )
 def test_the_form_of_the_text_is_recognized(prepare, target, tokenized, lowercased):
     pairs = [("na ja", target)]
-    labels = prepare(pairs, valid=pairs, test=pairs).json
+    labels = prepare(pairs, "--keep-overlap", valid=pairs, test=pairs).json
     assert (labels["tokenized"], labels["lowercased"]) == (tokenized, lowercased)
+
+
+def test_scores_on_raw_references_are_labeled_so_whatever_the_training_text_is(prepare):
+    result = prepare([(source[:-1] + " .", target[:-1] + " .") for source, target in numbered(30)])
+    assert not result.json["tokenized"]
+    assert "the en text differs between the splits: tokenized in train, untokenized in valid and test" in result.err
+    unified = prepare([(source[:-1] + " .", target[:-1] + " .") for source, target in numbered(30)], "--tokenize")
+    assert unified.json["tokenized"] and "differs" not in unified.err
 
 
 def test_the_steps_of_prepare_are_applied_to_input_and_undone_in_output(prepare, workspace):
@@ -175,11 +222,13 @@ def test_the_steps_of_prepare_are_applied_to_input_and_undone_in_output(prepare,
 
 def test_a_corpus_tokenized_elsewhere_takes_raw_input_and_keeps_its_output_form(prepare, workspace):
     pairs = [("ja , das ist &quot; gut &quot; .", "yes , that &apos;s good .")]
-    digest = prepare(pairs, valid=pairs, test=pairs).json["digest"]
+    digest = prepare(pairs, "--keep-overlap", valid=pairs, test=pairs).json["digest"]
     info = prepared_corpus(workspace, "own").info
     assert apply_processing(info, ['Ja, das ist "gut".']) == [pairs[0][0]]
     assert undo_processing(info, [pairs[0][1]]) == [pairs[0][1]]
-    assert prepare(pairs, "--tokenize", "--lowercase", valid=pairs, test=pairs).json["digest"] == digest
+    assert (
+        prepare(pairs, "--keep-overlap", "--tokenize", "--lowercase", valid=pairs, test=pairs).json["digest"] == digest
+    )
     assert undo_processing(prepared_corpus(workspace, "own").info, [pairs[0][1]]) == ["Yes, that's good."]
 
 
@@ -220,7 +269,7 @@ def test_wrong_arguments_get_one_message(lowres, arguments, message):
 )
 def test_real_corpora_keep_every_pair(lowres, workspace, real_data, folder, languages, counts, form):
     paths = [argument for split in SPLITS for argument in (f"--{split}", real_data / folder / split)]
-    result = lowres("prepare", "own", "--langs", *languages, *paths, "--json").json
+    result = lowres("prepare", "own", "--langs", *languages, *paths, "--keep-overlap", "--no-nfc", "--json").json
     assert result["pairs"] == dict(zip(SPLITS, counts, strict=True))
     corpus = prepared_corpus(workspace, "own")
     assert corpus.info.form == form

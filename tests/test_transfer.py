@@ -15,7 +15,7 @@ from lowres import InputError, TranslationDataModule, TranslationModule, Transla
 from lowres.data import training_pairs
 from lowres.data.catalog import open_corpus
 from lowres.data.corpus import Bitext, store_corpus
-from lowres.data.overlap import HeldOutText
+from lowres.data.overlap import SharedText
 from lowres.data.packing import Packed
 from lowres.data.subsets import select_subset
 from lowres.data.subwords import END, Subwords
@@ -106,7 +106,7 @@ def test_one_model_follows_its_tag_into_two_languages(corpora, lowres, workspace
     assert translator.translate([""], to="de") == [""]
     with pytest.raises(InputError, match="translates into gl and de, not into fr"):
         translator.translate(["one"], to="fr")
-    assert translator._attention("one two", Decoding()).source[0] == "<2gl>"
+    assert translator.attention("one two", Decoding()).source[0] == "<2gl>"
     assert lowres("export", run, workspace.root / "out").status == 0
     assert "400 pairs of corpus `other`, `en` to `de`" in (workspace.root / "out" / "README.md").read_text()
 
@@ -153,11 +153,9 @@ def test_borrowed_pairs_with_a_held_out_sentence_are_reported_and_left_out(key, 
     assert "other: 400 pairs, de to en; 3 more share text" in capsys.readouterr().err
 
 
-def test_a_passage_of_eight_words_is_found_in_a_sentence_that_was_cut_elsewhere(workspace):
+def test_a_passage_of_eight_words_is_found_in_a_sentence_that_was_cut_elsewhere():
     held_out = [("x", "So , it &apos;s a very long talk about nothing much at all .")]
-    text = HeldOutText(
-        store_corpus(workspace, "talks", ("gl", "en"), dict.fromkeys(("train", "valid", "test"), held_out))
-    )
+    text = SharedText(held_out, passages=True)
     eight, seven = ("y", "It's a very long talk about nothing, he said"), ("y", "a very long talk about nothing much")
     assert text.absent_from([eight, seven, ("...", "...")]) == [seven, ("...", "...")]
 
@@ -245,14 +243,13 @@ def test_a_run_with_helpers_and_a_parent_resumes_to_the_same_weights(corpora, wo
     assert (resumed.resumed_from, resumed.result.weights_sha256) == (4, unbroken.weights_sha256)
 
 
-def test_a_named_parent_that_saw_held_out_sentences_or_has_another_model_is_pointed_out(workspace, capsys):
+def test_a_named_parent_with_another_model_is_refused(workspace):
     prepare(workspace)
-    leaky = select_subset(prepare(workspace, "other", ("de", "en"), NUMBERS[590:605]))
-    parent = get_or_train(workspace, RunRequest(request(workspace).recipe, leaky), FP32).result.id
+    other = select_subset(prepare(workspace, "other", ("de", "en"), NUMBERS[580:595]))
+    parent = get_or_train(workspace, RunRequest(request(workspace).recipe, other), FP32).result.id
     asked = request(workspace, parent=parent)
     with pytest.raises(InputError, match=r"has model\.heads = 2 but this recipe has 4"):
         get_or_train(workspace, RunRequest(asked.recipe.override({"model.heads": 4}), asked.subset), FP32)
-    assert f"parent {parent} was trained on 5 pairs that share text" in capsys.readouterr().err
     with pytest.raises(InputError, match="into en alone, not into de"):
         Translator.load(parent).translate(["eins"], to="de")
 

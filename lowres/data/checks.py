@@ -1,14 +1,15 @@
-"""What may be wrong with a corpus's pairs. The checks only find rows; the user decides which to drop."""
+"""What may be wrong with a corpus's pairs. The checks only find rows."""
 
 import statistics
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 from lowres.data.files import Row
+from lowres.data.overlap import SharedText
 
 Droppable = Literal["duplicate", "long", "ratio", "overlap"]
-Problem = Literal["blank", "empty", "unicode"] | Droppable
+Problem = Literal["blank", "empty", "unicode", "in_test"] | Droppable
 
 LONG_WORDS = 175
 LONG_CHARACTERS = 2000
@@ -21,14 +22,10 @@ DESCRIPTIONS: dict[Problem, str] = {
     "duplicate": "duplicate of an earlier pair",
     "long": f"over-long (more than {LONG_WORDS} words or {LONG_CHARACTERS:,} characters)",
     "ratio": f"badly proportioned (length ratio {RATIO} times off the usual one)",
-    "overlap": "overlap (the source also occurs in validation or test)",
+    "overlap": "overlap (a side also occurs in validation or test)",
+    "in_test": "a side also occurs in the test set",
     "unicode": "mixed Unicode normalization (not NFC, while other text is)",
 }
-
-
-def source_key(row: Row) -> str:
-    """Equal for sources that differ only in case, spacing or Unicode normalization."""
-    return "".join(unicodedata.normalize("NFC", row.source).casefold().split())
 
 
 def duplicates(rows: Sequence[Row]) -> list[Row]:
@@ -51,9 +48,9 @@ def badly_proportioned(rows: Sequence[Row]) -> list[Row]:
     return [row for row, ratio in zip(rows, ratios, strict=True) if not 1 / RATIO <= ratio / median <= RATIO]
 
 
-def overlapping(rows: Sequence[Row], held_out: Iterable[Row]) -> list[Row]:
-    keys = set(map(source_key, held_out))
-    return [row for row in rows if source_key(row) in keys]
+def overlapping(rows: Sequence[Row], held_out: Sequence[Row], labels: Collection[str]) -> list[Row]:
+    text = SharedText(((row.source, row.target) for row in held_out), labels)
+    return [row for row in rows if text.occurs_in((row.source, row.target))]
 
 
 def mixed_normalization(rows: Sequence[Row], corpus: Sequence[Row]) -> list[Row]:

@@ -41,7 +41,9 @@ def prepare_defined(
     readings["test"] = _test_split(definition, files)
     differences = _differences(definition, readings, definition_path)
     findings = check_pairs(readings)
-    corpus = store_readings(workspace, name, definition.languages, readings, definition.processing, bleu_tokenizer)
+    originals = [archive_path or _kept_archive(workspace, definition)]
+    steps = definition.processing
+    corpus = store_readings(workspace, name, definition.languages, readings, steps, bleu_tokenizer, originals)
     if differences:
         warn(f"{name} is close to the standard split but not the same, so say so beside its scores: {differences}")
     return Prepared(corpus, findings, notes)
@@ -52,7 +54,7 @@ def _fetch(workspace: Workspace, definition: Definition, path: Path, archive_pat
     archive = definition.archive
     names = [f"{definition.train}.{language}" for language in definition.languages]
     names += [f"{part}.{language}.xml" for part in definition.test for language in definition.languages]
-    kept = workspace.root / "downloads" / f"{digest_of(archive.model_dump())[:ID_LENGTH]}.tgz"
+    kept = _kept_archive(workspace, definition)
     if archive_path:
         content = read_bytes(archive_path, unzip=False)
         files = unpack(content, names, archive, archive_path)
@@ -66,8 +68,13 @@ def _fetch(workspace: Workspace, definition: Definition, path: Path, archive_pat
             shipped = path.parent == shipped_folder(DEFINITIONS)
             command = f"lowres prepare {path.stem if shipped else shlex.quote(str(path))} --archive FILE"
             raise InputError(f"{error}; get the archive by hand and run `{command}`") from None
-    write_bytes(kept, content)
+    workspace.create()
+    write_bytes(kept, content, [archive_path] if archive_path else [])
     return files
+
+
+def _kept_archive(workspace: Workspace, definition: Definition) -> Path:
+    return workspace.root / "downloads" / f"{digest_of(definition.archive.model_dump())[:ID_LENGTH]}.tgz"
 
 
 def _training_splits(definition: Definition, files: Mapping[str, bytes]) -> tuple[dict[Split, Reading], list[str]]:

@@ -9,6 +9,7 @@ from lowres.data.languages import base_language
 
 ESCAPED_TOKEN = re.compile(r"&(apos|quot|#91|#93|#124);|(?<!\S)&(amp|lt|gt);(?!\S)")
 FINAL_PERIOD = re.compile(r"(?<=[^\s.])\.$")
+SIGN_OF_TOKENS = re.compile(r" [.,](?!\S)| &apos;|&apos; |(?<!\S)&(quot|#91|#93|#124|amp|lt|gt);(?!\S)")
 JOINERS = "\u200c\u200d"
 
 
@@ -27,6 +28,13 @@ def ensure_tokenized(line: str, language: str) -> str:
     # Whether "dr." keeps its period depends on a capital, which a tokenized line may have lost since.
     only_periods_moved = tokens.replace(" .", ".") == line.replace(" .", ".")
     return line if only_periods_moved and (" , " in line or not FINAL_PERIOD.search(line)) else tokens
+
+
+def tokenize_raw(line: str, language: str) -> str:
+    """As `ensure_tokenized`, for text that is presumed raw: only a line with a sign of tokens is left alone."""
+    if SIGN_OF_TOKENS.search(line) and not FINAL_PERIOD.search(line):
+        return ensure_tokenized(line, language)
+    return tokenize(line, language)
 
 
 def detokenize(line: str, language: str) -> str:

@@ -1,23 +1,23 @@
 """From a user's files to a stored corpus, with a report of all that was dropped or looks wrong."""
 
-import hashlib
-import unicodedata
-from collections import defaultdict
+import glob
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import get_args
 
-from lowres.data import checks, forms, moses
-from lowres.data.checks import Droppable, Problem, source_key
+from lowres.data import checks, forms
+from lowres.data.checks import Droppable, Problem
 from lowres.data.corpus import SPLITS, BleuTokenizer, Corpus, Split, Step, store_corpus
 from lowres.data.files import Reading, Row
+from lowres.data.holding_out import hold_out
 from lowres.data.languages import Languages, check_languages
+from lowres.data.overlap import find_labels
+from lowres.data.processing import process
 from lowres.data.readers import read_split
 from lowres.errors import InputError
 from lowres.workspace import Workspace, check_name
 
-HELD_OUT_PAIRS = 1000
 SHOWN_LINES = 5
 SHOWN_CHARACTERS = 60
 
@@ -44,9 +44,31 @@ class Prepared:
     corpus: Corpus
     findings: list[Finding] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    skipped: dict[Split, list[int]] = field(default_factory=dict)
+    """The lines of the rows that could not be read."""
 
     def report(self) -> list[str]:
         return [*map(str, self.findings), *self.notes]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The choices that decide which pairs a corpus has."""
+
+    drop: Collection[Droppable] = ()
+    held_out: int | None = None
+    keep_overlap: bool = False
+    skip_bad_rows: bool = False
+
+    @property
+    def options(self) -> list[str]:
+        kinds = [kind for kind in get_args(Droppable) if kind in self.drop]
+        return [
+            *(["--drop", *kinds] if kinds else []),
+            *(["--held-out", str(self.held_out)] if self.held_out else []),
+            *["--keep-overlap"] * self.keep_overlap,
+            *["--skip-bad-rows"] * self.skip_bad_rows,
+        ]
 
 
 def prepare_files(
@@ -54,33 +76,44 @@ def prepare_files(
     name: str,
     languages: Languages,
     paths: Mapping[Split, Path],
-    steps: Collection[Step] = (),
-    drop: Collection[Droppable] = (),
-    held_out: int | None = None,
+    steps: Collection[Step],
+    selection: Selection,
     bleu_tokenizer: BleuTokenizer | None = None,
 ) -> Prepared:
     """Read, check and store a corpus. A split that `paths` lacks is taken out of the training pairs."""
     check_name(name, "corpus")
     check_languages(languages)
-    readings = {split: read_split(path, languages) for split, path in paths.items()}
+    if selection.keep_overlap and "overlap" in selection.drop:
+        raise InputError("--keep-overlap and --drop overlap contradict each other; leave out one")
+    readings = {split: read_split(path, languages, selection.skip_bad_rows) for split, path in paths.items()}
     findings = [finding for split, reading in readings.items() for finding in _drop_empty(split, reading)]
     examples = [line for reading in readings.values() for line in _examples(reading, languages)]
+    originals = [file for path in paths.values() for file in _files_behind(path)]
     _process(readings, languages, steps)
-    _hold_out(readings, held_out)
-    findings += check_pairs(readings, drop)
-    corpus = store_readings(workspace, name, languages, readings, steps, bleu_tokenizer)
+    hold_out(readings, selection.held_out, selection.keep_overlap)
+    findings += check_pairs(readings, selection.drop if selection.keep_overlap else ["overlap", *selection.drop])
+    options = selection.options + ["--no-nfc"] * ("nfc" not in steps)
+    corpus = store_readings(workspace, name, languages, readings, steps, bleu_tokenizer, originals, options)
     notes = examples + [note for reading in readings.values() for note in reading.notes]
-    kept = {finding.problem for finding in findings if finding.split == "train" and not finding.dropped}
-    if droppable := [problem for problem in get_args(Droppable) if problem in kept]:
-        notes.append(f"to drop the training pairs reported as kept, add --drop {' '.join(droppable)}")
-    if any(finding.problem == "unicode" for finding in findings):
-        notes.append("to write every accented letter in one way, add --nfc")
-    return Prepared(corpus, findings, notes)
+    notes += _differences_in_form(readings, languages) + _advice(findings)
+    return Prepared(corpus, findings, notes, {split: one.skipped for split, one in readings.items() if one.skipped})
 
 
 def check_pairs(readings: Mapping[Split, Reading], drop: Collection[Droppable] = ()) -> list[Finding]:
     """Run every check, and take the problems named in `drop` out of the training pairs."""
     everything = [row for reading in readings.values() for row in reading.rows]
+    labels = find_labels([(row.source, row.target) for row in everything])
+    train, valid, test = (readings[split].rows for split in SPLITS)
+    shared: dict[Split, dict[Problem, list[Row]]] = {
+        "train": {"overlap": checks.overlapping(train, valid + test, labels)},
+        "valid": {"in_test": checks.overlapping(valid, test, labels)},
+        "test": {},
+    }
+    if "overlap" in drop and len(shared["train"]["overlap"]) == len(train):
+        raise InputError(
+            f"{readings['train'].origin}: every training pair shares text with the validation or test set; "
+            "leave out --valid and --test to have them held out, or add --keep-overlap"
+        )
     findings = []
     for split in SPLITS:
         reading = readings[split]
@@ -91,9 +124,7 @@ def check_pairs(readings: Mapping[Split, Reading], drop: Collection[Droppable] =
             "ratio": checks.badly_proportioned(complete),
             "unicode": checks.mixed_normalization(reading.rows, everything),
         }
-        if split == "train":
-            found["overlap"] = checks.overlapping(reading.rows, readings["valid"].rows + readings["test"].rows)
-        findings += _settle(split, reading, found, drop if split == "train" else ())
+        findings += _settle(split, reading, found | shared[split], drop if split == "train" else ())
     if not readings["train"].rows:
         raise InputError(f"{readings['train'].origin}: --drop leaves no training pair")
     return findings
@@ -106,23 +137,58 @@ def store_readings(
     readings: Mapping[Split, Reading],
     steps: Collection[Step],
     bleu_tokenizer: BleuTokenizer | None,
+    originals: Sequence[Path],
+    options: Sequence[str] = (),
 ) -> Corpus:
-    """Store text that `steps` have been applied to, labeled with the form it has."""
+    """Store text that `steps` have been applied to, labeled with the form of the text that is scored."""
     splits = {split: [(row.source, row.target) for row in readings[split].rows] for split in SPLITS}
     sources, targets = ([pair[side] for split in SPLITS for pair in splits[split]] for side in (0, 1))
-    held_out_sources = sources[len(splits["train"]) :]
-    tokenized = "tokenize" in steps or forms.is_tokenized(targets)
+    held_out_sources, references = (side[len(splits["train"]) :] for side in (sources, targets))
+    tokenized = "tokenize" in steps or forms.is_tokenized(references)
+    if tokenized is None:
+        tokenized = bool(forms.is_tokenized(targets))
     return store_corpus(
         workspace,
         name,
         languages,
         splits,
+        originals,
         tokenized=tokenized,
         lowercased="lowercase" in steps or forms.is_lowercased(sources + targets),
         bleu_tokenizer=bleu_tokenizer or forms.fitting_bleu_tokenizer(targets, languages[1], tokenized),
         moses_source="tokenize" in steps or forms.is_moses_tokenized(held_out_sources, languages[0]),
         processing=[step for step in get_args(Step) if step in steps],
+        options=options,
     )
+
+
+def _files_behind(path: Path) -> list[Path]:
+    """The file, or those that it is the prefix of."""
+    return [path] if path.is_file() else list(path.parent.glob(f"{glob.escape(path.name)}.*"))
+
+
+def _advice(findings: Sequence[Finding]) -> list[str]:
+    kept = {finding.problem for finding in findings if finding.split == "train" and not finding.dropped}
+    advice = []
+    if droppable := [problem for problem in get_args(Droppable) if problem in kept - {"overlap"}]:
+        advice.append(f"to drop the training pairs reported as kept, add --drop {' '.join(droppable)}")
+    if any(finding.problem == "overlap" and finding.dropped for finding in findings):
+        advice.append("to keep a published split whole, add --keep-overlap")
+    return advice
+
+
+def _differences_in_form(readings: Mapping[Split, Reading], languages: Languages) -> list[str]:
+    notes = []
+    for side, language in enumerate(languages):
+        lines = {split: [(row.source, row.target)[side] for row in readings[split].rows] for split in SPLITS}
+        verdicts = {split: forms.is_tokenized(lines[split]) for split in SPLITS}
+        tokenized, raw = ([split for split in SPLITS if verdicts[split] is value] for value in (True, False))
+        if tokenized and raw:
+            notes.append(
+                f"the {language} text differs between the splits: tokenized in {' and '.join(tokenized)}, "
+                f"untokenized in {' and '.join(raw)}; --tokenize brings all to one form"
+            )
+    return notes
 
 
 def _examples(reading: Reading, languages: Languages) -> list[str]:
@@ -150,64 +216,22 @@ def _drop_empty(split: Split, reading: Reading) -> list[Finding]:
 def _settle(
     split: Split, reading: Reading, found: Mapping[Problem, Sequence[Row]], drop: Collection[Problem]
 ) -> list[Finding]:
-    # By identity, because rows on one line of a file can be equal.
-    dropped = {id(row) for problem in drop for row in found[problem]}
+    """A pair that is dropped counts once, under its first cause, so that the counts add up."""
+    findings = []
+    dropped: set[int] = set()  # by identity, because rows on one line of a file can be equal
+    for problem in sorted(found, key=lambda problem: problem not in drop):
+        if rows := [row for row in found[problem] if id(row) not in dropped]:
+            findings.append(Finding(problem, split, reading.origin, [row.line for row in rows], problem in drop))
+            dropped.update(map(id, rows) if problem in drop else ())
     reading.rows = [row for row in reading.rows if id(row) not in dropped]
-    return [
-        Finding(problem, split, reading.origin, [row.line for row in rows], problem in drop)
-        for problem, rows in found.items()
-        if rows
-    ]
+    return findings
 
 
 def _process(readings: Mapping[Split, Reading], languages: Languages, steps: Collection[Step]) -> None:
     for reading in readings.values():
         lines, sources, targets = zip(*reading.rows, strict=True)
-        sides = _process_side(sources, languages[0], steps), _process_side(targets, languages[1], steps)
+        sides = (
+            process(side, language, steps, pretokenized=bool(forms.is_tokenized(side)))
+            for side, language in zip((sources, targets), languages, strict=True)
+        )
         reading.rows = list(map(Row, lines, *sides))
-
-
-def _process_side(lines: Sequence[str], language: str, steps: Collection[Step]) -> Sequence[str]:
-    if "nfc" in steps:
-        lines = [unicodedata.normalize("NFC", line) for line in lines]
-    if "tokenize" in steps:
-        tokenize = moses.ensure_tokenized if forms.is_tokenized(lines) else moses.tokenize
-        lines = [tokenize(line, language) or line for line in lines]
-    return [line.lower() for line in lines] if "lowercase" in steps else lines
-
-
-def _hold_out(readings: dict[Split, Reading], pairs: int | None) -> None:
-    """Move pairs from training to each missing split, so that no source is in two splits."""
-    train = readings["train"]
-    missing = [split for split in SPLITS if split not in readings]
-    if pairs is not None and (pairs < 1 or not missing):
-        raise InputError("--held-out must be 1 or more, and needs --valid or --test to be left out")
-    if not missing:
-        return
-    pairs = pairs or max(1, min(HELD_OUT_PAIRS, len(train.rows) // 10))
-    keys = list(map(source_key, train.rows))
-    groups = defaultdict(list)
-    for key, row in zip(keys, train.rows, strict=True):
-        groups[key].append(row)
-    given = {source_key(row) for split, reading in readings.items() if split != "train" for row in reading.rows}
-    # Ranked by a hash, so that the choice is the same everywhere. Repeated sources go last: they would skew a score.
-    ranked = sorted(
-        groups.keys() - given, key=lambda key: (len(groups[key]) > 1, hashlib.sha256(key.encode()).digest())
-    )
-    candidates = iter(ranked)
-    split_of: dict[str, Split] = {}
-    for split in missing:
-        taken = 0
-        while taken < pairs and (candidate := next(candidates, None)) is not None:
-            split_of[candidate] = split
-            taken += len(groups[candidate])
-        if taken < pairs or len(split_of) == len(groups):
-            raise InputError(
-                f"{train.origin}: {len(groups):,} different source sentences are too few to hold out "
-                f"{pairs:,} for {' and '.join(missing)} and train on the rest"
-            )
-    placed = [(split_of.get(key, "train"), row) for key, row in zip(keys, train.rows, strict=True)]
-    for split in missing:
-        readings[split] = Reading(train.origin, [row for place, row in placed if place == split])
-        train.notes.append(f"held out {len(readings[split].rows):,} pairs of {train.origin} as the {split} set")
-    train.rows = [row for place, row in placed if place == "train"]

@@ -70,10 +70,11 @@ def select_subset(corpus: Corpus, size: Size = "full", sample: int = 1) -> Subse
     if sample < 1:
         raise InputError(f"sample is {sample} but samples are numbered from 1")
     path = corpus.folder / "subsets" / f"{pairs}-{sample}.json"
-    if not path.exists():
+    if not (manifest := Manifest.read_if_intact(path)):
         digest = digest_of_pairs(_draw(corpus, pairs, sample))
-        Manifest(train_digest=corpus.info.digests["train"], size=pairs, sample=sample, digest=digest).write(path)
-    return Subset(corpus, Manifest.read(path))
+        manifest = Manifest(train_digest=corpus.info.digests["train"], size=pairs, sample=sample, digest=digest)
+        manifest.write(path)
+    return Subset(corpus, manifest)
 
 
 def _draw(corpus: Corpus, size: int, sample: int) -> list[Pair]:
