@@ -11,6 +11,12 @@ from pydantic_core import ErrorDetails
 
 from lowres.errors import InputError, did_you_mean
 
+MAX_TOML_CHARACTERS = 1_000_000
+MAX_TOML_DEPTH = 32
+MAX_EXTENDS = 32
+# tomllib needs memory in the square of the parts of one key.
+LONG_KEY = re.compile(rf"""(?:\.[ \t]*+(?:[\w-]++|"(?:[^"\\\n]|\\.)*+"|'[^'\n]*+')[ \t]*+){{{MAX_TOML_DEPTH}}}""")
+
 
 class Settings(BaseModel):
     """Frozen settings that refuse unknown keys."""
@@ -52,13 +58,43 @@ def find_toml(name: str | Path, folder: str, beside: Path = Path()) -> Path:
     raise InputError(f"{str(name)!r} is neither a file nor one of the {folder} that ship with lowres{hint}")
 
 
-def read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path, extended_by: Sequence[Path] = ()) -> dict[str, Any]:
+    """`extended_by` are the resolved files whose `extends` led here."""
+    if path.resolve() in extended_by:
+        raise InputError(f"{path} extends itself")
+    if len(extended_by) > MAX_EXTENDS:
+        raise InputError(f"{extended_by[0]} extends a chain of more than the limit of {MAX_EXTENDS} files")
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        with path.open(encoding="utf-8-sig") as file:
+            return parse_toml(file.read(MAX_TOML_CHARACTERS + 1), path)
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text; save it as UTF-8") from error
     except tomllib.TOMLDecodeError as error:
         raise InputError(f"{path} is not valid TOML: {error}") from error
+
+
+def parse_toml(text: str, origin: object) -> dict[str, Any]:
+    """As `tomllib.loads`, within the limits."""
+    if len(text) > MAX_TOML_CHARACTERS:
+        raise InputError(f"{origin} is longer than the limit of {MAX_TOML_CHARACTERS:,} characters for TOML")
+    too_deep = InputError(f"{origin} is nested deeper than the limit of {MAX_TOML_DEPTH} levels")
+    if LONG_KEY.search(text):
+        raise too_deep
+    try:
+        values = tomllib.loads(text)
+    except RecursionError:
+        raise too_deep from None
+    except tomllib.TOMLDecodeError:
+        raise
+    except ValueError:
+        raise InputError(f"{origin} holds a number of too many digits") from None
+    level: list[Any] = [values]
+    for _ in range(MAX_TOML_DEPTH + 1):
+        nested = (value.values() if isinstance(value, dict) else value for value in level)
+        level = [item for items in nested for item in items if isinstance(item, dict | list)]
+    if level:
+        raise too_deep
+    return values
 
 
 def flatten(nested: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

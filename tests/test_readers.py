@@ -308,8 +308,8 @@ corpora = st.lists(st.tuples(sentences, sentences), min_size=1, max_size=6)
 def test_any_pairs_survive_every_writer(tmp_path_factory, pairs, saving):
     folder = tmp_path_factory.mktemp("forms")
     written = {
-        "plain.tsv": plain_tsv([HEADER, *pairs]),
-        "quoted.tsv": quoted([HEADER, *pairs], delimiter="\t"),
+        "plain.tsv": plain_tsv([(*HEADER, "\\ is text"), *pairs]),
+        "quoted.tsv": quoted([(*HEADER, "\\ is text"), *pairs], delimiter="\t"),
         "commas.csv": quoted([HEADER, *pairs]),
         "semicolons.csv": quoted([HEADER, *pairs], delimiter=";"),
         "a.jsonl": json_lines(pairs, nested=True),

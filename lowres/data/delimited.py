@@ -1,31 +1,44 @@
 """Cutting TSV and CSV text into cells: which character separates them, and whether quotes are syntax or text."""
 
 import csv
-import io
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import NamedTuple
 
-from lowres.data.files import has_letters, split_lines, too_long
+from lowres.data import escapes
+from lowres.data.files import TOO_LONG, Reading, has_letters, split_lines
 from lowres.errors import InputError
 
 DELIMITERS = {"\t": "tabs", ",": "commas", ";": "semicolons", "|": "bars"}
 SAMPLE_ROWS = 200
 SAMPLE_CHARACTERS = 1_000_000
+MAX_LINE_CHARACTERS = 250_000
+MAX_DELIMITERS = 20_000_000
+OPEN_QUOTE = (
+    "a cell opens a quote that does not close at the cell's end; "
+    'put the whole cell in quotes and write each quote inside it twice ("")'
+)
+UNCLEAR_ESCAPE = r"\n, \r or \t could be text or an escape; save the file with commas or as JSON Lines"
 QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 
 
 class Record(NamedTuple):
     line: int
     cells: list[str]
+    fault: str = ""
 
 
 def usual(counts: Iterable[int]) -> int:
     """The most frequent count, and of equally frequent ones the first."""
     return Counter(counts).most_common(1)[0][0]
+
+
+def spread_sample(records: Sequence[Record]) -> Sequence[Record]:
+    """From the whole file: a sorted one starts with single words, each of them several times."""
+    return records[:: len(records) // SAMPLE_ROWS + 1]
 
 
 def sample_rows(text: str, delimiter: str) -> list[list[str]]:
@@ -59,34 +72,60 @@ def guess_delimiter(text: str, expected: str, origin: object) -> str:
     return best[0]
 
 
-def read_records(text: str, delimiter: str, origin: object) -> list[Record]:
-    if delimiter != "\t":
-        return _parse_quoted(text, delimiter, origin)
+def read_records(text: str, delimiter: str, reading: Reading) -> list[Record]:
+    """The rows that hold anything. Those that cannot be cut into cells are set aside in `reading`."""
+    if text.count(delimiter) > MAX_DELIMITERS:
+        raise InputError(f"{reading.origin} has more than the limit of {MAX_DELIMITERS:,} {DELIMITERS[delimiter]}")
+    records = []
+    for record in _parse_tabs(text, reading) if delimiter == "\t" else _parse_quoted(text, delimiter):
+        row = delimiter.join(record.cells)
+        if len(row) > MAX_LINE_CHARACTERS:
+            reading.skip(record.line, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+        elif record.fault:
+            reading.skip(record.line, record.fault)
+        elif "".join(record.cells).strip():
+            records.append(record)
+    return records
+
+
+def _parse_tabs(text: str, reading: Reading) -> Iterable[Record]:
+    if not escapes.may_be_escaped(text):
+        return _cut_at_tabs(text)
+    if (plain := escapes.unescape(text)) is None:
+        return (
+            row._replace(fault=UNCLEAR_ESCAPE) if any(map(escapes.SPACE_ESCAPE.search, row.cells)) else row
+            for row in _cut_at_tabs(text)
+        )
+    reading.notes.append(f"{reading.origin}: read backslashes as escapes; in a file with commas they are text")
+    return (row._replace(cells=[cell.replace(escapes.QUOTE, '"') for cell in row.cells]) for row in _cut_at_tabs(plain))
+
+
+def _cut_at_tabs(text: str) -> list[Record]:
     literal = [Record(line, row.split("\t")) for line, row in enumerate(split_lines(text), 1)]
     if '"' not in text:
         return literal
-    try:
-        quoted = _parse_quoted(text, delimiter, origin)
-    except InputError:
-        return literal
+    quoted = []
+    for record in _parse_quoted(text, "\t"):
+        if record.fault == OPEN_QUOTE:
+            return literal
+        quoted.append(record)
     return quoted if _quotes_are_syntax(literal, quoted) else literal
 
 
-def _parse_quoted(text: str, delimiter: str, origin: object) -> list[Record]:
-    reader = csv.reader(io.StringIO(text.replace("\r", " ")), delimiter=delimiter, strict=True, skipinitialspace=True)
-    records, line = [], 1
-    try:
-        for cells in reader:
-            records.append(Record(line, cells))
-            line = reader.line_num + 1
-    except csv.Error as error:
-        if "limit" in str(error) and reader.line_num == line:
-            raise too_long(origin, line) from None
-        raise InputError(
-            f"{origin}, line {line:,}: a cell opens a quote that does not close at the cell's end; "
-            'put the whole cell in quotes and write each quote inside it twice ("")'
-        ) from None
-    return records
+def _parse_quoted(text: str, delimiter: str) -> Iterator[Record]:
+    lines = split_lines(text.replace("\r", " "))
+    line = 1
+    while (first := line) <= len(lines):
+        rest = (lines[index] + "\n" for index in range(first - 1, len(lines)))
+        reader = csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=True)
+        try:
+            for cells in reader:
+                yield Record(line, cells)
+                line = first + reader.line_num
+        except csv.Error as error:
+            too_long = "limit" in str(error) and first + reader.line_num == line + 1
+            yield Record(line, [], TOO_LONG if too_long else OPEN_QUOTE)
+            line += 1  # the lines that an open quote swallowed are rows
 
 
 def _quotes_are_syntax(literal: list[Record], quoted: list[Record]) -> bool:

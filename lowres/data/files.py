@@ -16,6 +16,7 @@ MAX_LINES = 10_000_000
 MAX_STREAM_LINE_BYTES = 1_000_000
 MAX_SENTENCE_CHARACTERS = 100_000
 MAX_BAD_ROWS = 10_000
+TOO_LONG = f"a sentence is longer than the limit of {MAX_SENTENCE_CHARACTERS:,} characters"
 
 
 class Row(NamedTuple):
@@ -31,21 +32,25 @@ class Reading:
     origin: str
     rows: list[Row]
     notes: list[str] = field(default_factory=list)
-    skipped: list[int] = field(default_factory=list)
-    """The line of each bad row."""
-    faults: list[str] = field(default_factory=list)
-    """What is wrong with each."""
+    faults: list[tuple[int, str]] = field(default_factory=list)
+    """The line of each bad row, and a message that names the place and the cause."""
 
-    def add(self, row: Row) -> None:
+    @property
+    def skipped(self) -> list[int]:
+        return sorted({line for line, _ in self.faults})
+
+    def add(self, line: int, source: str, target: str) -> None:
         if len(self.rows) == MAX_LINES:
             raise InputError(f"{self.origin} has more than the limit of {MAX_LINES:,} pairs")
-        self.rows.append(row)
+        if max(len(source), len(target)) > MAX_SENTENCE_CHARACTERS:
+            self.skip(line, TOO_LONG)
+        else:
+            self.rows.append(Row(line, sentence(source, self.origin, line), sentence(target, self.origin, line)))
 
-    def skip(self, line: int, fault: object) -> None:
-        if len(self.skipped) == MAX_BAD_ROWS:
-            raise InputError(f"{self.faults[0]} (the first of more than {MAX_BAD_ROWS:,} bad rows)")
-        self.skipped.append(line)
-        self.faults.append(str(fault))
+    def skip(self, line: int, cause: str, place: str = "") -> None:
+        if len(self.faults) == MAX_BAD_ROWS:
+            raise InputError(f"{self.faults[0][1]} (the first of more than {MAX_BAD_ROWS:,} bad rows)")
+        self.faults.append((line, f"{self.origin}, {place or f'line {line:,}'}: {cause}"))
 
 
 def read_bytes(path: Path, unzip: bool = True) -> bytes:
@@ -105,23 +110,13 @@ def split_lines(text: str) -> list[str]:
     return text.removesuffix("\n").split("\n") if text else []
 
 
-def too_long(origin: object, line: int) -> InputError:
-    return InputError(
-        f"{origin}, line {line:,}: a sentence is longer than the limit of {MAX_SENTENCE_CHARACTERS:,} characters"
-    )
-
-
 def sentence(text: str, origin: object, line: int) -> str:
     """The text on one line and with single spaces, so that it is the same whatever file form held it."""
     if len(text) > MAX_SENTENCE_CHARACTERS:
-        raise too_long(origin, line)
+        raise InputError(f"{origin}, line {line:,}: {TOO_LONG}")
     # Files joined with `paste` have a byte-order mark in a cell.
     return " ".join(text.lstrip().lstrip("\ufeff").split())
 
 
 def has_letters(text: str) -> bool:
     return any(map(str.isalpha, text))
-
-
-def make_row(source: str, target: str, origin: object, line: int) -> Row:
-    return Row(line, sentence(source, origin, line), sentence(target, origin, line))

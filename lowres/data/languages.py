@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cache
+from functools import cache, lru_cache
 
 from babel import Locale, localedata
 from babel.core import get_global
@@ -16,6 +16,11 @@ SOURCE_WORDS = frozenset({"source", "src", "input", "original"})
 TARGET_WORDS = frozenset({"target", "tgt", "trg", "output", "translation", "reference"})
 FILLER_WORDS = frozenset({"text", "sentence", "sentences", "word", "words", "phrase", "segment", "column", "col"})
 HEADING_WORDS = SOURCE_WORDS | TARGET_WORDS | FILLER_WORDS
+DESCRIBING_WORDS = HEADING_WORDS | {
+    *("language", "lang", "translated", "string", "str", "chr", "varchar"),
+    *("quelle", "quelltext", "ausgangstext", "ziel", "zieltext", "übersetzung"),
+    *("texte", "cible", "traduction", "texto", "origen", "fuente", "destino", "traducción", "tradução"),
+}
 ROW_NUMBERS = frozenset({"id", "no"})
 
 
@@ -44,6 +49,19 @@ def is_generic_heading(label: str) -> bool:
     return re.sub(r"[ _]?\d$|[ _][ab]$", "", label.casefold()) in HEADING_WORDS or label in ("V1", "V2")
 
 
+def describes_column(label: str, language: str) -> bool:
+    """Such as `source text`, `<str>` or, for the language `en`, `English` and `Englisch`."""
+    words = {*re.findall(r"[^\W\d_]+", label.casefold())}
+    if not words or len(label) > 60 or label.endswith((".", "!", "?")):
+        return False
+    return _fit(label, language) > 1 or words <= DESCRIBING_WORDS | _common_names(base_language(language))
+
+
+def find_variants(labels: Sequence[str], language: str) -> list[int]:
+    """The positions of all labels that name the language best."""
+    return _fittest([_fit(label, language) for label in labels])
+
+
 def find_language(labels: Sequence[str], language: str, where: str) -> int | None:
     """The position of the label that names the language best."""
     return _best(labels, [_fit(label, language) for label in labels], language, where)
@@ -62,9 +80,13 @@ def find_columns(labels: Sequence[str], languages: Languages, where: str, by_rol
     return None if source is None or target is None or source == target else (source, target)
 
 
-def _best(labels: Sequence[str], fits: Sequence[int], wanted: str, where: str) -> int | None:
+def _fittest(fits: Sequence[int]) -> list[int]:
     top = max(fits, default=0)
-    best = [index for index, fit in enumerate(fits) if fit and fit == top]
+    return [index for index, fit in enumerate(fits) if fit and fit == top]
+
+
+def _best(labels: Sequence[str], fits: Sequence[int], wanted: str, where: str) -> int | None:
+    best = _fittest(fits)
     if len(best) > 1:
         first, second = (labels[index] for index in best[:2])
         way_out = "rename or remove one" if first == second else "give the full name in --langs"
@@ -72,7 +94,7 @@ def _best(labels: Sequence[str], fits: Sequence[int], wanted: str, where: str) -
     return best[0] if best else None
 
 
-@cache
+@lru_cache(4096)
 def _fit(label: str, language: str) -> int:
     """3 for the very name, 2 for another way to write it, 1 for a code that may head row numbers, else 0."""
     words, wanted = _words(label), _words(language)
@@ -114,6 +136,11 @@ def _shortest_code(code: str) -> str:
 @cache
 def _codes_by_name() -> dict[str, str]:
     return {name.casefold(): code for code, name in Locale("en").languages.items() if "_" not in code and len(name) > 3}
+
+
+@cache
+def _common_names(code: str) -> set[str]:
+    return {Locale(name).languages.get(code, "").casefold() for name in ("en", "de", "es", "fr", "pt", "ru")}
 
 
 @cache

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
-from lowres.data.files import Reading, Row, has_letters, read_text, sentence, split_lines
+from lowres.data.files import Reading, has_letters, read_text, split_lines
 from lowres.data.json_lines import read_json_lines
 from lowres.data.languages import Languages, find_language, is_language
 from lowres.data.tables import read_table
@@ -32,7 +32,7 @@ def read_split(path: Path, languages: Languages, skip_bad_rows: bool = False) ->
     else:
         reading = _read_aligned(*_aligned_files(path, languages))
     pairs = sum(bool(row.source and row.target) for row in reading.rows)
-    if reading.skipped:
+    if reading.faults:
         _settle_bad_rows(reading, pairs, skip_bad_rows)
     if not pairs:
         raise InputError(f"{reading.origin}: found no sentence pair with text on both sides")
@@ -40,17 +40,16 @@ def read_split(path: Path, languages: Languages, skip_bad_rows: bool = False) ->
 
 
 def _settle_bad_rows(reading: Reading, pairs: int, skip: bool) -> None:
-    count, first = len(reading.skipped), reading.faults[0]
-    rows = f"{count:,} bad row{'s' * (count > 1)}"
-    if count > pairs:  # the file is of another form, and the rest may only seem to be pairs
-        raise InputError(f"{first} (the file has {rows} and {pairs:,} good)" if count > 1 else first)
+    faults = [message for _, message in sorted(reading.faults, key=lambda fault: fault[0])]
+    rows = f"{len(faults):,} bad row{'s' * (len(faults) > 1)}"
+    if len(faults) > pairs:  # the file is of another form, and the rest may only seem to be pairs
+        raise InputError(faults[0] + f" (the file has {rows} and {pairs:,} good)" * (len(faults) > 1))
     if not skip:
-        raise InputError(f"{first}; or add --skip-bad-rows to leave out the {rows} and read the other {pairs:,}")
-    reading.notes += [f"skipped {fault}" for fault in reading.faults[:EXPLAINED_ROWS]]
-    if count > EXPLAINED_ROWS:
-        reading.notes.append(
-            f"{reading.origin}: skipped {rows} in all, on lines {', '.join(map(str, reading.skipped))}"
-        )
+        raise InputError(f"{faults[0]}; --skip-bad-rows leaves out the {rows} and reads the other {pairs:,}")
+    reading.notes += [f"skipped {fault}" for fault in faults[:EXPLAINED_ROWS]]
+    if len(faults) > EXPLAINED_ROWS:
+        lines = ", ".join(map(str, reading.skipped))
+        reading.notes.append(f"{reading.origin}: skipped {rows} in all, on lines {lines}")
 
 
 def _refuse_numbers(reading: Reading, languages: Languages) -> None:
@@ -104,10 +103,7 @@ def _read_aligned(source_path: Path, target_path: Path) -> Reading:
     reading = Reading(f"{source_path} and {target_path.name}", [])
     # Whatever one file has beyond the other's end is blank.
     for line, (source, target) in enumerate(zip(sources, targets, strict=False), 1):
-        try:
-            reading.rows.append(Row(line, sentence(source, source_path, line), sentence(target, target_path, line)))
-        except InputError as error:
-            reading.skip(line, error)
+        reading.add(line, source, target)
     return reading
 
 

@@ -3,16 +3,26 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
 
-from lowres.data.delimited import DELIMITERS, SAMPLE_ROWS, Record, guess_delimiter, read_records, sample_rows, usual
-from lowres.data.files import Reading, has_letters, make_row, read_text
+from lowres.data.delimited import (
+    DELIMITERS,
+    SAMPLE_ROWS,
+    Record,
+    guess_delimiter,
+    read_records,
+    sample_rows,
+    spread_sample,
+    usual,
+)
+from lowres.data.files import Reading, has_letters, read_text
+from lowres.data.headings import doubtful_rows, is_heading, is_label
 from lowres.data.languages import Columns, Languages, find_columns, find_language, is_generic_heading, is_language
 from lowres.errors import InputError
 
 HEADER_ROWS = 10
 MAX_HEADING = 60
-MAX_LINE_CHARACTERS = 250_000
 IDENTIFIER = re.compile(r"(?=.*(\d|://))[!-~]+")
 
 
@@ -26,37 +36,69 @@ class Layout:
     header: list[str] | None = None
     notes: list[str] = field(default_factory=list)
 
+    def fits(self, record: Record) -> bool:
+        return len(record.cells) >= self.widths[0] and not _filled(record.cells[self.widths[-1] :])
+
 
 def read_table(path: Path, languages: Languages, expected_delimiter: str) -> Reading:
     text = read_text(path)
-    for line, length in enumerate(map(len, text.split("\n")), 1):
-        if length > MAX_LINE_CHARACTERS:
-            raise InputError(f"{path}, line {line:,}: longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+    reading = Reading(str(path), [])
     delimiter = _header_delimiter(text, languages) or guess_delimiter(text, expected_delimiter, path)
-    records = [record for record in read_records(text, delimiter, path) if _filled(record.cells)]
+    records = read_records(text, delimiter, reading)
     if not records:
-        return Reading(str(path), [])
+        return reading
     layout = _with_header(records, languages, path) or _without_header(records, languages, delimiter, path)
-    notes = [f"{path}, line {title.line:,}: skipped a title row" for title in layout.titles] + layout.notes
-    rows, width = [], layout.widths[-1]
-    for line, cells in layout.body:
+    notes, width = reading.notes, layout.widths[-1]
+    notes += [f"{path}, line {title.line:,}: skipped a title row" for title in layout.titles] + layout.notes
+    for record in _below_headings(layout, languages, reading):
+        line, cells, _ = record
         if cells == layout.header:
             notes.append(f"{path}, line {line:,}: skipped a repeated header")
         elif layout.header and {*cells} == {*layout.header}:
             raise InputError(f"{path}, line {line:,}: a second header puts the columns in another order")
-        elif len(cells) < layout.widths[0] or _filled(cells[width:]):
-            raise InputError(
-                f"{path}, line {line:,}: has {len(cells)} where {width} cells are expected; a row is one pair, and a "
-                f"sentence that holds {DELIMITERS[delimiter]} or line breaks must be in quotes"
+        elif not layout.fits(record):
+            reading.skip(
+                line,
+                f"has {len(cells)} where {width} cells are expected; a row is one pair, and a "
+                f"sentence that holds {DELIMITERS[delimiter]} or line breaks must be in quotes",
             )
         else:
-            rows.append(make_row(cells[layout.columns[0]], cells[layout.columns[1]], path, line))
-    if joined := [line for line, cells in layout.body if any("\n" in cell for cell in cells)]:
+            reading.add(line, cells[layout.columns[0]], cells[layout.columns[1]])
+    if joined := [line for line, cells, _ in layout.body if any("\n" in cell for cell in cells)]:
         notes.append(
             f"{path}, line {joined[0]:,}: a quoted cell goes on over the next line, as in {len(joined):,} of "
             f"{len(layout.body):,} rows; if the quote is part of the sentence, whole rows were joined"
         )
-    return Reading(str(path), rows, notes)
+    return reading
+
+
+def _below_headings(layout: Layout, languages: Languages, reading: Reading) -> Sequence[Record]:
+    """The body without further headings. A row that may be one is a pair only if a header stands above it."""
+    body = layout.body
+    for _ in range(HEADER_ROWS):
+        if len(body) < 2 or not is_heading(body, layout.columns, languages):
+            break
+        reading.notes.append(f"{reading.origin}, line {body[0].line:,}: skipped a header, {_shown(body[0])}")
+        body = body[1:]
+    doubtful = [*takewhile(layout.fits, body[: doubtful_rows(body, layout.columns)])]
+    if layout.header:
+        reading.notes += [f"{reading.origin}, line {row.line:,}: read {_shown(row)} as a pair" for row in doubtful]
+        return body
+    if body and not doubtful and is_label(body[0], layout.columns):
+        reading.notes.append(
+            f"{reading.origin}, line {body[0].line:,}: read as a pair; if it is a header, give its names in --langs"
+        )
+    for row in doubtful:
+        reading.skip(
+            row.line,
+            f"{_shown(row)} looks like a title or a header; delete it, or if it is a pair, "
+            f"add a header above it that names {' and '.join(languages)}",
+        )
+    return body[len(doubtful) :]
+
+
+def _shown(record: Record) -> str:
+    return ", ".join(repr(cell.strip()[:MAX_HEADING]) for cell in record.cells[:4] if cell.strip())
 
 
 def _without_header(records: Sequence[Record], languages: Languages, delimiter: str, path: Path) -> Layout:
@@ -70,11 +112,6 @@ def _without_header(records: Sequence[Record], languages: Languages, delimiter: 
     if not tags and _is_unnamed_header(body[0], languages, path):
         notes.append(f"{path}, line {body[0].line:,}: skipped a header that names no language")
         body = body[1:]
-    else:
-        notes.append(
-            f"{path}, line {body[0].line:,}: read as a pair; if it is a header, give its names in --langs, "
-            "and if it is a title, add a header below it"
-        )
     width = usual([len(record.cells) for record in body if len(record.cells) > 1] or [2])
     columns = _text_columns(body, width, path)
     if tags and tags[0] > tags[1]:
@@ -86,7 +123,7 @@ def _without_header(records: Sequence[Record], languages: Languages, delimiter: 
 
 def _language_tags(records: Sequence[Record], languages: Languages, path: Path) -> Columns | None:
     """The columns in which row after row names its languages, as in `deu, eng, Ja., Yes.` That is no header."""
-    line, cells = records[0]
+    line, cells, _ = records[0]
     tags = find_columns(_headings(cells), languages, f"{path}, line {line:,}", by_role=False)
     if not tags or not _tags_recur(records, tags):
         return None
@@ -98,7 +135,7 @@ def _language_tags(records: Sequence[Record], languages: Languages, path: Path) 
 
 
 def _tags_recur(records: Sequence[Record], tags: Columns) -> bool:
-    first, *others = ({cells[tag] for tag in tags if tag < len(cells)} for _, cells in records[:SAMPLE_ROWS])
+    first, *others = ({cells[tag] for tag in tags if tag < len(cells)} for _, cells, _ in records[:SAMPLE_ROWS])
     return _filled(records[0].cells) >= 4 and _mostly([names == first for names in others])
 
 
@@ -124,7 +161,7 @@ def _header_delimiter(text: str, languages: Languages) -> str | None:
 def _with_header(records: Sequence[Record], languages: Languages, path: Path) -> Layout | None:
     """Of several rows that name the languages, the upper ones are titles."""
     layout = None
-    for index, (line, cells) in enumerate(records[:HEADER_ROWS]):
+    for index, (line, cells, _) in enumerate(records[:HEADER_ROWS]):
         if layout is None and _language_tags(records[index:], languages, path):
             break
         columns = find_columns(_headings(cells), languages, f"{path}, line {line:,}", by_role=not layout)
@@ -155,8 +192,7 @@ def _is_unnamed_header(first: Record, languages: Languages, path: Path) -> bool:
 
 def _text_columns(records: Sequence[Record], width: int, path: Path) -> Columns:
     """Without a header: the first two columns, passing over ids, scores and labels."""
-    # From the whole file: a sorted one starts with single words, each of them several times.
-    sample = [record.cells for record in records[:: len(records) // SAMPLE_ROWS + 1] if len(record.cells) >= width]
+    sample = [record.cells for record in spread_sample(records) if len(record.cells) >= width]
     columns = [[text for cells in sample if (text := cells[index].strip())] for index in range(width)]
     filled = [index for index, cells in enumerate(columns) if cells]
     worded = [
