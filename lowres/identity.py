@@ -5,10 +5,10 @@ import json
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from lowres.first_values import FIRST_DECODING, first_recipe_values
-from lowres.recipe import StoredRecipe
+from lowres.recipe import Recipe, StoredRecipe
 from lowres.recipe_sections import Amount
 from lowres.settings import Settings
 from lowres.version import NUMERICS_VERSION
@@ -16,7 +16,7 @@ from lowres.version import NUMERICS_VERSION
 ID_LENGTH = 16
 # The first changes no result. The others are names, which `helper_digest` and `parent` resolve.
 NOT_HASHED = ("train.checkpoint_every", "transfer.helpers", "transfer.parent", "transfer.parent_corpus")
-_FIRST_OF_RUN = {"bleu_tokenizer": "13a", "helper_digest": "", "parent": ""}
+_FIRST_OF_RUN = {"bleu_tokenizer": "13a", "helper_digest": "", "parent": "", "scoring": ""}
 _FIRST_OF_EVALUATION = {"bleu_tokenizer": "13a", "language": None}
 
 
@@ -36,7 +36,8 @@ def digest_of_pairs(pairs: Iterable[tuple[str, str]]) -> str:
 class RunSpec(Settings):
     """Everything that decides a run's result."""
 
-    recipe: StoredRecipe
+    recipe: Annotated[StoredRecipe, AfterValidator(Recipe.without_idle_plugins)]
+    """The id covers the settings and the source of each plug-in that is on."""
     train_digest: str
     valid_digest: str
     seed: Annotated[int, Field(ge=0, lt=2**32)]
@@ -46,6 +47,8 @@ class RunSpec(Settings):
     """Of the helper corpora's pairs as trained on, and of the languages that decide their tags."""
     parent: str = ""
     """The id of the run whose weights this one starts from."""
+    scoring: str = ""
+    """How the validation metric departs from that of sacrebleu, which can change the best checkpoint."""
     numerics: int = NUMERICS_VERSION
 
     @property

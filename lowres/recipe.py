@@ -3,15 +3,18 @@
 import difflib
 import re
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 import tomli_w
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
 
+from lowres.console import warn
 from lowres.errors import InputError
 from lowres.first_values import first_recipe_values
+from lowres.plugin_settings import PluginSettings, TrainingPlugin
+from lowres.plugins import Named, load
 from lowres.recipe_sections import (
     NetworkSettings,
     Regularization,
@@ -35,10 +38,16 @@ class Recipe(Settings):
     regularization: Regularization = Regularization()
     train: TrainSettings = TrainSettings()
     transfer: TransferSettings = TransferSettings()
+    plugins: tuple[PluginSettings, ...] = ()
+    """Those that are loaded, on or off, in the order of their names, which is the order in which they act."""
+
+    @model_serializer(mode="wrap")
+    def _without_empty_plugins(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: section for name, section in dump(self).items() if name != "plugins" or section}
 
     @model_validator(mode="after")
     def _refuse_ignored_settings(self) -> Self:
-        changed = flatten(self.model_dump(exclude_defaults=True))
+        changed = flatten(self.model_dump(exclude_defaults=True, exclude={"plugins"}))
         for key, reason in self._ignored_settings().items():
             if key in changed:
                 raise ValueError(f"{key} would be ignored: {reason}")
@@ -89,13 +98,14 @@ class Recipe(Settings):
         return ignored
 
     def flat(self) -> dict[str, Any]:
-        """Every setting under its dotted key."""
-        return flatten(self.model_dump())
+        """Every setting under its dotted key, and the digest of each plug-in's source."""
+        own = flatten(self.model_dump(exclude={"plugins"}))
+        return own | {key: value for plugin in self.plugins for key, value in plugin.flat().items()}
 
     def override(self, changes: Mapping[str, Any], origin: str | Path | None = None) -> "Recipe":
         """A validated copy with `changes` (dotted or nested keys) applied. `origin` starts any error message."""
         try:
-            return _build(_merge(self._stated(), changes), origin)
+            return _build(_merge(self._stated(), changes), self.plugins, origin)
         except InputError as error:
             message = str(error)
             for short, (first, _) in SHORTHANDS.items():
@@ -103,27 +113,85 @@ class Recipe(Settings):
                     message = message.replace(first, short)
             raise InputError(message) from None
 
+    def with_plugins(self, plugins: Iterable[Named | PluginSettings]) -> "Recipe":
+        """A copy that also has the settings of these plug-ins: Python files, which this runs, or classes."""
+        known = {plugin.name: plugin for plugin in self.plugins}
+        for new in plugin_sections(plugins):
+            if new.name in (*Recipe.model_fields, "decoding", "extends", "recipe"):
+                raise InputError(f"a plug-in cannot be named {new.name}, which recipes use already; rename its class")
+            if known.setdefault(new.name, new).source != new.source:
+                raise InputError(f"two different plug-ins are named {new.name}; leave one out, or rename its class")
+        return self.model_copy(update={"plugins": tuple(known[name] for name in sorted(known))})
+
+    def without_idle_plugins(self) -> "Recipe":
+        if all(plugin.is_on for plugin in self.plugins):
+            return self
+        return self.model_copy(update={"plugins": tuple(plugin for plugin in self.plugins if plugin.is_on)})
+
+    def warn_of_idle_plugins(self) -> None:
+        for plugin in self.plugins:
+            if not plugin.is_on:
+                values = ", ".join(f"{plugin.name}.{key} = {value}" for key, value in plugin.values.items())
+                warn(f"the plug-in {plugin.name} is off, since every setting has its default ({values})")
+
+    def plugin_files(self) -> dict[str, bytes]:
+        """A copy of each plug-in, by its path from a folder that keeps this recipe."""
+        return {f"plugins/{plugin.name}.py": plugin.source.text.encode() for plugin in self.plugins}
+
     def to_toml(self) -> str:
-        return tomli_w.dumps(self.model_dump())
+        """It names no plug-in's file, so loading it runs no code. They are given again, as with --plugin."""
+        needs = "".join(f"# Needs the plug-in {plugin.name}; name its file with --plugin.\n" for plugin in self.plugins)
+        return needs + tomli_w.dumps(self._sections(self.model_dump()))
+
+    def to_files(self, name: str, only_stated: bool = False) -> dict[str, bytes]:
+        """A recipe file of this name that loads as it is, and the copies of the plug-ins that it names."""
+        copies = self.plugin_files()
+        sections = self._sections(_nested(self._stated()) if only_stated else self.model_dump())
+        return copies | {name: tomli_w.dumps(({"plugins": list(copies)} if copies else {}) | sections).encode()}
+
+    def _sections(self, dumped: dict[str, Any]) -> dict[str, Any]:
+        dumped.pop("plugins", None)
+        return dumped | {plugin.name: plugin.values for plugin in self.plugins}
 
     def _stated(self) -> dict[str, Any]:
-        return flatten(self.model_dump(exclude_unset=True)) | {"model.kind": self.model.kind}
+        return flatten(self.model_dump(exclude_unset=True, exclude={"plugins"})) | {"model.kind": self.model.kind}
+
+
+def plugin_sections(plugins: Iterable[Named | PluginSettings]) -> list[PluginSettings]:
+    """The sections that these plug-ins add to a recipe. A file may also hold other kinds of plug-in."""
+    sections = []
+    for named in [plugins] if isinstance(plugins, str | Path | type) else plugins:
+        if isinstance(named, PluginSettings):
+            sections.append(named)
+        else:
+            sections += [PluginSettings.of(text, one) for text, one in load(named) if issubclass(one, TrainingPlugin)]
+    return sections
+
+
+def plugin_paths(written: Any, file: Path) -> list[Path]:
+    """What `plugins = [...]` names in a recipe or a sweep."""
+    names = [written] if isinstance(written, str) else written
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise InputError(f'{file}: plugins must be a list of Python files, such as ["noise.py"]')
+    return [file.parent / Path(name).expanduser() for name in names]
 
 
 def _with_first_values(stored: Any) -> Any:
     if not isinstance(stored, dict) or (kind := flatten(stored).get("model.kind")) not in NETWORKS:
         return stored
     first = _nested(first_recipe_values(kind))
-    return first | {name: first.get(name, {}) | section for name, section in stored.items()}
+    return first | {name: first[name] | section if name in first else section for name, section in stored.items()}
 
 
 StoredRecipe = Annotated[Recipe, BeforeValidator(_with_first_values)]
 """A recipe in a record. A setting that was added since it was written had its first value, not today's default."""
 
 
-def load_recipe(name: str | Path, overrides: Mapping[str, Any] | None = None) -> Recipe:
-    """The recipe in a TOML file, or the shipped one of that name, with `overrides` applied."""
-    recipe = _load(find_toml(name, "recipes"), ())
+def load_recipe(
+    name: str | Path, overrides: Mapping[str, Any] | None = None, plugins: Iterable[Named | PluginSettings] = ()
+) -> Recipe:
+    """The recipe in a TOML file, or the shipped one of that name, with `plugins` loaded and `overrides` applied."""
+    recipe = _load(find_toml(name, "recipes"), (), plugin_sections(plugins))
     return recipe.override(overrides) if overrides else recipe
 
 
@@ -148,19 +216,20 @@ def recipe_keys(kind: str) -> list[str]:
     return [*Recipe.model_validate({"model": {"kind": kind}}).flat(), *SHORTHANDS]
 
 
-def _load(path: Path, extended_by: tuple[Path, ...]) -> Recipe:
+def _load(path: Path, extended_by: tuple[Path, ...], plugins: Sequence[PluginSettings]) -> Recipe:
     if path.resolve() in extended_by:
         raise InputError(f"{path} extends itself")
     values = read_toml(path)
     if not flatten(values):
         raise InputError(f'{path} holds no settings; to start from a shipped recipe, write extends = "small"')
+    plugins = [*plugins, *plugin_sections(plugin_paths(values.pop("plugins", []), path))]
     if "extends" not in values:
-        return Recipe().override(values, path)
+        return Recipe().with_plugins(plugins).override(values, path)
     try:
         parent = find_toml(str(values.pop("extends")), "recipes", path.parent)
     except InputError as error:
         raise InputError(f"{path}: extends: {error}") from None
-    return _load(parent, (*extended_by, path.resolve())).override(values, path)
+    return _load(parent, (*extended_by, path.resolve()), plugins).override(values, path)
 
 
 def _merge(stated: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -174,16 +243,25 @@ def _merge(stated: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return stated | expanded | {key: value for key, value in flat.items() if key not in SHORTHANDS}
 
 
-def _build(flat: dict[str, Any], origin: str | Path | None) -> Recipe:
+def _build(flat: dict[str, Any], plugins: Sequence[PluginSettings], origin: str | Path | None) -> Recipe:
     prefix = f"{origin}: " if origin else ""
     kind = str(flat["model.kind"])
     if kind not in NETWORKS:
         raise InputError(f"{prefix}model.kind is {kind!r} but must be 'transformer' or 'rnn'")
-    known = recipe_keys(kind)
+    known = [*recipe_keys(kind), *(f"{plugin.name}.{key}" for plugin in plugins for key in plugin.values)]
     for key in flat:
         if key not in known:
             raise InputError(prefix + _explain_unknown(key, kind, known))
-    return validate(Recipe, _nested(flat), origin)
+    sections = _nested(flat)
+    try:
+        plugins = tuple(plugin.with_values(sections.pop(plugin.name, {})) for plugin in plugins)
+        recipe = validate(Recipe, sections | ({"plugins": plugins} if plugins else {}))
+        for plugin in plugins:
+            if plugin.is_on and plugin.source.may_run:
+                plugin.build().check_network(recipe.model)
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from None
+    return recipe
 
 
 def _nested(flat: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
@@ -198,7 +276,13 @@ def _explain_unknown(key: str, kind: str, known: list[str]) -> str:
     for other in NETWORKS:
         if key in recipe_keys(other):
             return f"{key} would be ignored: it belongs to model.kind = {other}, not {kind}"
-    return f"unknown setting {key}{suggest_key(key, [*known, 'extends'])}"
+    section, dot, _ = key.partition(".")
+    if key == "plugins":
+        return "plugins is no setting; write it at the top of a recipe or a sweep, or pass --plugin"
+    hint = suggest_key(key, [*known, "extends", "plugins"])
+    if dot and not difflib.get_close_matches(section, {one.partition(".")[0] for one in known}):
+        hint += f"{' If' if hint else '; if'} {section} is a plug-in, name its file with --plugin"
+    return f"unknown setting {key}{hint}"
 
 
 def suggest_key(wrong: str, known: Iterable[str]) -> str:
