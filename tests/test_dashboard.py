@@ -90,7 +90,7 @@ def save(lowres, monkeypatch):
             raise ConnectionError("no server")
 
         monkeypatch.setattr("wandb_workspaces.workspaces.Workspace.save", refuse)
-        monkeypatch.setattr("lowres.training.tracking.wandb_mode", lambda: "online")
+        monkeypatch.setattr("lowres.training.wandb_client.wandb_mode", lambda: "online")
         monkeypatch.setenv("WANDB_ENTITY", "team")
         done = lowres("dashboard", "--wandb", *arguments)
         assert (done.status, done.err) == (1, "error: W&B did not save the workspace (ConnectionError: no server)\n")

@@ -17,8 +17,12 @@ from lowres import Translator
 from lowres.errors import RunFailed, RunPruned
 from lowres.reports.wandb_workspace import CURVES, SCORE
 from lowres.training.runtime import Runtime
-from lowres.training.tracking import wandb_mode
 from lowres.workspace import Workspace
+
+
+@pytest.fixture(autouse=True)
+def with_text(offline, monkeypatch):
+    monkeypatch.setenv("LOWRES_WANDB_TEXT", "1")
 
 
 def random_state():
@@ -30,7 +34,7 @@ def test_a_run_is_mirrored_with_its_samples_and_trains_as_it_would_without(offli
     state_after = random_state()
     (folder,) = offline_runs(workspace, result.id)
     run = read_run(folder)
-    assert (run["summary"]["state"], run["exit_code"], run["tags"]) == ("finished", 0, [])
+    assert (run["summary"]["state"], run["exit_code"], run["tags"]) == ("finished", 0, ["finished"])
     assert run["summary"]["valid/loss"] == pytest.approx(result.curve[-1].loss)
     assert (run["config"]["regularization.dropout"], run["config"]["size"]) == (0.2, 50)
     assert set(CURVES) <= set(run["history_keys"]) and run["summary"][SCORE] == result.best.bleu
@@ -90,39 +94,11 @@ def test_a_finished_table_gets_a_summary_run(offline, workspace, lowres, table_s
     assert first["System"] == AWKWARD and first["20"].startswith(f"{means[0]:.1f} ± ")
 
 
-def test_wandb_goes_online_only_for_a_user_who_is_logged_in(logged_out, monkeypatch, tmp_path):
-    assert wandb_mode() == "offline"
-    monkeypatch.setenv("WANDB_MODE", "online")
-    assert wandb_mode() == "offline"
-    (tmp_path / "netrc").write_text("machine api.wandb.ai login user password made-up\n")
-    assert wandb_mode() == "online"
-    monkeypatch.setenv("WANDB_MODE", "offline")
-    assert wandb_mode() == "offline"
+def test_a_failure_of_wandb_is_told_once_and_fails_no_run(offline, workspace, monkeypatch, capsys):
+    def log(run, values):
+        raise OSError("its service is gone")
 
-
-def test_no_failure_of_wandb_fails_a_run(logged_out, workspace, monkeypatch, capsys):
-    closed = []
-
-    class Broken:
-        summary, tags = {}, ()
-
-        def finish(self, exit_code):
-            closed.append(exit_code)
-
-        def define_metric(self, *_, **__):
-            pass
-
-        def log(self, values):
-            raise OSError("its service is gone")
-
-    def init(mode, **_):
-        if mode == "online":
-            raise wandb.errors.CommError("no network")
-        return Broken()
-
-    monkeypatch.setattr(wandb, "init", init)
-    monkeypatch.setenv("WANDB_API_KEY", "made-up")
+    monkeypatch.setattr(wandb.Run, "log", log)
     assert train(workspace).result.updates == 12
-    errors = capsys.readouterr().err
-    assert errors.count("W&B could not start online") == errors.count("W&B stopped recording") == 1
-    assert closed == [0]
+    assert capsys.readouterr().err.count("W&B stopped recording") == 1
+    assert read_run(*offline_runs(workspace))["summary"]["state"] == "finished"

@@ -1,26 +1,59 @@
-"""Reading real offline W&B runs back, with W&B's own reader."""
+"""Surroundings in which the real W&B client reaches nothing but a stand-in, and readers of its offline runs."""
 
 import json
+import os
 import subprocess
 import sys
 
 import pytest
 import wandb
 from wandb.proto.wandb_internal_pb2 import Record
+from wandb_server import Server
+
+
+KEY = "0" * 40
 
 
 @pytest.fixture
 def logged_out(monkeypatch, tmp_path):
-    for name in ("WANDB_MODE", "WANDB_API_KEY", "WANDB_IDENTITY_TOKEN_FILE", "WANDB_BASE_URL", "WANDB_DATA_DIR"):
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
-    yield
-    wandb.teardown()
+    """A user with an empty home folder, whose wandb knows only the stand-in, which this yields."""
+    for name in [name for name in os.environ if "WANDB" in name or name.startswith(("NETRC", "XDG_"))]:
+        monkeypatch.delenv(name)
+    (tmp_path / "home").mkdir()
+    monkeypatch.chdir(tmp_path / "home")
+    with Server() as server:
+        for name, value in {
+            "HOME": str(tmp_path / "home"),
+            "WANDB_BASE_URL": server.url,
+            "WANDB_ERROR_REPORTING": "false",
+            "WANDB_X_DISABLE_STATS": "true",  # the system monitor asks a cloud metadata address
+            "WANDB_X_DISABLE_MACHINE_INFO": "true",
+            "WANDB_SILENT": "true",
+            "no_proxy": "127.0.0.1",
+        }.items():
+            monkeypatch.setenv(name, value)
+        wandb.teardown()
+        yield server
+        wandb.teardown()
+
+
+@pytest.fixture
+def server(logged_out, monkeypatch):
+    monkeypatch.setenv("WANDB_API_KEY", KEY)
+    return logged_out
 
 
 @pytest.fixture
 def offline(logged_out, monkeypatch):
     monkeypatch.setenv("WANDB_MODE", "offline")
+
+
+def wandb_command(*arguments):
+    """Afterwards this process reads wandb's settings afresh, as a new command would."""
+    wandb.teardown()
+    done = subprocess.run([sys.executable, "-m", "wandb", *arguments], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done.stderr
 
 
 def offline_runs(workspace, run_id="*"):

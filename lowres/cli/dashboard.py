@@ -82,7 +82,7 @@ def _serve(sweep: Sweep, sizes: list[str] | None, name: str | None, port: int) -
 
 
 def _save_workspace(sweep: Sweep | None, sizes: list[str] | None, name: str | None) -> None:
-    from lowres.training.tracking import quiet_wandb, wandb_mode, wandb_project
+    from lowres.training.wandb_client import quiet_wandb, wandb_mode, wandb_project
 
     _require("wandb-workspaces")
     from lowres.experiments.wandb_summary import workspace_contents

@@ -13,7 +13,8 @@ from lowres.reports.grid import table_grid
 from lowres.reports.table import Table
 from lowres.reports.table_formats import caption
 from lowres.training.runtime import Runtime
-from lowres.training.tracking import Rows, log_summary
+from lowres.training.wandb_media import Rows
+from lowres.training.wandb_results import log_scores, log_summary
 from lowres.workspace import Workspace
 
 if TYPE_CHECKING:  # a table needs no Optuna
@@ -49,6 +50,9 @@ def log_study(workspace: Workspace, runtime: Runtime, design: "Design", answer: 
 
 def log_table(workspace: Workspace, runtime: Runtime, group: str, table: Table) -> None:
     """`table` is as a paper prints it, and `cells` has the same as numbers, to chart."""
+    for row in table.rows:  # scored by an earlier command, perhaps
+        for record in (record for cell in row.cells for record in cell.records):
+            log_scores(workspace, runtime, row.number, row.label, record.evaluation)
     grid = table_grid(table)
     printed: Rows = [dict(zip(grid.header, map(str, row), strict=True)) for row in grid.rows]
     whole = table.corpus.pairs["train"] if table.corpus else None

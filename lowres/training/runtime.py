@@ -1,9 +1,10 @@
 """Where a run trains and reports. It is recorded with the run and never part of its id. No torch here."""
 
 import re
+import secrets
 from typing import Literal
 
-from pydantic import field_validator
+from pydantic import Field, field_validator
 
 from lowres.recipe_sections import Count
 from lowres.settings import Settings
@@ -24,6 +25,12 @@ class Runtime(Settings):
     """By default `$WANDB_PROJECT`, else `lowres`."""
     wandb_group: str | None = None
     """The study or table that asked for the run."""
+    varied: tuple[str, ...] = ()
+    """The recipe keys that tell the run from its neighbors. They name it in W&B."""
+    label: str = ""
+    """What a table calls the run's row."""
+    command: str = Field(default_factory=lambda: secrets.token_hex(6))
+    """Shared by the workers of one command, so that what one of them learns about W&B's server holds for all."""
 
     @field_validator("device")
     @classmethod

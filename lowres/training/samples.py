@@ -12,8 +12,8 @@ from lowres.models.build import build_network
 from lowres.records import RunInfo
 from lowres.training.checkpoint import Checkpoint
 from lowres.training.hardware import Hardware
-from lowres.training.tracking import Samples
 from lowres.training.validation import ValidationSet, evenly_spaced
+from lowres.training.wandb_media import Samples
 
 SENTENCES = 8
 PICTURE_CHARACTERS = 50  # a sentence of about this length shows word order and is still legible

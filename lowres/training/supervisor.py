@@ -19,7 +19,7 @@ from lowres.training.distributed import Team
 from lowres.training.hardware import Hardware
 from lowres.training.modules import TranslationModule
 from lowres.training.signals import DeferredStop
-from lowres.training.tracking import Tracker
+from lowres.training.tracking import Tracker, validation_values
 from lowres.training.validation import ValidationSet, validate
 
 READ_LOSS_EVERY = 10  # updates; reading it makes the host wait for a GPU
@@ -83,14 +83,16 @@ class Supervisor(Callback):
         last = history.update == settings.max_updates
         validating = last or history.update % settings.validate_every == 0
         saving = signal_number or history.update % settings.checkpoint_every == 0
+        stopped = False
         if validating or saving or history.update % READ_LOSS_EVERY == 0:
             self._read_loss(trainer)
+            stopped = bool(self.team.largest(self.observers.tracker.stop_requested))
         seconds = self._lap()
         if history.update > self.timed_from or (validating and not history.timed_tokens):
             history.timed_tokens += batch.update_tokens
             history.timed_seconds += seconds
 
-        if validating or saving:
+        if validating or saving or stopped:
             self._check_weights()
         pruned = False
         if validating:
@@ -101,13 +103,17 @@ class Supervisor(Callback):
             should_prune = self.observers.should_prune
             pruned = bool(self.team.largest(bool(should_prune and should_prune(point))))
         too_soon = self.hardware.device.type == "cuda" and self.clock - self.saved_at < GPU_SAVE_SECONDS
-        if signal_number or pruned or (saving and not too_soon):
+        if signal_number or pruned or stopped or (saving and not too_soon):
             self._save()
         if pruned:
             raise RunPruned(f"run {self.folder.path.name} was pruned at update {history.update:,}")
         if signal_number:
             detail = f"run {self.folder.path.name} is saved at update {history.update:,}; the same command resumes it"
             raise Interrupted(signal_number, detail)
+        if stopped:
+            raise RunPruned(
+                f"run {self.folder.path.name} was stopped from W&B, and is saved at update {history.update:,}"
+            )
 
     def _lap(self) -> float:
         before, self.clock = self.clock, time.perf_counter()
@@ -153,8 +159,7 @@ class Supervisor(Callback):
         history.curve.append(point)
         if history.best(self.settings.validation_metric) is point:
             self.checkpoint.best_weights = copy_weights(self.module.validated_network)
-        logged = scores | {"loss_gap": point.loss - train_loss}
-        self.observers.tracker.log(history.update, {f"valid/{name}": value for name, value in logged.items()})
+        self.observers.tracker.log(history.update, validation_values(point))
         return point
 
     def _out_of_patience(self) -> bool:
