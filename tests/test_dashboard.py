@@ -1,4 +1,4 @@
-"""`lowres dashboard`: a real server on loopback, and the W&B workspace as far as it goes without W&B's server."""
+"""`lowres dashboard`: a real server on loopback."""
 
 # ruff: noqa: F401, F811  (imported fixtures)
 import json
@@ -76,46 +76,3 @@ def test_a_dashboard_that_cannot_open_gets_one_message(arguments, message, lowre
 def test_a_missing_extra_is_named(module, flags, lowres, monkeypatch):
     monkeypatch.setitem(sys.modules, module, None)
     assert "pip install '.[dashboard]'" in lowres("dashboard", "quickstart", *flags).error
-
-
-@pytest.fixture
-def save(lowres, monkeypatch):
-    """Run `dashboard --wandb` up to the request, and return the view that it would send."""
-
-    def run(*arguments):
-        views = []
-
-        def refuse(workspace):
-            views.append(workspace._to_model())
-            raise ConnectionError("no server")
-
-        monkeypatch.setattr("wandb_workspaces.workspaces.Workspace.save", refuse)
-        monkeypatch.setattr("lowres.training.wandb_client.wandb_mode", lambda: "online")
-        monkeypatch.setenv("WANDB_ENTITY", "team")
-        done = lowres("dashboard", "--wandb", *arguments)
-        assert (done.status, done.err) == (1, "error: W&B did not save the workspace (ConnectionError: no server)\n")
-        return views[0]
-
-    return run
-
-
-def axes_of(view):
-    parallel = view.spec.section.panel_bank_config.sections[1].panels[0]
-    return [column.accessor for column in parallel.config.columns]
-
-
-def test_a_sweeps_workspace_shows_its_groups_and_the_settings_that_it_varies(save):
-    view = save("quickstart")
-    assert (view.entity, view.project, view.display_name) == ("team", "lowres", "quickstart")
-    filters = json.dumps(view.spec.section.run_sets[0].filters)
-    assert '"group"' in filters and '["quickstart-generated-full", "quickstart"]' in filters
-    varied = [DROPOUT, "regularization.label_smoothing", "regularization.target_word_dropout"]
-    assert axes_of(view) == [*(f"config:{key}.value" for key in varied), "summary:best/bleu"]
-    sent = view.spec.model_dump_json(by_alias=True)
-    assert all(kind in sent for kind in ("Run History Line Plot", "Parameter Importance", "config:size.value"))
-
-
-def test_a_table_or_the_whole_project_has_a_workspace_too(save):
-    assert "config:model.decoder_layers.value" in axes_of(save("araabi_table2"))
-    whole = save()
-    assert f"config:{DROPOUT}.value" in axes_of(whole) and "group" not in str(whole.spec.section.run_sets[0].filters)

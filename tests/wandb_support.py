@@ -10,7 +10,6 @@ import wandb
 from wandb.proto.wandb_internal_pb2 import Record
 from wandb_server import Server
 
-
 KEY = "0" * 40
 
 

@@ -1,7 +1,5 @@
 """`lowres dashboard`."""
 
-import os
-from contextlib import suppress
 from importlib.util import find_spec
 from typing import Annotated
 
@@ -9,7 +7,7 @@ from cyclopts import Parameter
 
 from lowres.cli.study import split_sizes
 from lowres.console import note
-from lowres.errors import InputError, Interrupted, LowresError
+from lowres.errors import InputError, LowresError, until_stopped
 from lowres.experiments.sweep import Sweep, load_sweep
 from lowres.workspace import Workspace
 
@@ -71,7 +69,7 @@ def _serve(sweep: Sweep, sizes: list[str] | None, name: str | None, port: int) -
         raise InputError(f"`lowres study` has not begun {', '.join(absent)} in this workspace.{absent_hint(workspace)}")
     with database_errors():
         app = Dashboard(workspace, studies)
-    with open_server(app, port) as server, suppress(Interrupted):
+    with open_server(app, port) as server, until_stopped():
         for study in studies:
             if not (design.steps or study.changes or importances(design, study.trials)):
                 note(f"Do not rely on the importances shown. {too_few_trials(design, study)}")
@@ -82,7 +80,7 @@ def _serve(sweep: Sweep, sizes: list[str] | None, name: str | None, port: int) -
 
 
 def _save_workspace(sweep: Sweep | None, sizes: list[str] | None, name: str | None) -> None:
-    from lowres.training.wandb_client import quiet_wandb, wandb_mode, wandb_project
+    from lowres.training.wandb_client import quiet_wandb, sends_text, wandb_mode, wandb_project, wandb_settings
 
     _require("wandb-workspaces")
     from lowres.experiments.wandb_summary import workspace_contents
@@ -90,15 +88,15 @@ def _save_workspace(sweep: Sweep | None, sizes: list[str] | None, name: str | No
     contents = workspace_contents(Workspace(), sweep, sizes, name)
     if wandb_mode() != "online":
         raise InputError(
-            "a workspace is saved on W&B's server; run `wandb login` and unset $WANDB_MODE, "
+            "a workspace is saved on W&B's server; run `wandb login` and `wandb online` and unset $WANDB_MODE, "
             "or use `lowres report`, which needs no account"
         )
     wandb = quiet_wandb()
     from lowres.reports.wandb_workspace import build_workspace
 
     try:
-        entity = os.environ.get("WANDB_ENTITY") or wandb.Api().default_entity
-        print(build_workspace(entity, wandb_project(), *contents).save().url)
+        entity = wandb_settings().entity or wandb.Api().default_entity
+        print(build_workspace(entity, wandb_project(), *contents, with_text=sends_text()).save().url)
     except Exception as error:  # W&B's client and wandb-workspaces share no base class
         raise LowresError(f"W&B did not save the workspace ({type(error).__name__}: {error})") from error
 

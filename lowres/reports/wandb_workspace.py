@@ -1,5 +1,6 @@
 """A ready W&B workspace: the panels for what lowres logs."""
 
+import unicodedata
 from collections.abc import Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ CURVES = {
     "train/tokens_per_second": "Target tokens per second",
 }
 SCORE = "best/bleu"
+TEST_SCORES = {"test/bleu": "Test BLEU", "test/chrf": "Test chrF++"}
 
 
 class _SettingColumn(panels.ParallelCoordinatesPlotColumn):
@@ -31,8 +33,20 @@ class _SettingColumn(panels.ParallelCoordinatesPlotColumn):
         return column
 
 
+def _is_refused(letter: str) -> bool:
+    """In a view's name, wandb-workspaces takes every symbol, such as a plus, for an emoji."""
+    return unicodedata.category(letter).startswith(("S", "Cs"))
+
+
 def build_workspace(
-    entity: str, project: str, name: str, groups: Sequence[str], settings: Sequence[str], summary_tables: Sequence[str]
+    entity: str,
+    project: str,
+    name: str,
+    groups: Sequence[str],
+    settings: Sequence[str],
+    summary_tables: Sequence[str],
+    *,
+    with_text: bool,
 ) -> Any:
     """Of the runs in `groups`, or of all. `settings` are the axes of the parallel coordinates."""
     columns = [_SettingColumn(panels.Config(key), display_name=key.rpartition(".")[2]) for key in settings]
@@ -47,16 +61,26 @@ def build_workspace(
             panels.ParameterImportancePlot(with_respect_to=SCORE),
             panels.ScatterPlot(title="BLEU against corpus size", x=panels.Config("size"), y=score, log_x=True),
         ],
+        "Test scores": [
+            panels.ScatterPlot(
+                title=f"{title} against corpus size", x=panels.Config("size"), y=panels.SummaryMetric(key), log_x=True
+            )
+            for key, title in TEST_SCORES.items()
+        ],
         "Translations": [
             panels.WeavePanelSummaryTable(table_name="samples"),
             panels.MediaBrowser(title="Attention", media_keys=["attention"]),
         ],
         "Summary": [panels.WeavePanelSummaryTable(table_name=table) for table in summary_tables],
     }
+    if not with_text:
+        del sections["Translations"]
+    if "table" not in summary_tables:  # a study never touches the test set
+        del sections["Test scores"]
     return workspaces.Workspace(
         entity=entity,
         project=project,
-        name=name,
+        name="".join("_" if _is_refused(letter) else letter for letter in name),
         sections=[workspaces.Section(title, each, is_open=True) for title, each in sections.items()],
         settings=workspaces.WorkspaceSettings(x_axis="update", max_runs=30),
         runset_settings=workspaces.RunsetSettings(

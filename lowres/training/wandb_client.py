@@ -19,6 +19,7 @@ def quiet_wandb() -> Any:
     """The `wandb` module, silent and without error reporting unless the user asked for them."""
     os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
     os.environ.setdefault("WANDB_SILENT", "true")
+    os.environ.setdefault("WANDB_HTTP_TIMEOUT", "10")  # logging a table waits for a query
     for name in AGENT_VARIABLES:
         os.environ.pop(name, None)
     import wandb

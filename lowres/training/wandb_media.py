@@ -22,10 +22,10 @@ class Samples:
 def log_samples(workspace: Workspace, run: Any, samples: Samples) -> None:
     from PIL import Image
 
-    log_tables(workspace, run, {"samples": samples.rows})
     if samples.attention_png:
         picture = Image.open(io.BytesIO(samples.attention_png))
         run.log({"attention": quiet_wandb().Image(picture, caption=samples.attention_source)})
+    log_tables(workspace, run, {"samples": samples.rows})
 
 
 def log_tables(workspace: Workspace, run: Any, tables: Mapping[str, Rows]) -> None:
