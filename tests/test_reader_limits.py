@@ -5,6 +5,7 @@ import io
 import os
 import subprocess
 import sys
+import tarfile
 import tracemalloc
 
 import pytest
@@ -12,8 +13,11 @@ from corpus_support import PAIRS, json_lines, numbered, tmx
 from hypothesis import given
 from hypothesis import strategies as st
 
+from lowres.bias.challenge import FINGERPRINTS, read_challenge
 from lowres.data import files
 from lowres.data import json_lines as json_reader
+from lowres.data.archive import unpack
+from lowres.data.definitions import Archive
 from lowres.data.files import read_text, split_lines, stream_lines
 from lowres.data.readers import read_split
 from lowres.errors import InputError
@@ -55,16 +59,36 @@ def test_files_of_endless_structure_are_refused_within_little_memory(tmp_path):
         assert message.startswith(name) and cause in message
 
 
-def test_a_file_that_unpacks_to_a_thousand_times_its_size_is_refused_unread(tmp_path):
-    path = tmp_path / "a.tsv.gz"
-    path.write_bytes(gzip.compress(b"a\tb\n" * 10**6) * 100)
+def peak_bytes_until_refusal(message, read, *arguments):
     tracemalloc.start()
     try:
-        with pytest.raises(InputError, match="100 times its size; unpack it first"):
-            read_split(path, LANGUAGES)
-        assert tracemalloc.get_traced_memory()[1] < 200 * 10**6
+        with pytest.raises(InputError, match=message):
+            read(*arguments)
+        return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
+
+
+def test_a_file_or_archive_that_unpacks_to_a_thousand_times_its_size_is_refused_early(tmp_path):
+    path = tmp_path / "a.tsv.gz"
+    path.write_bytes(gzip.compress(b"a\tb\n" * 10**6) * 100)
+    assert peak_bytes_until_refusal("100 times its size; unpack it first", read_split, path, LANGUAGES) < 2 * 10**8
+    arguments = path.read_bytes(), ["train.de"], Archive(url="http://127.0.0.1/a.tgz"), path
+    assert peak_bytes_until_refusal("100 times its size", unpack, *arguments) < 2 * 10**8
+
+
+def test_an_archive_of_endless_name_headers_is_refused():
+    header = tarfile.TarInfo("name")
+    header.type = tarfile.GNUTYPE_LONGNAME
+    with pytest.raises(InputError, match="not a whole"):
+        unpack(header.tobuf() * 5000, ["train.de"], Archive(url="http://127.0.0.1/a.tgz"), "a.tgz")
+
+
+def test_a_winomt_row_of_endless_cells_is_not_cut_up(tmp_path, monkeypatch):
+    monkeypatch.setattr(files, "MAX_FILE_BYTES", 4 * 10**6)
+    for name in FINGERPRINTS:
+        (tmp_path / name).write_text("ab\t" * 10**6)
+    assert peak_bytes_until_refusal("en.txt, line 1", read_challenge, tmp_path) < 3 * 10**7
 
 
 def test_the_limit_on_pairs_holds_for_a_file_of_one_line(tmp_path, monkeypatch):

@@ -130,14 +130,15 @@ def _lacking(workspace: Workspace) -> list[str]:
 
 def _read_cases(path: Path) -> dict[int, Case]:
     """By line number."""
-    lines = {number: line for number, line in enumerate(split_lines(read_text(path)), 1) if line.strip()}
-    if not 0 < len(lines) <= MAX_ROWS:
-        raise InputError(f"{path} has {len(lines):,} rows; it needs between 1 and {MAX_ROWS:,}")
-    return {number: _case(line, path, number) for number, line in lines.items()}
+    lines = split_lines(read_text(path))
+    rows = sum(bool(line.strip()) for line in lines)
+    if not 0 < rows <= MAX_ROWS:
+        raise InputError(f"{path} has {rows:,} rows; it needs between 1 and {MAX_ROWS:,}")
+    return {number: _case(line, path, number) for number, line in enumerate(lines, 1) if line.strip()}
 
 
 def _case(line: str, path: Path, number: int) -> Case:
-    fields = [sentence(field, path, number) for field in line.strip().split("\t")]
+    fields = [sentence(field, path, number) for field in line.strip().split("\t", 4)]
     if len(fields) != 4 or fields[0] not in get_args(Gender) or not re.fullmatch("[0-9]{1,9}", fields[1]):
         raise InputError(
             f"{path}, line {number:,}: a row is male, female or neutral, a word's index, a sentence and an entity, "

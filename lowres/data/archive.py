@@ -12,7 +12,7 @@ from pathlib import PurePosixPath
 
 from lowres.console import note, progress
 from lowres.data.definitions import Archive
-from lowres.data.files import MAX_FILE_BYTES
+from lowres.data.files import MAX_FILE_BYTES, MAX_GZIP_RATIO, unzipped_limit
 from lowres.errors import InputError
 
 TIMEOUT_SECONDS = 60
@@ -65,12 +65,15 @@ def unpack(content: bytes, names: Collection[str], archive: Archive, origin: obj
 
 def _members(content: bytes, names: Collection[str], origin: object) -> dict[str, bytes]:
     files = {}
+    limit = min(MAX_FILE_BYTES, unzipped_limit(len(content)))
     try:
         # Unzipped first and within the limit: tarfile would trust the sizes that the archive states.
         if content.startswith(b"\x1f\x8b"):  # some browsers unzip a download
-            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(MAX_FILE_BYTES + 1)
+            content = gzip.GzipFile(fileobj=io.BytesIO(content)).read(limit + 1)
         if len(content) > MAX_FILE_BYTES:
             raise InputError(f"{origin} unpacks to more than {LIMIT}")
+        if len(content) > limit:
+            raise InputError(f"{origin} unpacks to more than the limit of {MAX_GZIP_RATIO} times its size")
         with tarfile.open(fileobj=io.BytesIO(content), mode="r:") as tar:
             for count, member in enumerate(tar):
                 if count == MAX_MEMBERS:
@@ -78,7 +81,7 @@ def _members(content: bytes, names: Collection[str], origin: object) -> dict[str
                 name = PurePosixPath(member.name).name
                 if name in names and member.isreg() and not member.issparse() and (file := tar.extractfile(member)):
                     files[name] = file.read()
-    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error) as error:
+    except (tarfile.TarError, gzip.BadGzipFile, EOFError, zlib.error, RecursionError) as error:
         cause = "a web page" if content.lstrip().startswith(b"<") else f"cut off or of another kind ({error})"
         raise InputError(f"{origin} is not a whole .tgz archive: it is {cause}") from None
     return files

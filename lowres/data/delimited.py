@@ -100,16 +100,18 @@ def _parse_tabs(text: str, reading: Reading) -> Iterable[Record]:
     return (row._replace(cells=[cell.replace(escapes.QUOTE, '"') for cell in row.cells]) for row in _cut_at_tabs(plain))
 
 
-def _cut_at_tabs(text: str) -> list[Record]:
-    literal = [Record(line, row.split("\t")) for line, row in enumerate(split_lines(text), 1)]
+def _cut_at_tabs(text: str) -> Iterable[Record]:
+    lines = split_lines(text)
+    literal = (Record(line, row.split("\t")) for line, row in enumerate(lines, 1))
     if '"' not in text:
         return literal
     quoted = []
     for record in _parse_quoted(text, "\t"):
         if record.fault == OPEN_QUOTE:
             return literal
-        quoted.append(record)
-    return quoted if _quotes_are_syntax(literal, quoted) else literal
+        if record.fault or any(record.cells):
+            quoted.append(record)
+    return quoted if _quotes_are_syntax(lines, quoted) else literal
 
 
 def _parse_quoted(text: str, delimiter: str) -> Iterator[Record]:
@@ -128,18 +130,17 @@ def _parse_quoted(text: str, delimiter: str) -> Iterator[Record]:
             line += 1  # the lines that an open quote swallowed are rows
 
 
-def _quotes_are_syntax(literal: list[Record], quoted: list[Record]) -> bool:
+def _quotes_are_syntax(lines: list[str], quoted: list[Record]) -> bool:
     """Spreadsheets and pandas quote TSV cells as in CSV; other tools write text as it is, opening quotes included."""
-    width = usual(len(record.cells) for record in literal if "".join(record.cells).strip())
-    ends = [record.line for record in quoted[1:]] + [len(literal) + 1]
+    width = usual(_widths(lines))
     joined = [
-        (record, [len(row.cells) for row in literal[record.line - 1 : end - 1] if "".join(row.cells).strip()])
-        for record, end in zip(quoted, ends, strict=True)
+        (record, _widths(lines[record.line - 1 : record.line + "".join(record.cells).count("\n")]))
+        for record in quoted
         if any("\t" in cell or "\n" in cell for cell in record.cells)
     ]
     if joined:  # either the quotes protect tabs and line breaks, or two stray ones swallowed whole rows
         return any(set(widths) != {width} and not _holds_rows(record, widths) for record, widths in joined)
-    cells = [cell.strip() for record in literal for cell in record.cells if has_letters(cell)]
+    cells = [cell.strip() for row in lines for cell in row.split("\t") if has_letters(cell)]
     wrapped = [cell for cell in cells if QUOTED_CELL.fullmatch(cell)]
     if any('"' in cell[1:-1] for cell in wrapped):
         return True
@@ -150,6 +151,10 @@ def _quotes_are_syntax(literal: list[Record], quoted: list[Record]) -> bool:
     return len(bare) <= width < len(wrapped) - 1 or (
         all("," in cell for cell in wrapped) and not any("," in cell for cell in bare)
     )
+
+
+def _widths(lines: list[str]) -> list[int]:
+    return [row.count("\t") + 1 for row in lines if row.strip()]
 
 
 def _holds_rows(record: Record, widths: list[int]) -> bool:

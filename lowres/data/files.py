@@ -53,11 +53,14 @@ class Reading:
         self.faults.append((line, f"{self.origin}, {place or f'line {line:,}'}: {cause}"))
 
 
+def unzipped_limit(zipped_bytes: int) -> int:
+    """Text shrinks to about a fifth, and only a short pattern to a hundredth."""
+    return min(MAX_FILE_BYTES, max(SMALL_FILE_BYTES, MAX_GZIP_RATIO * zipped_bytes))
+
+
 def read_bytes(path: Path, unzip: bool = True) -> bytes:
     zipped = unzip and path.suffix.lower() == ".gz"
-    limit = MAX_FILE_BYTES
-    if zipped:  # text shrinks to about a fifth, and only a short pattern to a hundredth
-        limit = min(limit, max(SMALL_FILE_BYTES, MAX_GZIP_RATIO * path.stat().st_size))
+    limit = unzipped_limit(path.stat().st_size) if zipped else MAX_FILE_BYTES
     try:
         with gzip.open(path) if zipped else path.open("rb") as file:
             content = file.read(limit + 1)
