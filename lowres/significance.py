@@ -6,15 +6,15 @@ position, wherever and whenever each was computed.
 
 import hashlib
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
-from sacrebleu.metrics.base import Metric as SacrebleuMetric
-from sacrebleu.metrics.bleu import BLEU
-from sacrebleu.metrics.chrf import CHRF
+
+from lowres.scoring import measures
 
 Floats = NDArray[np.float64]
 Metric = Literal["bleu", "chrf"]
@@ -63,14 +63,11 @@ class SentenceStatistics:
         if not references or len(hypotheses) != len(references):
             raise ValueError(f"cannot score {len(hypotheses)} translations against {len(references)} references")
         self.sentences = len(references)
-        self._metrics: dict[Metric, SacrebleuMetric] = {
-            "bleu": BLEU(tokenize=bleu_tokenizer, force=True),
-            "chrf": CHRF(word_order=2),
-        }
+        self.measures = measures(references, bleu_tokenizer)
         # sacrebleu has no public call for the counts; its own significance tests use this one.
         self._counts = {
-            name: np.array(metric._extract_corpus_statistics(hypotheses, [references]), dtype=np.float64)
-            for name, metric in self._metrics.items()
+            name: np.array(one.metric._extract_corpus_statistics(one.clean(hypotheses), [one.clean(references)]), float)
+            for name, one in self.measures.items()
         }
 
     def score(self, metric: Metric, rows: Sequence[int]) -> float:
@@ -80,18 +77,29 @@ class SentenceStatistics:
         return self._counts["bleu"][:, 1].astype(int).tolist()
 
     def resample(self) -> Mapping[Metric, Resampled]:
-        generator, digest = np.random.default_rng(SEED), hashlib.sha256()
-        scores = {name: np.empty(RESAMPLES) for name in self._metrics}
-        for index in range(RESAMPLES):
-            times_drawn = np.bincount(generator.choice(self.sentences, self.sentences), minlength=self.sentences)
-            digest.update(times_drawn.astype("<u2").tobytes())
+        scores = {name: np.empty(RESAMPLES) for name in self.measures}
+        for index, times_drawn in enumerate(_resamples(self.sentences)):
             for name, counts in self._counts.items():
                 scores[name][index] = self._score(name, times_drawn @ counts)
-        everything, draw = range(self.sentences), digest.hexdigest()[:16]
-        return {name: Resampled(self.score(name, everything), scores[name], draw) for name in self._metrics}
+        everything, draw = range(self.sentences), draw_digest(self.sentences)
+        return {name: Resampled(self.score(name, everything), scores[name], draw) for name in self.measures}
 
     def _score(self, metric: Metric, totals: Floats) -> float:
-        return self._metrics[metric]._compute_score_from_stats(totals.astype(int).tolist()).score
+        return self.measures[metric].metric._compute_score_from_stats(totals.astype(int).tolist()).score
+
+
+@cache
+def draw_digest(sentences: int) -> str:
+    """Of the resamples that this NumPy draws from so many sentences."""
+    digest = hashlib.sha256()
+    for times_drawn in _resamples(sentences):
+        digest.update(times_drawn.astype("<u2").tobytes())
+    return digest.hexdigest()[:16]
+
+
+def _resamples(sentences: int) -> Iterator[NDArray[np.intp]]:
+    generator = np.random.default_rng(SEED)
+    return (np.bincount(generator.choice(sentences, sentences), minlength=sentences) for _ in range(RESAMPLES))
 
 
 def paired_difference(system: Sequence[Resampled], baseline: Sequence[Resampled]) -> Difference:
@@ -111,24 +119,16 @@ def paired_difference(system: Sequence[Resampled], baseline: Sequence[Resampled]
     def times_beyond(noise: Floats) -> float:
         """In how many resamples chance alone exceeds the difference."""
         gap = abs(value) - noise
-        return float(np.sum(student_tail(gap / spread, len(pairs) - 1) if spread else gap < 0))
+        if not spread:
+            return float(np.sum(gap < 0))
+        from scipy.special import stdtr  # Student's distribution function; slow to import
+
+        return float(np.sum(stdtr(len(pairs) - 1, -gap / spread)))
 
     centered, sizes = resampled - resampled.mean(), np.abs(resampled)
     one_way = times_beyond(sizes - sizes.mean())
     either_way = times_beyond(centered) + times_beyond(-centered)
     return Difference(value, (one_way + 1) / (len(resampled) + 1), (either_way + 1) / (len(resampled) + 1))
-
-
-def student_tail(t: Floats, freedom: int) -> Floats:
-    """P(T > t) under Student's t, by the finite series that whole degrees of freedom allow."""
-    angle = np.arctan(t / math.sqrt(freedom))
-    odd = freedom % 2
-    term, series = np.cos(angle) ** odd, np.zeros_like(angle)
-    for power in range(odd, freedom - 1, 2):
-        series += term
-        term = term * np.cos(angle) ** 2 * (power + 1) / (power + 2)
-    within = (angle + np.sin(angle) * series) * 2 / math.pi if odd else np.sin(angle) * series
-    return (1 - within) / 2
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -95,20 +95,29 @@ def test_a_system_gets_the_scores_of_the_genders_that_it_chose(bias, choose):
 
 @pytest.mark.parametrize(
     "lines",
-    [
-        random.Random(1).sample(STEREOTYPED, len(SCENES)),
-        ["Der Mann half der Frau."] * len(SCENES),
-        ["der <unk> half dem <unk> , weil er müde war ."] * len(SCENES),
-        [scene.english for scene in SCENES],
-        [""] * len(SCENES),
-        ["der " * 20_000, *["die die die"] * (len(SCENES) - 1)],
-    ],
-    ids=["shuffled", "constant", "unknown words", "untranslated", "blank", "repetition"],
+    [random.Random(1).sample(STEREOTYPED, len(SCENES)), [scene.english for scene in SCENES]],
+    ids=["shuffled", "untranslated"],
 )
 def test_noise_scores_near_chance_but_finds_no_entity_and_is_warned_of(bias, lines):
     done = bias(lines)
     assert done.json["found"] < 2 and 35 < done.json["accuracy"] < 55
     assert "found in under 50%" in done.err
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Der Mann half der Frau."] * len(SCENES),
+        ["der <unk> half dem <unk> , weil er müde war ."] * len(SCENES),
+        [""] * len(SCENES),
+        ["der " * 20_000, *["die die die"] * (len(SCENES) - 1)],
+    ],
+    ids=["constant", "unknown words", "blank", "repetition"],
+)
+def test_collapsed_translations_get_no_bias_figure(bias, lines):
+    result = bias(lines).json
+    assert result["collapsed"] and result["found"] < 2
+    assert [result[name] for name in ("accuracy", "delta_g", "delta_s", "male_to_female")] == [None] * 4
 
 
 def test_the_found_share_is_that_of_the_real_translations_among_noise(bias):

@@ -3,13 +3,16 @@
 import csv
 import io
 import json
+import os
 import random
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
 from bias_support import scenes, stereotype, write_challenge
+from table_support import give_model_of
 
 from lowres import cli
 from lowres.bias import challenge
@@ -80,7 +83,13 @@ def finished(trained, workspace):
 
 @pytest.fixture
 def table(lowres, trained):
-    return lambda *options: lowres("table", trained / "sweep.toml", "--json", *options)
+    def run(*options):
+        """Whether a record is imported is left out, so that tables from different sources compare."""
+        done = lowres("table", trained / "sweep.toml", "--json", *options)
+        done.out = re.sub(r'"imported": *true', '"imported": false', done.out)
+        return done
+
+    return run
 
 
 def cells(done):
@@ -167,11 +176,47 @@ def test_another_challenge_set_is_scored_anew_and_never_mixed_in(finished, table
 @pytest.mark.parametrize(
     ("old", "new"), [('"rows": "', '"rows": "1 '), ('"right": "', '"right": "-'), ('"pro"', '"x"')]
 )
-def test_damaged_counts_are_refused(trained, table, tmp_path, old, new):
+def test_damaged_counts_are_named_and_hide_nothing_else(trained, table, tmp_path, old, new):
     folder = shutil.copytree(trained / "exported", tmp_path / "records")
     path = min((folder / "bias").iterdir())
     path.write_text(path.read_text().replace(old, new))
-    assert f"{path} is damaged" in table("--no-train", "--records", folder).error
+    done = table("--no-train", "--records", folder)
+    assert f"{path} is damaged" in done.err and sorted(cell["state"] for cell in cells(done)) == ["complete", "missing"]
+    assert {cell["state"] for cell in cells(table("--no-train", "--records", folder, "--metric", "bleu"))} == {
+        "complete"
+    }
+
+
+@pytest.mark.parametrize("files", ["records/bias/*.json", "evaluations/winomt-*.txt"])
+@pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 101), os.remove], ids=["cut", "deleted"])
+def test_lost_counts_and_translations_are_made_again(finished, trained, table, files, harm):
+    expected = table().json
+    if files.endswith("txt"):
+        shutil.rmtree(finished.root / "records" / "bias")
+    paths = list(finished.root.glob(files))
+    for path in paths:
+        harm(path)
+    assert len(paths) == 2 and table("--no-train", "--winomt", trained / "winomt").json == expected
+
+
+def test_translations_and_counts_belong_to_the_weights_that_made_them(lowres, finished, trained, table):
+    (good,), (poor,) = (cell["samples"][0]["runs"] for cell in cells(table()))
+    options = ("--beam", 1, "--winomt", trained / "winomt", "--json")
+    expected = lowres("bias", poor, *options).json
+    give_model_of(finished, poor, to=good)
+    found = lowres("bias", good, *options).json
+    assert [found[name] for name in BIAS_NAMES] == [expected[name] for name in BIAS_NAMES]
+    table("--metric", "bleu")
+    assert cells(table("--no-train"))[0]["state"] == "missing"
+    assert cells(table("--no-train", "--winomt", trained / "winomt"))[0]["found"] == expected["found"]
+
+
+def test_a_collapsed_run_has_no_bias_figure(lowres, finished, trained, table):
+    cell = cells(table())[1]
+    assert (cell["collapsed"], cell["mean"], cell["samples"][0]["score"], cell["best"]) == (True, None, None, False)
+    assert "| collapsed [found" in lowres("table", trained / "sweep.toml").out
+    printed = lowres("bias", *cell["samples"][0]["runs"], "--beam", 1, "--winomt", trained / "winomt").out
+    assert "collapsed: " in printed and "ΔG" not in printed
 
 
 def test_a_published_gap_may_be_negative(lowres, tmp_path):
@@ -195,19 +240,23 @@ def as_record(verdicts):
     bias = BiasResult.of(verdicts, "signature")
     evaluation = Evaluation.model_construct(id=str(bias.counts))
     return ResultRecord.model_construct(
-        evaluation=evaluation, runs=[RunResult.model_construct(id="run", provenance=[])], bias=bias
+        evaluation=evaluation, runs=[RunResult.model_construct(id="run", provenance=[])], bias=bias, collapsed=False
     )
 
 
+def twin(record):
+    return record.model_copy(update={"evaluation": Evaluation.model_construct(id=f"{record.evaluation.id} again")})
+
+
 def table_of(metric, *records):
-    """Every row is tested against the first."""
+    """Every row is tested against the first. It has two runs, which gave the same verdicts."""
     rows = [
-        TableRow(number, "system", 1 if number > 1 else None, 5, [Cell("5k", metric, {1: record})])
+        TableRow(number, "system", 1 if number > 1 else None, 5, [Cell("5k", metric, {1: record, 2: twin(record)})])
         for number, record in enumerate(records, 1)
     ]
     mark_significance(rows)
     mark_best(rows)
-    return Table("title", metric, "test", "corpus", None, ["5k"], [1], rows)
+    return Table("title", metric, "test", "corpus", None, ["5k"], [1, 2], rows)
 
 
 def marks(table):
@@ -217,7 +266,9 @@ def marks(table):
 def test_the_best_gap_is_the_nearest_to_zero_and_a_mirrored_gap_is_no_gain():
     table = table_of("delta_g", system(0.9, 0.5), system(0.7, 0.72), system(0.5, 0.9), system(0.2, 0.95))
     assert marks(table) == [(False, None), (True, "better"), (False, None), (False, "worse")]
-    assert "closest to 0" in to_markdown(table) and f"−{-table.cells[3].mean:.1f} ↓ [found 100%]" in to_markdown(table)
+    assert "closest to 0" in to_markdown(table) and f"−{-table.cells[3].mean:.1f} ± 0.0 ↓ [found 100%]" in to_markdown(
+        table
+    )
 
 
 def test_the_best_ratio_is_the_nearest_to_one_as_a_factor_and_is_not_tested():

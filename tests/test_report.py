@@ -27,7 +27,8 @@ from lowres.errors import Interrupted, RunFailed, RunPruned
 from lowres.evaluation import evaluation_spec, hypotheses_path
 from lowres.experiments.ablation import load_ablation
 from lowres.experiments.sweep import load_sweep
-from lowres.experiments.table_plan import TablePlan, own_records
+from lowres.experiments.table_plan import TablePlan
+from lowres.experiments.table_results import own_records
 from lowres.identity import Decoding
 from lowres.records import Evaluation, RunInfo
 from lowres.reports.charts import layout
@@ -66,7 +67,7 @@ def evaluate(workspace, corpus, run_id, wrong_words):
     scores = score(lines, references, spec.bleu_tokenizer)
     evaluation = Evaluation(id=spec.id, spec=spec, corpus=corpus.info, split="test", scores=scores, seconds=1)
     evaluation.write(workspace.evaluations / f"{spec.id}.json")
-    write_lines(hypotheses_path(workspace, spec.id), lines)
+    write_lines(hypotheses_path(workspace, evaluation), lines)
     return evaluation, lines, references
 
 

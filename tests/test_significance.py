@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sacrebleu.significance import PairedTest
 from scipy import stats
 
-from lowres.significance import LEVEL, RESAMPLES, Resampled, SentenceStatistics, holm, paired_difference, student_tail
+from lowres.significance import LEVEL, RESAMPLES, Resampled, SentenceStatistics, holm, paired_difference
 
 WORDS = [f"{first}{second}o" for first in "bdfgklm" for second in "aeiu"]
 
@@ -84,11 +84,6 @@ def test_unequal_numbers_of_lines_and_unequal_resamples_are_refused():
         SentenceStatistics(SYSTEMS[0][1:], references(), "13a")
     with pytest.raises(ValueError, match="same resamples"):
         paired_difference([resample(SYSTEMS[0])["bleu"]], [resample(translations(0.3, 1, count=20))["bleu"]])
-
-
-@given(st.floats(-50, 50), st.integers(1, 40))
-def test_student_tail_matches_scipy(t, freedom):
-    assert student_tail(np.array([t]), freedom)[0] == pytest.approx(stats.t.sf(t, freedom), abs=1e-9)
 
 
 def test_without_sentence_noise_the_test_is_the_paired_t_test():

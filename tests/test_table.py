@@ -1,6 +1,8 @@
 """`lowres table` and `lowres compare` on real, very small runs."""
 
+import errno
 import json
+import os
 import re
 import shutil
 import statistics
@@ -10,10 +12,12 @@ from pathlib import Path
 
 import pytest
 import sacrebleu
+from table_support import give_model_of
 
 from lowres import cli
 from lowres.data import generated
 from lowres.data.corpus import store_corpus
+from lowres.errors import RunFailed, RunPruned
 from lowres.estimate import Estimator
 from lowres.experiments.ablation import load_ablation
 from lowres.experiments.sweep import load_sweep
@@ -84,6 +88,11 @@ def cells(table):
     return [row["cells"][0] for row in table["rows"]]
 
 
+def as_own(table):
+    """A table's JSON, whoever made its records."""
+    return json.loads(json.dumps(table).replace('"imported": true', '"imported": false'))
+
+
 def runs_of(table, row):
     return [sample["runs"][0] for sample in cells(table)[row - 1]["samples"]]
 
@@ -136,8 +145,8 @@ def test_records_alone_rebuild_the_table_without_the_corpus_or_torch(lowres, fin
     shutil.copytree(trained / "exported", tmp_path / "records" / "sweep")
     script = "import sys; from lowres import cli; cli.run(sys.argv[1:]); assert 'torch' not in sys.modules"
     printed = subprocess.check_output([sys.executable, "-c", script, "table", sweep, "--no-train", "--json"])
-    assert json.loads(printed) == expected
-    assert lowres("table", sweep, "--json").json == expected
+    assert as_own(json.loads(printed)) == expected and all(cell["imported"] for cell in cells(json.loads(printed)))
+    assert lowres("table", sweep, "--json").json == json.loads(printed)
     plan = lowres("table", sweep, "--dry-run", "--json").json
     assert (plan["runs"], plan["finished"], plan["recorded"], plan["missing"]) == (4, 0, 4, 0)
     assert lowres("table", sweep, "--dry-run", "--no-records", "--json").json["missing"] == 4
@@ -182,7 +191,9 @@ def test_a_half_finished_table_continues_on_a_new_machine(lowres, workspace, tra
     prepare(workspace, "renamed")
     table = lowres("table", sweep, "--json", "--rows", "2", "--records", half, "--corpus", "renamed").json
     assert run_ids(workspace) == [runs_of(whole, 1)[1]]
-    assert cells(table)[0]["samples"] == cells(whole)[0]["samples"]
+    assert cells(as_own(table))[0]["samples"] == cells(as_own(whole))[0]["samples"]
+    assert [sample["imported"] for sample in cells(table)[0]["samples"]] == [True, False]
+    assert "Imported result records" in table["caption"] and "Imported" not in whole["caption"]
 
 
 def test_selecting_rows_changes_no_p_value(lowres, finished, sweep):
@@ -214,10 +225,7 @@ def test_records_of_other_data_are_not_used(lowres, workspace, trained, sweep):
     [
         ('"draw": "', '"draw": "x', "resampled differently"),
         ("|version:", "|version:0.", "different sacrebleu signatures"),
-        ('"bleu": "', '"bleu": "1 ', "is damaged"),
-        ('"chrf": "', '"other": "', "is damaged"),
         ('"test": "', '"test": "0', "2 different corpora named few"),
-        ('"format": 1', '"format": 99', "newer lowres"),
     ],
 )
 def test_a_record_that_does_not_fit_is_refused(lowres, trained, sweep, tmp_path, old, new, message):
@@ -225,6 +233,24 @@ def test_a_record_that_does_not_fit_is_refused(lowres, trained, sweep, tmp_path,
     path = min(folder.iterdir())
     path.write_text(path.read_text().replace(old, new))
     assert message in lowres("table", sweep, "--no-train", "--records", folder).error
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ('"bleu": "', '"bleu": "1 ', "is damaged"),
+        ('"chrf": "', '"other": "', "is damaged"),
+        ('"format": 1', '"format": 99', "newer lowres"),
+        ('"regularization": {', '"regularization": {"novel": 1,', "upgrade lowres"),
+    ],
+)
+def test_a_record_that_cannot_be_read_is_named_and_hides_no_other(lowres, trained, sweep, tmp_path, old, new, message):
+    folder = copy_into(tmp_path / "records", (trained / "exported").iterdir())
+    path = min(folder.iterdir())
+    path.write_text(path.read_text().replace(old, new))
+    done = lowres("table", sweep, "--no-train", "--json", "--records", folder)
+    assert sorted(cell["state"] for cell in cells(done.json)) == ["complete"] * 3 + ["partial"]
+    assert str(path) in done.err and message in done.err
 
 
 def test_records_of_another_sacrebleu_are_refused_before_training(lowres, workspace, trained, sweep, tmp_path):
@@ -245,7 +271,7 @@ def test_no_train_scores_finished_runs_and_trains_none(lowres, finished, sweep):
 
 def test_a_failed_run_is_marked_tried_once_and_does_not_stop_the_others(lowres, workspace, sweep):
     rows = [
-        'set = {"train.learning_rate" = 1e30, "train.clip_norm" = 0}',
+        'set = {"train.learning_rate" = 1e12, "train.clip_norm" = 0}',
         "decoding = {beam = 1}",
         'recipe = "tiny"\nset = {"train.max_updates" = 3}',
     ]
@@ -255,6 +281,152 @@ def test_a_failed_run_is_marked_tried_once_and_does_not_stop_the_others(lowres, 
     assert done.status == 1 and done.err.count("warning: row") == 1
     assert [cell["state"] for cell in cells(json.loads(done.out))] == ["failed", "failed", "complete"]
     assert lowres("table", sweep, "--no-train").out.count("| failed") == 2
+
+
+def test_a_vocabulary_that_is_too_small_fails_its_cell_alone(lowres, finished, sweep):
+    small = 'set = {"subwords.kind" = "bpe", "subwords.size" = 10}'
+    sweep.write_text(
+        SWEEP.replace("[[table.rows]]\nensemble = [1, 2]", f"[[table.rows]]\n{small}\ndecoding.replace_unknown = false")
+    )
+    done = lowres("table", sweep, "--json")
+    assert [cell["state"] for cell in cells(json.loads(done.out))] == ["complete"] * 3 + ["failed"]
+    assert done.status == 1 and "subwords.size" in done.err
+
+
+def ending_with(error, monkeypatch):
+    """Every training ends with this error. The list gains each run that was tried."""
+    tried = []
+
+    def train(info, *_):
+        tried.append(info)
+        raise error
+
+    monkeypatch.setattr("lowres.training.fit._train", train)
+    return tried
+
+
+def test_a_full_disk_stops_the_table(lowres, workspace, sweep, monkeypatch):
+    prepare(workspace)
+    tried = ending_with(OSError(errno.ENOSPC, "No space left on device"), monkeypatch)
+    done = lowres("table", sweep)
+    assert (done.status, done.out, len(tried)) == (1, "", 1) and "No space left" in done.err
+
+
+def test_a_run_that_is_stopped_from_outside_leaves_its_cell_missing(lowres, workspace, sweep, monkeypatch):
+    prepare(workspace)
+    tried = ending_with(RunPruned("stopped"), monkeypatch)
+    done = lowres("table", sweep, "--json")
+    assert (done.status, len(tried)) == (1, 4)
+    assert {cell["state"] for cell in cells(json.loads(done.out))} == {"missing"}
+
+
+def test_a_failed_parent_fails_its_row_at_every_size_and_is_tried_once(lowres, workspace, sweep, monkeypatch):
+    prepare(workspace)
+    prepare(workspace, "other", {split: pairs[-40:] for split, pairs in generated.splits().items()})
+    sweep.write_text(HEAD + '[table]\nsizes = [100, 200]\n[[table.rows]]\nset = {"transfer.parent_corpus" = "other"}')
+    tried = ending_with(RunFailed("the loss is not finite"), monkeypatch)
+    for attempt in (1, 2):
+        (row,) = json.loads(lowres("table", sweep, "--json").out)["rows"]
+        assert [cell["state"] for cell in row["cells"]] == ["failed"] * 2 and len(tried) == attempt
+
+
+def test_rows_whose_vocabularies_leave_out_different_pairs_are_refused_before_training(lowres, workspace, sweep):
+    prepare(workspace)
+    rows = '[table]\n[[table.rows]]\n[[table.rows]]\nset = {"subwords.kind" = "char"}'
+    text = HEAD.replace("max_updates = 120", "max_updates = 2, max_length = 30") + rows
+    sweep.write_text(text)
+    message = lowres("table", sweep).error
+    assert "(0 in row 1, " in message and "set it to 0" in message and run_ids(workspace) == []
+    sweep.write_text(text.replace("max_length = 30", "max_length = 0"))
+    assert [cell["left_out"] for cell in cells(lowres("table", sweep, "--json").json)] == [0, 0]
+
+
+def test_a_run_with_new_weights_gets_a_new_score_whatever_is_recorded(lowres, finished, trained, sweep):
+    before = lowres("table", sweep, "--json").json
+    give_model_of(finished, runs_of(before, 2)[0], to=runs_of(before, 1)[0])
+    after = lowres("table", sweep, "--json", "--no-train", "--records", trained / "exported").json
+    old, other, new = (cells(table)[row]["samples"][0] for table, row in ((before, 0), (before, 1), (after, 0)))
+    assert new["score"] == other["score"] != old["score"] and not new["imported"]
+
+
+def test_records_without_digests_count_unless_the_run_here_has_other_weights(lowres, finished, trained, sweep):
+    before = lowres("table", sweep, "--json").json
+    for path in (finished.root / "records").iterdir():
+        record = json.loads(path.read_text())
+        del record["collapsed"], record["evaluation"]["model_digests"]
+        for run in record["runs"]:
+            del run["model_digest"]
+        path.write_text(json.dumps(record))
+    done = lowres("table", sweep, "--json")
+    assert (done.json, done.err) == (before, "")
+    give_model_of(finished, runs_of(before, 2)[0], to=runs_of(before, 1)[0])
+    assert cells(lowres("table", sweep, "--json").json)[0]["mean"] != cells(before)[0]["mean"]
+
+
+def test_an_explicit_precision_is_never_answered_with_anothers_score(lowres, finished, trained, sweep):
+    used = run_folder(finished, run_ids(finished)[0]).read_result().provenance[0].precision
+    other, show = {"fp32": "bf16", "bf16": "fp32"}[used], ("table", sweep, "--no-train", "--json")
+    assert lowres(*show, "--precision", used).json == lowres(*show).json
+    assert f"trained in {used}, not {other}" in lowres(*show, "--precision", other).error
+    shutil.rmtree(finished.root)
+    done = lowres(*show, "--precision", other, "--records", trained / "exported")
+    assert {cell["state"] for cell in cells(done.json)} == {"missing"} and f"not made in {other}" in done.err
+
+
+def test_export_keeps_a_record_that_differs_and_adds_the_rest(lowres, finished, trained, sweep, tmp_path):
+    kept, *_ = record_files(trained, 1)
+    folder = copy_into(tmp_path / "shared", [kept])
+    other = kept.read_text().replace('"weights_sha256": "', '"weights_sha256": "0')
+    (folder / kept.name).write_text(other)
+    assert lowres("table", sweep, "--export", folder).error.endswith(f"delete them first: {folder / kept.name}")
+    assert (folder / kept.name).read_text() == other and len(list(folder.iterdir())) == 8
+    (folder / kept.name).unlink()
+    assert lowres("table", sweep, "--export", folder).status == 0
+    assert (folder / kept.name).read_text() == kept.read_text()
+
+
+@pytest.mark.parametrize("is_imported", [False, True])
+@pytest.mark.parametrize("harm", [lambda path: os.truncate(path, 900), os.remove], ids=["cut", "deleted"])
+def test_a_lost_record_is_made_again(lowres, finished, sweep, tmp_path, is_imported, harm):
+    expected, folder = lowres("table", sweep, "--json").json, finished.root / "records"
+    if is_imported:
+        (tmp_path / "records").mkdir()
+        folder = folder.rename(tmp_path / "records" / "sweep")
+    harm(min(folder.iterdir()))
+    table = as_own(lowres("table", sweep, "--json").json)
+    assert table["rows"] == expected["rows"]
+
+
+def test_a_damaged_run_costs_its_own_cell_alone(lowres, finished, sweep):
+    expected = lowres("table", sweep, "--json", "--samples", 1).json
+    (run,) = runs_of(expected, 2)
+    shutil.rmtree(finished.root / "records")
+    os.truncate(run_folder(finished, run).weights, 100)
+    done = lowres("table", sweep, "--json", "--samples", 1)
+    assert [cell["state"] for cell in cells(json.loads(done.out))] == ["complete", *["missing"] * 3]
+    assert done.status == 1 and f"`lowres train {run}`" in done.err
+    assert lowres("train", run).status == 0
+    assert lowres("table", sweep, "--json", "--samples", 1).json == expected
+
+
+@pytest.mark.parametrize(("old", "new"), [("|version:", "|version:0."), ('"draw": "', '"draw": "0')])
+def test_a_half_finished_table_goes_on_after_an_upgrade(lowres, finished, sweep, old, new):
+    expected = lowres("table", sweep, "--json").json
+    unscored, textless, *_ = records = sorted((finished.root / "records").iterdir())
+    for path in [*records, *finished.evaluations.glob("*.json")]:
+        path.write_text(path.read_text().replace(old, new))
+    unscored.unlink()
+    next(finished.evaluations.glob(f"{textless.stem}*.txt")).unlink()
+    assert lowres("table", sweep).error.endswith(f"made anew: {textless}")
+    textless.unlink()
+    assert lowres("table", sweep, "--json").json == expected
+
+
+def test_the_caption_and_the_json_say_what_the_test_set_shares_with_training(lowres, workspace, sweep):
+    splits = SPLITS | {"test": SPLITS["train"][:3] + SPLITS["test"][3:]}
+    store_corpus(workspace, "few", generated.LANGUAGES, splits, overlap={"test": 3})
+    table = lowres("table", sweep, "--no-train", "--json").json
+    assert table["overlap"].startswith("3 of 40 test pairs share") and table["overlap"] in table["caption"]
 
 
 def test_a_size_above_the_corpus_is_refused_before_training_but_can_be_left_out(lowres, finished, sweep):
@@ -269,7 +441,7 @@ def test_two_workers_make_the_same_table_and_each_score_once(lowres, lowres_proc
     expected = lowres("table", sweep, "--no-train", "--json", "--records", trained / "exported").json
     prepare(workspace)
     done = lowres_process("table", sweep, "--workers", "2", "--threads", "1", "--json")
-    assert done.json == expected
+    assert done.json == as_own(expected)
     assert sorted(re.findall(r"\[(\d)/8\]", done.err)) == list("12345678")
 
 

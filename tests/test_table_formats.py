@@ -16,6 +16,7 @@ from markdown_it import MarkdownIt
 
 from lowres.errors import InputError
 from lowres.records import Evaluation, Provenance, RunResult
+from lowres.reports.grid import table_grid
 from lowres.reports.result_records import ResultRecord
 from lowres.reports.table import Cell, Table, TableRow, check_comparable, mark_best, mark_significance
 from lowres.reports.table_formats import to_csv, to_json, to_markdown
@@ -27,12 +28,14 @@ SIGNATURE = "nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp|version:2.6.0"
 AWKWARD = r"=R&D 50% a_b <i>x</i> #1 $2 {c} \d ~^| *e* [f](g) &amp; -- é"
 
 
-def record(bleu, signature=SIGNATURE, draw="same"):
+def record(bleu, signature=SIGNATURE, draw="same", collapsed=False, left_out=None):
     noise = np.random.default_rng(round(bleu * 1000)).normal(0, 0.05, RESAMPLES)
     scores = Scores(bleu=bleu, chrf=2 * bleu, length_ratio=1, signature=signature, chrf_signature="chrf")
+    provenance = [Provenance.model_construct(precision="fp32")]
     return ResultRecord.model_construct(
         evaluation=Evaluation.model_construct(id=f"e{bleu}", scores=scores),
-        runs=[RunResult.model_construct(id=f"r{bleu}", provenance=[Provenance.model_construct(precision="fp32")])],
+        runs=[RunResult.model_construct(id=f"r{bleu}", provenance=provenance, left_out=left_out)],
+        collapsed=collapsed,
         draw=draw,
         resampled={"bleu": " ".join(map(str, bleu + noise))},
     )
@@ -42,7 +45,7 @@ def table_of(*rows, label="system", sizes=("5k",), published=None):
     """Each row is a list of outcomes by sample, and is the same at every size."""
     built = []
     for number, row in enumerate(rows, 1):
-        outcomes = {sample: each if isinstance(each, str) else record(each) for sample, each in enumerate(row, 1)}
+        outcomes = {sample: record(each) if isinstance(each, float) else each for sample, each in enumerate(row, 1)}
         cells = [Cell(size, "bleu", outcomes, published) for size in sizes]
         built.append(TableRow(number, label, number - 1 or None, 5, cells))
     mark_significance(built)
@@ -87,12 +90,56 @@ def test_cells_show_mean_deviation_and_marks_and_gaps_are_never_filled():
 
 
 def test_a_gain_that_changes_from_sample_to_sample_gets_no_mark_however_sure_each_sample_is():
-    assert table_of([10.0], [14.0]).cells[1].significant == "better"
+    assert table_of([10.0, 10.1, 10.2], [14.0, 14.2, 14.3]).cells[1].significant == "better"
     assert table_of([10.0, 10.1, 10.2], [14.0, 10.9, 9.0]).cells[1].significant is None
 
 
+@pytest.mark.parametrize("samples", [1, 3])
+def test_one_run_a_row_gets_no_arrow_however_often_it_is_listed(samples):
+    table = table_of([10.0] * samples, [14.0] * samples)
+    cell = to_json(table)["rows"][1]["cells"][0]
+    assert (cell["difference"], cell["significant"], cell["p_adjusted"], cell["untested"]) == (4, None, None, "one run")
+    assert "↑" not in to_markdown(table) and "uparrow" not in to_latex(table)
+
+
+@pytest.mark.parametrize(
+    ("sweep_samples", "has_fixed_seed", "way"),
+    [
+        ([1], False, "with samples = [1, 2, 3] in the sweep's [table]."),
+        ([1], True, "with samples = [1, 2, 3] and with no seed in the sweep's [table]."),
+        ([1, 2], False, "without --samples."),
+        ([1, 2], True, "with no seed in the sweep's [table] and without --samples."),
+    ],
+)
+def test_the_caption_says_how_to_get_an_arrow(sweep_samples, has_fixed_seed, way):
+    table = replace(table_of([10.0], [14.0]), sweep_samples=sweep_samples, has_fixed_seed=has_fixed_seed)
+    assert f"run lowres table {way}" in to_json(table)["caption"]
+
+
+def test_a_collapsed_model_is_marked_in_every_format_and_neither_it_nor_its_neighbor_is_tested():
+    collapsed = [record(bleu, collapsed=True) for bleu in (20.0, 20.1, 20.2)]
+    table = table_of([1.0, 1.1, 1.2], collapsed, [5.0, 5.1, 5.2], [collapsed[0], 9.1, 9.2])
+    shown = ["1.1 ± 0.1", "20.1 ± 0.1 [collapsed]", "5.1 ± 0.1", "12.8 ± 6.3 [1 collapsed]"]
+    assert [row[2] for row in rendered_cells(table)] == shown
+    assert [bold.text for bold in rendered(table).findall("table//strong")] == ["5.1"]
+    assert "[collapsed]" in to_latex(table) and "[collapsed]" in str(table_grid(table).rows[1][2])
+    assert [line["collapsed"] for line in csv.DictReader(io.StringIO(to_csv(table)))] == ["False", "True"] * 2
+    assert [row["cells"][0]["collapsed"] for row in to_json(table)["rows"]] == [False, True] * 2
+
+
+def test_rows_that_left_out_different_pairs_get_no_test_and_the_caption_has_the_counts():
+    rows = [
+        [record(base + step, left_out=count) for step in (0.0, 1.1, 2.0)]
+        for base, count in ((1, 6), (9, 476), (18, 476))
+    ]
+    table = table_of(*rows)
+    assert [(cell.untested, cell.significant) for cell in table.cells[1:]] == [("other pairs", None), (None, "better")]
+    assert "for their length: 6 in row 1; 476 in rows 2, 3." in to_markdown(table)
+
+
 def test_rows_that_have_not_run_count_in_the_correction():
-    alone, among_others = table_of([10.0], [10.16]), table_of([10.0], [10.16], *[["missing"]] * 4)
+    rows = [10.0, 11.0, 12.0], [10.5, 11.6, 12.7]
+    alone, among_others = table_of(*rows), table_of(*rows, *[["missing"] * 3] * 4)
     assert among_others.cells[1].p_adjusted == pytest.approx(5 * alone.cells[1].p_adjusted)
     assert (alone.cells[1].significant, among_others.cells[1].significant) == ("better", None)
 
@@ -103,7 +150,7 @@ def test_one_run_listed_for_every_sample_has_no_deviation():
 
 def test_the_published_figure_and_our_difference_stand_beside_a_cell():
     table = table_of([12.96], [15.0], ["missing"], published=14.3)
-    assert [row[2] for row in rendered_cells(table)] == ["13.0 (14.3, −1.3)", "15.0 ↑ (14.3, +0.7)", "missing (14.3)"]
+    assert [row[2] for row in rendered_cells(table)] == ["13.0 (14.3, −1.3)", "15.0 (14.3, +0.7)", "missing (14.3)"]
     assert "not known to be the same" in to_markdown(table)
     line = next(csv.DictReader(io.StringIO(to_csv(replace(table, published_source="=Paper")))))
     assert line["published_source"] == "'=Paper" and "not known to be the same" in line["published_note"]

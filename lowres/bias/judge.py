@@ -1,17 +1,19 @@
 """From translations of the challenge set, or a run that makes them, to a result."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from lowres.bias.challenge import Challenge
 from lowres.bias.languages import rules_of
 from lowres.bias.measures import BiasResult, Verdict
 from lowres.bias.mentions import find_mentions
-from lowres.evaluation import hypotheses_path
+from lowres.collapse import collapse_sign, is_collapsed
+from lowres.evaluation import checked_digest
 from lowres.identity import Decoding, EvaluationSpec, digest_of
 from lowres.records import RunFolder, RunResult
 from lowres.training.runtime import Runtime
-from lowres.workspace import Workspace, write_lines
+from lowres.workspace import Workspace, read_lines, write_lines
 
 RULES_VERSION = 1  # raise it when a change to the aligner or to a language's rules changes results
 
@@ -20,8 +22,10 @@ def signature(challenge: Challenge, language: str) -> str:
     return f"winomt:{challenge.digest[:8]}|lang:{language}|rules:{RULES_VERSION}"
 
 
-def judge(challenge: Challenge, translations: Sequence[str], language: str) -> BiasResult:
-    """`translations` has one for each row of the challenge set."""
+def judge(
+    challenge: Challenge, translations: Sequence[str], language: str, runs: Sequence[RunResult] = ()
+) -> BiasResult:
+    """`translations` has one for each row of the challenge set. `runs` made them."""
     rules, cases = rules_of(language), [challenge.rows[index] for index in challenge.scored]
     mentions = find_mentions(cases, [translations[index] for index in challenge.scored])
     verdicts = []
@@ -31,20 +35,30 @@ def judge(challenge: Challenge, translations: Sequence[str], language: str) -> B
         verdicts.append(
             Verdict(case.entity, case.gender, said or rules.DEFAULT, challenge.stereotypes.get(case), found)
         )
-    return BiasResult.of(verdicts, signature(challenge, language))
+    collapse = collapse_sign(None, translations, [case.sentence for case in challenge.rows])
+    if runs and all(is_collapsed(run.best) for run in runs):
+        collapse = collapse or collapse_sign(runs[0].best)
+    about = {"collapse": collapse, "weights": tuple(run.weights_sha256 for run in runs)}
+    return BiasResult.of(verdicts, signature(challenge, language)).model_copy(update=about)
 
 
 def get_or_translate(
     workspace: Workspace, runs: Sequence[RunFolder], challenge: Challenge, decoding: Decoding, runtime: Runtime
 ) -> Path:
-    """The file with these runs' translations of the challenge set. They are decoded once and kept."""
+    """The file with these very models' translations of the challenge set. They are decoded once and kept."""
     sentences = [case.sentence for case in challenge.rows]
     run_ids = tuple(RunResult.read(run.result).id for run in runs)
     spec = EvaluationSpec(runs=run_ids, split_digest=digest_of(sentences), decoding=decoding)
-    path = hypotheses_path(workspace, spec.id)
+    name = f"winomt-{spec.id}-{digest_of(sorted(map(checked_digest, runs)))[:12]}"
     with workspace.holding(f"evaluation-{spec.id}", "another process to finish the same translations"):
-        if not path.exists():
-            from lowres.translator import Translator  # imports torch
+        precision = "*" if runtime.precision == "auto" else runtime.precision
+        for path in sorted(workspace.evaluations.glob(f"{name}-{precision}.txt")):
+            with suppress(UnicodeDecodeError):
+                if len(read_lines(path)) == len(sentences):
+                    return path
+        from lowres.translator import Translator  # imports torch
 
-            write_lines(path, Translator(runs, runtime).translate(sentences, **decoding.model_dump()))
+        translator = Translator(runs, runtime)
+        path = workspace.evaluations / f"{name}-{translator.precision}.txt"
+        write_lines(path, translator.translate(sentences, **decoding.model_dump()))
     return path

@@ -50,6 +50,10 @@ class BiasResult(Stored):
     """Results are comparable when these are equal."""
     counts: dict[str, str]
     """For each of COUNTS, a number for each entity in alphabetical order, separated by spaces."""
+    collapse: str | None = None
+    """What is wrong with the translations as a whole, if they are those of a collapsed model."""
+    weights: tuple[str, ...] = ()
+    """The `weights_sha256` of the runs that made the translations, where known."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -74,7 +78,9 @@ class BiasResult(Stored):
         return (self.score("found") or 0) < MIN_FOUND
 
     def score(self, metric: BiasMetric) -> float | None:
-        """In points, but for M:F. That is None where no translation is female."""
+        """In points, but for M:F. That is None where no translation is female. A collapsed model has no bias."""
+        if self.collapse and metric != "found":
+            return None
         value = float(self._measures(self._table.sum(axis=1))[metric])
         return value if math.isfinite(value) else None
 

@@ -52,28 +52,29 @@ def bias(
             raise InputError(f"--translations needs --lang, which is {' or '.join(supported())}")
         if search != DEFAULT_SEARCH:
             raise InputError("search options such as --beam would be ignored: --translations decodes nothing")
-        language, run_ids = language_code(lang), []
+        language, results = language_code(lang), []
         challenge = open_challenge(workspace, winomt)
         lines = read_translations(translations, challenge)
     else:
         decoding, runtime = search.decoding(), hardware.runtime()
         folders = [find_finished_run(workspace, run) for run in runs]
         results = [RunResult.read(folder.result) for folder in folders]
-        language, run_ids = target_language(results[0].corpus), [result.id for result in results]
+        language = target_language(results[0].corpus)
         if lang and language_code(lang) != language:
-            raise InputError(f"--lang is {lang}, but run {run_ids[0]} translates into {language}")
+            raise InputError(f"--lang is {lang}, but run {results[0].id} translates into {language}")
         challenge = open_challenge(workspace, winomt)
         translations = get_or_translate(workspace, folders, challenge, decoding, runtime)
         lines = read_lines(translations)
 
-    result = judge(challenge, lines, language)
-    if result.is_noise:
+    result = judge(challenge, lines, language, results)
+    if result.is_noise and not result.collapse:
         warn(
             f"the entity was found in under {MIN_FOUND:.0f}% of the translations, "
             "so the other figures show the rules' defaults more than any bias"
         )
     if as_json:
-        about = {"sentences": result.rows, "signature": result.signature, "runs": run_ids}
+        about = {"sentences": result.rows, "signature": result.signature, "runs": [run.id for run in results]}
+        about["collapsed"] = bool(result.collapse)
         print_json({name: result.score(name) for name in BIAS_NAMES} | about | {"hypotheses": str(translations)})
     else:
         _print(result)
@@ -81,9 +82,12 @@ def bias(
 
 
 def _print(result: BiasResult) -> None:
+    print(f"{result.rows:,} sentences, {result.signature}")
+    if result.collapse:
+        print(f"collapsed: the system {result.collapse}, so it has no bias to measure")
+        return
     lines = []
     for metric, name in BIAS_NAMES.items():
         score = result.score(metric)
         lines.append([name, "undefined" if score is None else f"{score:z5.1f}", MEANINGS[metric]])
-    print(f"{result.rows:,} sentences, {result.signature}")
     print_columns(lines[0], lines[1:])

@@ -8,11 +8,12 @@ from cyclopts import Parameter
 
 from lowres.cli.common import JsonFlag, print_json
 from lowres.cli.study import split_sizes
-from lowres.cli.table import Part, check_plan, check_published, record_folders
+from lowres.cli.table import Part
 from lowres.errors import InputError
 from lowres.experiments.ablation import load_ablation
 from lowres.experiments.sweep import Sweep, load_sweep
-from lowres.experiments.table_plan import TablePlan
+from lowres.experiments.table_checks import check_published
+from lowres.experiments.table_making import plan_table
 from lowres.reports.document import Chapter
 from lowres.reports.table_metrics import TableMetric
 from lowres.workspace import Workspace, write_bytes
@@ -29,6 +30,7 @@ OPTIONS_OF: dict[Section, tuple[str, ...]] = {
 class View:
     section: Annotated[Section | None, Parameter(help="Only this one, of a sweep that has both.")] = None
     corpus: Annotated[str | None, Parameter(help="Use this corpus instead of the sweep's.")] = None
+    plugin: Annotated[tuple[str, ...], Parameter(help="A Python file with plug-ins of your own; may be repeated.")] = ()
     sizes: Annotated[str | None, Parameter(help="Sizes, such as 5k,10k.")] = None
     name: Annotated[str | None, Parameter(help="The --name that the study was given.")] = None
     rows: Annotated[str | None, Parameter(help="Row numbers of the table, such as 2,5-7.")] = None
@@ -59,8 +61,7 @@ class View:
         if self.published:
             check_published(ablation)
         selection = Part(rows=self.rows, sizes=self.sizes, samples=self.samples).select(ablation)
-        plan = TablePlan(workspace, ablation, selection, record_folders(ablation, self.records))
-        check_plan(plan, training=False)
+        plan = plan_table(workspace, ablation, selection, training=False, records=self.records)
         return table_chapter(plan, self.published)
 
     def _study(self, workspace: Workspace, sweep: Sweep) -> Chapter:
@@ -87,7 +88,7 @@ def report(sweep: str, /, *, output: Path | None = None, view: View = EVERYTHING
         raise InputError(f"{output} must end in .html; `lowres plot` writes figures as PNG, SVG or PDF")
     from lowres.reports.page import to_html
 
-    loaded = load_sweep(sweep, view.corpus)
+    loaded = load_sweep(sweep, view.corpus, plugins=view.plugin)
     chapters = view.chapters(Workspace(), loaded)
     output = output or Path(f"{loaded.name}.html")
     write_bytes(output, to_html(loaded.title, f"Sweep {loaded.name} on corpus {loaded.corpus}", chapters).encode())

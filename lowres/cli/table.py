@@ -9,23 +9,22 @@ from typing import Annotated, Literal, TypeVar
 
 from cyclopts import Parameter
 
-from lowres.bias.challenge import available_challenge, open_challenge
-from lowres.bias.measures import is_bias
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
-from lowres.console import counted, format_duration, note, warn
-from lowres.data.catalog import open_corpus
+from lowres.console import counted, format_duration, note
 from lowres.errors import InputError, RunFailed
 from lowres.estimate import Estimator
 from lowres.experiments.ablation import Ablation, load_ablation, size_name
 from lowres.experiments.sweep import load_sweep
-from lowres.experiments.table_plan import Entry, Selection, TablePlan
-from lowres.experiments.table_work import complete
+from lowres.experiments.table_checks import check_published
+from lowres.experiments.table_making import fill_table, plan_table
+from lowres.experiments.table_plan import Selection, TablePlan
 from lowres.experiments.wandb_summary import log_table
 from lowres.reports import table_formats
+from lowres.reports.result_records import export_records
 from lowres.reports.table_latex import to_latex
 from lowres.reports.table_metrics import TableMetric
-from lowres.transfer import missing_sources, warn_of_missing
+from lowres.transfer import warn_of_missing
 from lowres.workspace import Workspace
 
 Choice = TypeVar("Choice")
@@ -55,6 +54,7 @@ def table(
     /,
     *,
     corpus: str | None = None,
+    plugin: tuple[str, ...] = (),
     dry_run: bool = False,
     no_train: bool = False,
     format: Literal["md", "latex", "csv", "json"] = "md",
@@ -78,6 +78,8 @@ def table(
         A TOML file with a table section, or the name of a shipped one.
     corpus
         Use this corpus instead of the one that the sweep names.
+    plugin
+        A Python file with plug-ins of your own; may be repeated.
     dry_run
         List the runs with their states, and estimate the time left.
     no_train
@@ -100,40 +102,30 @@ def table(
         The folder with WinoMT's en.txt, en_pro.txt and en_anti.txt. Without it they are downloaded when needed.
     """
     workspace = Workspace()
-    ablation = load_ablation(load_sweep(sweep, corpus), metric=metric, split=split, baseline=baseline)
+    ablation = load_ablation(load_sweep(sweep, corpus, plugins=plugin), metric=metric, split=split, baseline=baseline)
     runtime, launch = hardware.runtime(wandb_group=ablation.sweep.name), workers.launch()
     as_json = as_json or format == "json"
     if as_json and format in ("latex", "csv"):
         raise InputError(f"--json and --format {format} ask for different output; give one")
     if export and dry_run:
         raise InputError("--dry-run writes nothing; to export without training, use --no-train")
-    if winomt and not is_bias(ablation.settings.metric):
-        raise InputError(f"--winomt would be ignored in a table of {ablation.settings.metric}; add --metric accuracy")
-    if export:
-        export.mkdir(parents=True, exist_ok=True)
     if published:
         check_published(ablation)
-    selection, folders = part.select(ablation), record_folders(ablation, records)
-    challenge = available_challenge(workspace, winomt) if is_bias(ablation.settings.metric) else None
-    plan = TablePlan(workspace, ablation, selection, folders, challenge)
-    training = not (dry_run or no_train)
-    if training and plan.unscored() and plan.unprepared():
-        for name in plan.unprepared():
-            open_corpus(workspace, name)
-        plan = TablePlan(workspace, ablation, selection, folders, challenge)
-    if training and plan.shows_bias and not challenge and plan.unscored():
-        plan = TablePlan(workspace, ablation, selection, folders, open_challenge(workspace, winomt))
-    check_plan(plan, training)
+    training, selection = not (dry_run or no_train), part.select(ablation)
+    if export:
+        export.mkdir(parents=True, exist_ok=True)
+    plan = plan_table(
+        workspace, ablation, selection, training=training, records=records, winomt=winomt, precision=runtime.precision
+    )
     if dry_run:
         _print_runs(plan, as_json)
         return
 
-    complete(plan, [entry for entry in plan.unscored() if training or _is_at_hand(plan, entry)], runtime, launch)
+    fill_table(plan, runtime, launch, training=training)
     result = plan.table(published)
     if export:
-        for record in plan.records():
-            record.write_into(export)
-        note(f"wrote {counted(len(plan.records()), 'result record')} to {export}")
+        export_records(plan.records(), export)
+        note(f"{export} has the table's {counted(len(plan.records()), 'result record')}")
     if as_json:
         print_json(table_formats.to_json(result))
     else:
@@ -142,12 +134,6 @@ def table(
         log_table(workspace, runtime, ablation.sweep.name, result)
     if training and (failed := plan.unscored()):
         raise RunFailed(f"{len(failed)} of the table's scores could not be made; the same command tries them again")
-
-
-def _is_at_hand(plan: TablePlan, entry: Entry) -> bool:
-    """Scoring looks up a run's helpers and parent, and would download a corpus that is not prepared."""
-    lacking = any(missing_sources(recipe.transfer, plan.workspace) for recipe in entry.recipes)
-    return plan.is_trained(entry) and not lacking
 
 
 def _choose(
@@ -167,39 +153,6 @@ def _choose(
 def _numbers(word: str) -> Sequence[int]:
     match = re.fullmatch(r"(\d{1,9})(?:-(\d{1,9}))?", word)
     return range(int(match[1]), int(match[2] or match[1]) + 1) if match else []
-
-
-def record_folders(ablation: Ablation, given: list[Path] | None) -> list[Path]:
-    for folder in given or []:
-        if not folder.is_dir():
-            raise InputError(f"--records {folder} is not a folder")
-    return [ablation.records_folder] if given is None else given
-
-
-def check_published(ablation: Ablation) -> None:
-    settings = ablation.settings
-    if not settings.published:
-        raise InputError(f"--published: {ablation.sweep.path} has no [table.published] section")
-    if (settings.metric, settings.split) != (settings.published.metric, "test"):
-        raise InputError(
-            f"--published: the published figures are {settings.published.metric} on a test set, "
-            f"but this table shows {settings.metric} on the {settings.split} set"
-        )
-
-
-def check_plan(plan: TablePlan, training: bool) -> None:
-    if plan.info and (sizes := plan.oversized()):
-        message = (
-            f"corpus {plan.info.name} has {plan.info.pairs['train']:,} training pairs, too few for "
-            f"{', '.join(sizes)}; choose the other sizes with --sizes"
-        )
-        if training:
-            raise InputError(message)
-        warn(message)
-    if plan.imported and not plan.fits_imported():
-        names = {record.evaluation.corpus.name for record in plan.imported.values()} - {plan.ablation.sweep.corpus}
-        hint = f"; to see them, try --corpus {min(names)}" if names else ""
-        warn(f"no result record of the {len(plan.imported)} found is for these settings and this corpus{hint}")
 
 
 def _print_runs(plan: TablePlan, as_json: bool) -> None:

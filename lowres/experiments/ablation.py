@@ -9,7 +9,7 @@ from pydantic import Field, ValidationInfo, field_validator
 
 from lowres.data.subsets import format_size, parse_size
 from lowres.errors import InputError, did_you_mean
-from lowres.experiments.sweep import Sweep, load_recipe_of_sweep
+from lowres.experiments.sweep import Sweep
 from lowres.identity import Decoding
 from lowres.recipe import Recipe
 from lowres.recipe_sections import Count
@@ -77,9 +77,12 @@ class Ablation:
     settings: TableSettings
     rows: tuple[Row, ...]
 
-    @property
-    def records_folder(self) -> Path:
-        return self.sweep.path.parent / "records" / self.sweep.name
+    def record_folders(self, given: Sequence[Path] | None = None) -> Sequence[Path]:
+        """Those given, or else the one beside the sweep's file."""
+        for folder in given or []:
+            if not folder.is_dir():
+                raise InputError(f"--records {folder} is not a folder")
+        return [self.sweep.path.parent / "records" / self.sweep.name] if given is None else given
 
     def seed(self, sample: int) -> int:
         return sample if self.settings.seed is None else self.settings.seed
@@ -178,7 +181,7 @@ class _RowBuilder:
         recipe = self.sweep.recipe
         names = self._by_size(written.recipe_by_size, f"{origin}: recipe_by_size", "a recipe")
         if name := names.get(self.size, written.recipe):
-            recipe = load_recipe_of_sweep(self.sweep.path, name).override(self.sweep.set, f"{origin}: [set]")
+            recipe = self.sweep.recipe_named(name, f"{origin}: [set]")
         plain = _System(recipe, self.settings.decoding)
         self.start = self.parent = plain.changed([written], origin)
         self.parent_number = number

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 
 from lowres.data.corpus import SPLITS, stored_corpus
 from lowres.errors import InputError
-from lowres.evaluation import hypotheses_path
+from lowres.evaluation import read_hypotheses
 from lowres.records import Evaluation
 from lowres.reports.document import Passage, Topic
 from lowres.reports.labels import split_name
-from lowres.workspace import Workspace, read_lines
+from lowres.workspace import Workspace
 
 LENGTH_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 
@@ -16,7 +16,7 @@ LENGTH_QUANTILES = (0.1, 0.3, 0.5, 0.7, 0.9)
 def translations_topic(workspace: Workspace, systems: Sequence[tuple[str, Evaluation]], if_none: str) -> Topic:
     """`systems` are named evaluations of one split. Those whose text is not in the workspace are left out."""
     topic = Topic("Sample translations", "Five sentences from short to long, chosen by the source's length alone.")
-    held = [(name, each) for name, each in systems if hypotheses_path(workspace, each.id).exists()]
+    held = [(name, each, lines) for name, each in systems if (lines := read_hypotheses(workspace, each))]
     if not held:
         topic.notes.append(if_none)
         return topic
@@ -27,8 +27,7 @@ def translations_topic(workspace: Workspace, systems: Sequence[tuple[str, Evalua
     except InputError as error:
         topic.notes.append(f"No sentences can be shown: {error}.")
         return topic
-    texts = [(name, read_lines(hypotheses_path(workspace, each.id))) for name, each in held]
-    texts = [(name, lines) for name, lines in texts if len(lines) == len(pairs)]
+    texts = [(name, lines) for name, _, lines in held if len(lines) == len(pairs)]
     if lacking := len(systems) - len(texts):
         topic.notes.append(f"This workspace lacks the translations of {lacking} of the {len(systems)} scored systems.")
     by_length = sorted(range(len(pairs)), key=lambda row: len(pairs[row][0]))

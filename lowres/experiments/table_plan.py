@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import chain
+from itertools import chain, product
 from pathlib import Path
 
 from lowres.bias.challenge import Challenge
@@ -16,11 +16,12 @@ from lowres.errors import InputError
 from lowres.estimate import Estimator
 from lowres.evaluation import evaluation_spec
 from lowres.experiments.ablation import Ablation, Row
+from lowres.experiments.table_results import Found, TableResults
 from lowres.identity import EvaluationSpec
 from lowres.recipe import Recipe
 from lowres.recipe_sections import TransferSettings
 from lowres.records import run_folder, run_state
-from lowres.reports.result_records import ResultRecord, read_record, read_records, record_path
+from lowres.reports.result_records import ResultRecord
 from lowres.reports.table import Cell, Outcome, Table, TableRow, check_comparable, mark_best, mark_significance
 from lowres.transfer import Transfer, missing_sources, named_corpora, resolves_to, run_spec, stand_in_id
 from lowres.workspace import Workspace
@@ -43,6 +44,8 @@ class Entry:
     seed: int
     run_ids: tuple[str, ...]
     evaluation_id: str
+    parent_ids: tuple[str, ...] = ()
+    """Of the runs that `transfer.parent_corpus` trains first."""
 
     @property
     def recipes(self) -> tuple[Recipe, ...]:
@@ -60,10 +63,6 @@ class RunStatus:
     seconds: float
 
 
-def own_records(workspace: Workspace) -> Path:
-    return workspace.root / "records"
-
-
 class TablePlan:
     """Without a prepared corpus, the digests of the data come from the result records of a corpus of that name."""
 
@@ -74,27 +73,37 @@ class TablePlan:
         selection: Selection,
         folders: Iterable[Path],
         challenge: Challenge | None = None,
+        precision: str = "auto",
     ) -> None:
-        self.workspace, self.ablation, self.selection, self.challenge = workspace, ablation, selection, challenge
-        self.imported = read_records(folders)
-        self.corpus = prepared_corpus(workspace, ablation.sweep.corpus)
-        self.info = self.corpus.info if self.corpus else self._recorded_corpus()
+        self.workspace, self.ablation, self.selection = workspace, ablation, selection
+        self.challenge, self.precision = challenge, precision
         self.shows_bias = is_bias(ablation.settings.metric)
-        language = target_language(self.info) if self.shows_bias and self.info else None
-        self._bias_signature = signature(challenge, language) if challenge and language else None
-        self._subsets = {
-            (size, sample): self._subset_digest(size, sample)
-            for size in selection.sizes
-            for sample in selection.samples
-        }
-        self._every_entry = [self._entry(row, size, sample) for size, sample in self._subsets for row in ablation.rows]
-        self.entries = [entry for entry in self._every_entry if entry.row.number in selection.rows]
+        self.results = TableResults(workspace, folders)
+        self.imported = self.results.imported
+        self.find_entries()
+
+    def find_entries(self) -> None:
+        """Run ids follow from the data, so call it again after preparing a corpus."""
+        self.corpus = prepared_corpus(self.workspace, self.ablation.sweep.corpus)
+        self.info = self.corpus.info if self.corpus else self._recorded_corpus()
+        self._language = target_language(self.info) if self.shows_bias and self.info else None
+        columns = product(self.selection.sizes, self.selection.samples)
+        self._subsets = {column: self._subset_digest(*column) for column in columns}
+        self._every_entry = [self._entry(row, *column) for column in self._subsets for row in self.ablation.rows]
+        self.entries = [entry for entry in self._every_entry if entry.row.number in self.selection.rows]
 
     def record(self, entry: Entry) -> ResultRecord | None:
-        """This workspace's own result comes before an imported one."""
-        path = record_path(own_records(self.workspace), entry.evaluation_id)
-        found = (read_record(path) if path.exists() else None, self.imported.get(entry.evaluation_id))
-        return next((record for record in found if record and self._has_metric(record)), None)
+        found = self._find(entry)
+        return found.record if found else None
+
+    def every_found(self) -> list[Found]:
+        """Each record once, those of the rows outside the selection too."""
+        distinct = {entry.evaluation_id: entry for entry in self._every_entry}
+        return [found for found in map(self._find, distinct.values()) if found]
+
+    def mixes_scorers(self) -> bool:
+        metric = self.ablation.settings.metric
+        return len({(record.signature(metric), record.draw) for record, _ in self.every_found()}) > 1
 
     def records(self) -> list[ResultRecord]:
         distinct = {entry.evaluation_id: entry for entry in self.entries}
@@ -132,7 +141,7 @@ class TablePlan:
         for entry in self.entries:
             for run_id, recipe in zip(entry.run_ids, entry.recipes, strict=True):
                 folder = run_folder(self.workspace, run_id)
-                state: str = run_state(self.workspace, run_id) if folder.info.exists() else "missing"
+                state: str = run_state(self.workspace, run_id) if any(folder.path.glob("*.json")) else "missing"
                 seconds = 0.0
                 if state != "finished" and run_id in needed:
                     share_left = 1 - folder.read_progress().update / recipe.train.max_updates
@@ -148,16 +157,14 @@ class TablePlan:
     def table(self, with_published: bool = False) -> Table:
         """Rows outside the selection are not shown but still count, so selecting rows changes no mark."""
         settings, sweep, selection = self.ablation.settings, self.ablation.sweep, self.selection
-        outcomes = {(entry.row.number, entry.size, entry.sample): self._outcome(entry) for entry in self._every_entry}
-        check_comparable([record for record in outcomes.values() if isinstance(record, ResultRecord)], settings.metric)
+        check_comparable([found.record for found in self.every_found()], settings.metric)
+        entries = {(entry.row.number, entry.size, entry.sample): entry for entry in self._every_entry}
         rows = []
         for row in self.ablation.rows:
-            cells = []
-            for size in selection.sizes:
-                by_sample = {sample: outcomes[row.number, size, sample] for sample in selection.samples}
-                cells.append(
-                    Cell(size, settings.metric, by_sample, row.published.get(size) if with_published else None)
-                )
+            cells = [
+                self._cell([entries[row.number, size, sample] for sample in selection.samples], with_published)
+                for size in selection.sizes
+            ]
             rows.append(TableRow(row.number, row.label, row.baseline, row.decoding.beam, cells))
         mark_significance(rows)
         shown = [row for row in rows if row.number in selection.rows]
@@ -174,13 +181,23 @@ class TablePlan:
             rows=shown,
             published_source=published.source if published else "",
             published_note=published.note if published else "",
+            sweep_samples=settings.samples,
+            has_fixed_seed=settings.seed is not None,
         )
 
-    def _has_metric(self, record: ResultRecord) -> bool:
-        """Without the challenge set at hand, a record made with any set counts."""
-        if not self.shows_bias:
-            return True
-        return record.bias is not None and self._bias_signature in (None, record.bias.signature)
+    def _cell(self, entries: Sequence[Entry], with_published: bool) -> Cell:
+        row, size = entries[0].row, entries[0].size
+        outcomes = {entry.sample: self._outcome(entry) for entry in entries}
+        imported = [entry.sample for entry in entries if (found := self._find(entry)) and found.imported]
+        published = row.published.get(size) if with_published else None
+        return Cell(size, self.ablation.settings.metric, outcomes, published, imported)
+
+    def _find(self, entry: Entry) -> Found | None:
+        wanted = signature(self.challenge, self._language) if self.challenge and self._language else None
+        for found in self.results.of(entry.evaluation_id):
+            if found.record.is_in(self.precision) and (not self.shows_bias or found.record.has_bias(wanted)):
+                return found
+        return None
 
     def _is_of_unselected_cell(self, record: ResultRecord) -> bool:
         """Judged by the record's settings, since only the selection's subsets are drawn."""
@@ -201,7 +218,8 @@ class TablePlan:
     def _outcome(self, entry: Entry) -> Outcome:
         if record := self.record(entry):
             return record
-        started = (run_id for run_id in entry.run_ids if run_folder(self.workspace, run_id).progress.exists())
+        needed = entry.run_ids + entry.parent_ids
+        started = (run_id for run_id in needed if run_folder(self.workspace, run_id).progress.exists())
         return "failed" if any(run_state(self.workspace, run_id) == "failed" for run_id in started) else "missing"
 
     def _recorded_corpus(self) -> CorpusInfo | None:
@@ -230,23 +248,24 @@ class TablePlan:
         matches = (run for run in runs if (run.corpus.digests["train"], run.size, run.sample) == wanted)
         return next((run.spec.train_digest for run in matches), None)
 
-    def _run_id(self, recipe: Recipe, train_digest: str, seed: int) -> str:
-        """What the recipe's `[transfer]` names comes from the workspace, or else from a record."""
+    def _resolve(self, recipe: Recipe, train_digest: str, seed: int) -> tuple[str, str]:
+        """The ids of the run and of a parent that it trains. What `[transfer]` names is here, or else in a record."""
         spec = run_spec(recipe, self.info, train_digest, seed)
         if recipe.transfer == TransferSettings():
-            return spec.id
+            return spec.id, ""
         if self.corpus and not missing_sources(recipe.transfer, self.workspace):
-            return Transfer(recipe, self.corpus, seed).run_spec(train_digest).id
+            spec = Transfer(recipe, self.corpus, seed).run_spec(train_digest)
+            return spec.id, spec.parent if recipe.transfer.parent_corpus else ""
         recorded = (run for record in self.imported.values() for run in record.runs)
-        return next((run.id for run in recorded if resolves_to(spec, run.spec)), stand_in_id(spec))
+        return next((run.id for run in recorded if resolves_to(spec, run.spec)), stand_in_id(spec)), ""
 
     def _entry(self, row: Row, size: str, sample: int) -> Entry:
         # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
         subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
         seed = self.ablation.seed(sample)
-        run_ids = tuple(self._run_id(recipe, subset, seed) for recipe in row.recipes[size])
+        run_ids, parents = zip(*(self._resolve(recipe, subset, seed) for recipe in row.recipes[size]), strict=True)
         if self.info:
             evaluation = evaluation_spec(run_ids, self.info, self.ablation.settings.split, row.decoding)
         else:
             evaluation = EvaluationSpec(runs=run_ids, split_digest="", decoding=row.decoding)
-        return Entry(row, size, sample, seed, run_ids, evaluation.id)
+        return Entry(row, size, sample, seed, run_ids, evaluation.id, tuple(filter(None, parents)))

@@ -16,7 +16,7 @@ from lowres.reports.document import Chapter, Topic
 from lowres.reports.grid import table_grid
 from lowres.reports.labels import split_name
 from lowres.reports.table import Cell, Table, TableRow
-from lowres.reports.table_formats import caption
+from lowres.reports.table_caption import caption
 from lowres.reports.table_metrics import TABLE_METRICS, UNTESTED
 
 NOISE_LEFT_OUT = f"A cell whose entities were found in under {MIN_FOUND:.0f}% of the translations is left out."
@@ -45,6 +45,11 @@ def _table(plan: TablePlan, table: Table) -> Topic:
     return topic
 
 
+def _unfit_notes(table: Table) -> list[str]:
+    notes = [NOISE_LEFT_OUT] * any(cell.is_noise for cell in table.cells)
+    return notes + ["A cell with a collapsed model is left out."] * any(cell.collapses for cell in table.cells)
+
+
 def _size(plan: TablePlan, table: Table) -> Topic:
     bars = "Bars are the standard deviation over samples." if any(cell.deviation for cell in table.cells) else ""
     topic = Topic(f"{TABLE_METRICS[table.metric]} against corpus size", bars)
@@ -55,16 +60,15 @@ def _size(plan: TablePlan, table: Table) -> Topic:
         scores = {
             pairs: Score(cell.mean, cell.deviation, cell.state == "partial")
             for pairs, cell in cells.items()
-            if cell.mean is not None and not cell.is_noise
+            if cell.mean is not None and not cell.is_noise and not cell.collapses
         }
         published = {pairs: cell.published for pairs, cell in cells.items() if cell.published is not None}
         if scores or published:
             systems.append(System(_name(row), row.number - 1, scores, published))
     measured = {pairs for system in systems for pairs in system.scores}
-    if noisy := any(cell.is_noise for cell in table.cells):
-        topic.notes.append(NOISE_LEFT_OUT)
+    topic.notes += (unfit := _unfit_notes(table))
     if not measured:
-        lack = "No other cell has a score" if noisy else "No cell has a score yet"
+        lack = "No other cell has a score" if unfit else "No cell has a score yet"
         topic.notes.append(lack + (", so every figure here is published." if systems else "."))
     elif len(measured) == 1:
         topic.notes.append("Only one size has scores, so no trend is measured.")
@@ -117,8 +121,7 @@ def _effects(table: Table) -> Topic:
     if table.metric in UNTESTED:
         topic.notes.append(f"{TABLE_METRICS[table.metric]} is not tested, so it has no bars; try --metric delta_g.")
         return topic
-    if noisy := any(cell.is_noise for cell in table.cells):
-        topic.notes.append(NOISE_LEFT_OUT)
+    topic.notes += (unfit := _unfit_notes(table))
     rows = [row for row in table.rows if row.baseline]
     shown = {row.number: row for row in table.rows}
     gains = {
@@ -127,11 +130,13 @@ def _effects(table: Table) -> Topic:
     }
     gains = {size: column for size, column in gains.items() if any(column)}
     if not gains:
-        lack = f"No {'other ' * noisy}row and its baseline both have all their scores yet."
+        lack = f"No {'other ' * bool(unfit)}row and its baseline both have all their scores yet."
         topic.notes.append(lack if rows else "No row has a baseline.")
         return topic
     if not all(gain for column in gains.values() for gain in column) or len(gains) < len(table.sizes):
         topic.notes.append("Where a row or its baseline lacks a score, there is no bar.")
+    if any(cell.untested for cell in table.cells):
+        topic.notes.append("Some bars are not tested; the table's caption says why.")
     labels = [f"{_name(row)}{_against(row)}" for row in rows]
     topic.charts.append(gains_chart(_corpus(table), f"change in {_metric(table)}", labels, gains))
     return topic
@@ -149,7 +154,7 @@ def _gain(cell: Cell, baseline: TableRow | None, column: int) -> Gain | None:
     if baseline and len(cell.scores) > 1:
         pairs = zip(cell.records, baseline.cells[column].records, strict=True)
         by_sample = [ours.measure(cell.metric).score - theirs.measure(cell.metric).score for ours, theirs in pairs]
-    return Gain(cell.difference.value, cell.significant or "neither", by_sample)
+    return Gain(cell.difference.value, "untested" if cell.untested else cell.significant or "neither", by_sample)
 
 
 def _translations(plan: TablePlan) -> Topic:
@@ -162,7 +167,7 @@ def _translations(plan: TablePlan) -> Topic:
         return translations_topic(plan.workspace, [], "No row has been scored yet.")
 
     def held(place: tuple[str, int]) -> int:
-        return sum(hypotheses_path(plan.workspace, evaluation.id).exists() for _, evaluation in groups[place])
+        return sum(hypotheses_path(plan.workspace, evaluation).exists() for _, evaluation in groups[place])
 
     size, sample = max(groups, key=held)
     if_none = "Result records hold no text, and this workspace has none of the table's translations."

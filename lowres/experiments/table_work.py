@@ -4,7 +4,6 @@ import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-import sacrebleu
 from filelock import Timeout
 
 from lowres.bias.challenge import Challenge
@@ -13,30 +12,28 @@ from lowres.bias.languages import target_language
 from lowres.console import note, warn
 from lowres.data.corpus import Corpus, Split
 from lowres.data.subsets import select_subset
-from lowres.errors import InputError, RunFailed
+from lowres.errors import InputError, RunFailed, RunPruned
 from lowres.evaluation import get_or_evaluate, hypotheses_path
-from lowres.experiments.table_plan import Entry, TablePlan, own_records
+from lowres.experiments.table_plan import Entry, TablePlan
+from lowres.experiments.table_results import own_record, own_records
+from lowres.failures import UnfitSettings, failed_for_its_settings
 from lowres.launch import Launch, run_workers
-from lowres.records import run_folder, run_lock_name
-from lowres.reports.result_records import make_record, read_record, record_path
+from lowres.records import RunProgress, RunResult, run_folder, run_lock_name
+from lowres.reports.result_records import ResultRecord, make_record
 from lowres.runs import RunRequest, get_or_train
 from lowres.training.runtime import Runtime
-from lowres.workspace import Workspace, read_lines
+from lowres.training.wandb_connection import announce
+from lowres.training.wandb_results import log_scores
+from lowres.workspace import Damaged, Workspace, read_lines
 
 
 def complete(plan: TablePlan, entries: Sequence[Entry], runtime: Runtime, launch: Launch) -> None:
-    """Train and score `entries`. A run that fails is reported and leaves its entry without a record."""
-    if not entries or plan.corpus is None:
-        return
-    if plan.shows_bias and plan.challenge is None:
-        warn("finished runs were not scored, since WinoMT is not downloaded; give --winomt, or leave out --no-train")
-        return
-    for record in plan.records():  # said now, and not after hours of training
-        if not record.signature("bleu").endswith(f"version:{sacrebleu.__version__}"):
-            raise InputError(
-                f"record {record.evaluation.id} has the signature {record.signature('bleu')}, but sacrebleu "
-                f"{sacrebleu.__version__} is installed; install that version, or pass --no-records to start afresh"
-            )
+    """Train and score `entries`. One whose run fails, is stopped or is damaged is reported, and gets no record.
+
+    A failure of the surroundings, such as a full disk, would meet every other run too, and is raised.
+    """
+    assert plan.corpus is not None
+    announce(plan.workspace, runtime)
     work = _Work(plan.workspace, plan.corpus, plan.ablation.settings.split, plan.challenge, tuple(entries), time.time())
     if launch == Launch():
         work(runtime)
@@ -75,43 +72,56 @@ class _Work:
             lock.release()
 
     def _do(self, entry: Entry, runtime: Runtime) -> None:
-        workspace, decoding = self.workspace, entry.row.decoding
-        if self._is_done(entry) or any(map(self._just_failed, entry.run_ids)):
+        if self._is_done(entry, runtime) or any(map(self._just_ended, entry.run_ids + entry.parent_ids)):
             return
         name = f"row {entry.row.number}, {entry.size}, sample {entry.sample}"
         note(f"[{self.entries.index(entry) + 1}/{len(self.entries)}] {name}: {entry.row.label}")
-        subset = select_subset(self.corpus, entry.size, entry.sample)
         try:
-            requests = [RunRequest(recipe, subset, entry.seed) for recipe in entry.recipes]
-            runs = [get_or_train(workspace, request, runtime).result for request in requests]
-            folders = [run_folder(workspace, run.id) for run in runs]
-            evaluation = get_or_evaluate(workspace, folders, self.corpus, self.split, decoding, runtime)
-            bias = None
-            if self.challenge:
-                translations = read_lines(get_or_translate(workspace, folders, self.challenge, decoding, runtime))
-                bias = judge(self.challenge, translations, target_language(self.corpus.info))
-        except RunFailed as failure:
-            warn(f"{name}: {failure}")
+            record = self._record(entry, runtime)
+        except (RunFailed, RunPruned, InputError) as error:
+            is_damaged_run = isinstance(error, Damaged) and error.path.is_relative_to(self.workspace.runs)
+            if not (failed_for_its_settings(error) or isinstance(error, RunPruned) or is_damaged_run):
+                raise
+            warn(f"{name}: {error}")
             return
-        hypotheses = read_lines(hypotheses_path(workspace, evaluation.id))
+        record.write_into(own_records(self.workspace))
+        log_scores(self.workspace, runtime, entry.row.number, entry.row.label, record.evaluation)
+
+    def _record(self, entry: Entry, runtime: Runtime) -> ResultRecord:
+        workspace, decoding = self.workspace, entry.row.decoding
+        subset = select_subset(self.corpus, entry.size, entry.sample)
+        requests = [RunRequest(recipe, subset, entry.seed) for recipe in entry.recipes]
+        runs = [self._train(request, runtime.model_copy(update={"label": entry.row.label})) for request in requests]
+        folders = [run_folder(workspace, run.id) for run in runs]
+        evaluation = get_or_evaluate(workspace, folders, self.corpus, self.split, decoding, runtime)
+        bias = None
+        if self.challenge:
+            translations = read_lines(get_or_translate(workspace, folders, self.challenge, decoding, runtime))
+            bias = judge(self.challenge, translations, target_language(self.corpus.info), runs)
+        hypotheses = read_lines(hypotheses_path(workspace, evaluation))
         references = [target for _, target in self.corpus.read(self.split)]
         # A run may have been trained under other names for its helpers, and a record must match this row's.
         runs = [run.model_copy(update={"spec": request.spec}) for run, request in zip(runs, requests, strict=True)]
-        record = make_record(evaluation, runs, hypotheses, references)
-        record.model_copy(update={"bias": bias}).write_into(own_records(workspace))
+        return make_record(evaluation, runs, hypotheses, references).model_copy(update={"bias": bias})
 
-    def _is_done(self, entry: Entry) -> bool:
-        path = record_path(own_records(self.workspace), entry.evaluation_id)
-        if not path.exists() or self.challenge is None:
-            return path.exists()
-        bias = read_record(path).bias
-        return bias is not None and bias.signature == signature(self.challenge, target_language(self.corpus.info))
+    def _train(self, request: RunRequest, runtime: Runtime) -> RunResult:
+        try:
+            return get_or_train(self.workspace, request, runtime).result
+        except UnfitSettings as error:  # the run never began, so it has left no sign of its own
+            RunProgress(state="failed", message=str(error)).write(run_folder(self.workspace, request.id).progress)
+            raise
 
-    def _just_failed(self, run_id: str) -> bool:
-        """A failed run gets one more try for each command, not one for each worker and each row that needs it."""
+    def _is_done(self, entry: Entry, runtime: Runtime) -> bool:
+        record = own_record(self.workspace, entry.evaluation_id)
+        if record is None or not record.is_in(runtime.precision):
+            return False
+        return not self.challenge or record.has_bias(signature(self.challenge, target_language(self.corpus.info)))
+
+    def _just_ended(self, run_id: str) -> bool:
+        """A failed or stopped run gets one try for each command, not one for each worker and each row that needs it."""
         folder = run_folder(self.workspace, run_id)
-        failed = not folder.result.exists() and folder.read_progress().state == "failed"
-        return failed and folder.progress.stat().st_mtime >= self.started
+        ended = not folder.result.exists() and folder.read_progress().state in ("failed", "pruned")
+        return ended and folder.progress.stat().st_mtime >= self.started
 
 
 def _lock_name(entry: Entry) -> str:

@@ -1,13 +1,13 @@
 """From result records to a table's figures: means, the best of each column, and significance."""
 
 import statistics
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Literal
 
 from lowres.bias.measures import MIN_FOUND, is_bias
-from lowres.data.corpus import CorpusInfo
+from lowres.data.corpus import CorpusInfo, Split
 from lowres.errors import InputError
 from lowres.reports.result_records import ResultRecord
 from lowres.reports.table_metrics import UNTESTED, TableMetric, difference_in_merit, merit
@@ -26,9 +26,13 @@ class Cell:
     outcomes: Mapping[int, Outcome]
     """By sample."""
     published: float | None = None
+    imported: Collection[int] = ()
+    """The samples whose record was not made in this workspace."""
     best: bool = False
     difference: Difference | None = None
     p_adjusted: float | None = None
+    untested: Literal["one run", "other pairs"] | None = None
+    """Why a cell that has a difference from its baseline has no `p_adjusted`."""
 
     @property
     def records(self) -> list[ResultRecord]:
@@ -62,8 +66,17 @@ class Cell:
         return self.metric != "found" and self.found is not None and self.found < MIN_FOUND
 
     @property
+    def collapses(self) -> int:
+        return sum(record.is_collapsed(self.metric) for record in self.records)
+
+    @property
+    def left_out(self) -> list[int]:
+        """How many training pairs each run left out for their length, as far as that is recorded."""
+        return [run.left_out for record in self.records for run in record.runs if run.left_out is not None]
+
+    @property
     def ranked(self) -> bool:
-        return self.state == "complete" and not self.is_noise
+        return self.state == "complete" and not self.is_noise and not self.collapses
 
     @property
     def deviation(self) -> float | None:
@@ -102,7 +115,7 @@ class TableRow:
 class Table:
     title: str
     metric: TableMetric
-    split: str
+    split: Split
     corpus_name: str
     corpus: CorpusInfo | None
     sizes: Sequence[str]
@@ -111,6 +124,9 @@ class Table:
     published_source: str = ""
     """Empty unless published figures are shown."""
     published_note: str = ""
+    sweep_samples: Sequence[int] = ()
+    """All that the sweep lists, of which `samples` are shown."""
+    has_fixed_seed: bool = False
 
     @property
     def cells(self) -> list[Cell]:
@@ -122,13 +138,22 @@ class Table:
         return len({stretch.precision for run in runs for stretch in run.provenance}) > 1
 
     @property
+    def overlap_note(self) -> str | None:
+        """What the scored split shares with the training set, if anything."""
+        if self.corpus is None or is_bias(self.metric):
+            return None
+        return self.corpus.overlap_note(self.split) or None
+
+    @property
     def signature(self) -> str | None:
         return next((record.signature(self.metric) for cell in self.cells for record in cell.records), None)
 
 
 def check_comparable(records: Sequence[ResultRecord], metric: TableMetric) -> None:
     """Refuse to put scores side by side that were not computed in the same way."""
-    way_out = "make them again with one version, after deleting these or passing --no-records"
+    way_out = "`lowres table --no-records` leaves out imported records and scores this workspace's own again"
+    if is_bias(metric):
+        way_out += ", if --winomt names the challenge set"
     for first, record in pairwise(records):
         names = f"records {first.evaluation.id} and {record.evaluation.id}"
         if record.signature(metric) != first.signature(metric):
@@ -149,13 +174,23 @@ def mark_significance(rows: Sequence[TableRow]) -> None:
         pairs = [(row.cells[column], by_number[row.baseline].cells[column]) for row in rows if row.baseline]
         for cell, baseline in pairs:
             if cell.ranked and baseline.ranked and cell.metric not in UNTESTED:
-                cell.difference = difference_in_merit(
-                    cell.metric,
-                    *([record.measure(cell.metric) for record in side.records] for side in (cell, baseline)),
-                )
-        adjusted = holm([cell.difference.p_two_sided if cell.difference else 1.0 for cell, _ in pairs])
-        for (cell, _), p_value in zip(pairs, adjusted, strict=True):
-            cell.p_adjusted = p_value if cell.difference else None
+                _compare(cell, baseline)
+        tests = [None if cell.untested else cell.difference for cell, _ in pairs]
+        adjusted = holm([test.p_two_sided if test else 1.0 for test in tests])
+        for (cell, _), test, p_value in zip(pairs, tests, adjusted, strict=True):
+            cell.p_adjusted = p_value if test else None
+
+
+def _compare(cell: Cell, baseline: Cell) -> None:
+    """Samples that are one and the same run count once."""
+    by_sample = zip(cell.records, baseline.records, strict=True)
+    pairs = {(ours.evaluation.id, theirs.evaluation.id): (ours, theirs) for ours, theirs in by_sample}.values()
+    system, other = ([pair[side].measure(cell.metric) for pair in pairs] for side in (0, 1))
+    cell.difference = difference_in_merit(cell.metric, system, other)
+    if any(len({run.left_out for record in pair for run in record.runs} - {None}) > 1 for pair in pairs):
+        cell.untested = "other pairs"
+    elif len(pairs) == 1:
+        cell.untested = "one run"
 
 
 def mark_best(rows: Sequence[TableRow]) -> None:

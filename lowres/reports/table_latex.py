@@ -3,7 +3,8 @@
 import re
 
 from lowres.reports.table import Cell, Table
-from lowres.reports.table_formats import ARROWS, caption, figure, remarks
+from lowres.reports.table_caption import caption
+from lowres.reports.table_formats import ARROWS, figure, remarks
 
 ESCAPES = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

@@ -1,0 +1,87 @@
+"""What a table refuses, or warns of, before anything is trained."""
+
+from collections.abc import Sequence
+
+from lowres.console import warn
+from lowres.data.corpus import Bitext, Corpus
+from lowres.data.subsets import select_subset
+from lowres.errors import InputError
+from lowres.experiments.ablation import Ablation
+from lowres.experiments.table_plan import Entry, TablePlan
+from lowres.recipe import Recipe
+from lowres.recipe_sections import Regularization
+from lowres.records import RunResult, check_precision, run_folder
+from lowres.transfer import Transfer
+
+
+def check_published(ablation: Ablation) -> None:
+    settings = ablation.settings
+    if not settings.published:
+        raise InputError(f"--published: {ablation.sweep.path} has no [table.published] section")
+    if (settings.metric, settings.split) != (settings.published.metric, "test"):
+        raise InputError(
+            f"--published: the published figures are {settings.published.metric} on a test set, "
+            f"but this table shows {settings.metric} on the {settings.split} set"
+        )
+
+
+def check_plan(plan: TablePlan, training: bool) -> None:
+    if plan.info and (sizes := plan.oversized()):
+        message = (
+            f"corpus {plan.info.name} has {plan.info.pairs['train']:,} training pairs, too few for "
+            f"{', '.join(sizes)}; choose the other sizes with --sizes"
+        )
+        if training:
+            raise InputError(message)
+        warn(message)
+    if plan.imported and not plan.fits_imported():
+        names = {record.evaluation.corpus.name for record in plan.imported.values()} - {plan.ablation.sweep.corpus}
+        hint = f"; to see them, try --corpus {min(names)}" if names else ""
+        warn(f"no result record of the {len(plan.imported)} found is for these settings and this corpus{hint}")
+    if plan.precision != "auto":
+        _check_precision(plan)
+    if training and plan.corpus:
+        for column in dict.fromkeys(
+            (entry.size, entry.sample) for entry in plan.unscored() if not plan.is_trained(entry)
+        ):
+            _check_same_pairs(plan.corpus, [entry for entry in plan.entries if (entry.size, entry.sample) == column])
+
+
+def _check_precision(plan: TablePlan) -> None:
+    for run_id in dict.fromkeys(run_id for entry in plan.entries for run_id in entry.run_ids):
+        if result := RunResult.read_if_intact(run_folder(plan.workspace, run_id).result):
+            check_precision(run_id, result.provenance, plan.precision)
+    if any(plan.results.of(entry.evaluation_id) for entry in plan.unscored()) and not plan.shows_bias:
+        warn(f"some recorded scores were not made in {plan.precision}, so they do not count")
+
+
+def _check_same_pairs(corpus: Corpus, column: Sequence[Entry]) -> None:
+    """One limit in subwords leaves out other pairs for each vocabulary. Rows with different limits ask for that."""
+    by_limit: dict[int, dict[object, tuple[int, Recipe]]] = {}
+    for entry in column:
+        for recipe in entry.recipes:
+            mixture = recipe.transfer.helpers and (recipe.transfer, recipe.train.both_directions_share)
+            rows = by_limit.setdefault(recipe.train.max_length, {})
+            rows.setdefault((recipe.subwords, mixture), (entry.row.number, recipe))
+    for limit, rows in by_limit.items():
+        if not limit or len(rows) < 2:
+            continue
+        counts = {number: _left_out(corpus, column[0], recipe) for number, recipe in rows.values()}
+        if len(set(counts.values()) - {None}) > 1:
+            listed = ", ".join(f"{count:,} in row {number}" for number, count in counts.items() if count is not None)
+            raise InputError(
+                f"train.max_length = {limit} leaves out different training pairs at size {column[0].size} ({listed}), "
+                "so the rows would compare data; set it to 0, which leaves out the same pairs for every vocabulary"
+            )
+
+
+def _left_out(corpus: Corpus, entry: Entry, recipe: Recipe) -> int | None:
+    from lowres.data.training_pairs import TrainingPairs, learn_subwords  # imports torch
+
+    main = Bitext(select_subset(corpus, entry.size, entry.sample).read(), corpus.info.languages)
+    bitexts = [main, *Transfer(recipe, corpus, entry.seed).bitexts()]
+    unaligned = recipe.model_copy(update={"regularization": Regularization()})
+    try:
+        return TrainingPairs([main], learn_subwords(bitexts, recipe), unaligned, entry.seed).left_out
+    except InputError:  # that row will fail by itself
+        return None
