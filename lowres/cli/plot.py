@@ -43,7 +43,7 @@ def _add_sweep_figure(topic_name: TopicName, summary: str) -> None:
         form = _format_of(output)
         from lowres.reports.charts.layout import render_charts
 
-        chapters = view.chapters(Workspace(), load_sweep(sweep, view.corpus))
+        chapters = view.chapters(Workspace(), load_sweep(sweep, view.corpus, plugins=view.plugin))
         topics = [chapter.topics[topic_name] for chapter in chapters if topic_name in chapter.topics]
         topic = next((topic for topic in topics if topic.charts), None)
         if topic is None:
