@@ -1,8 +1,10 @@
 """How long a run will take, from the speed of the runs that a workspace has finished. No torch here."""
 
 import math
+from contextlib import suppress
 
 from lowres.console import counted
+from lowres.errors import InputError
 from lowres.recipe import Recipe
 from lowres.recipe_sections import TransformerSettings
 from lowres.records import RunResult, run_folder, run_ids
@@ -21,9 +23,11 @@ class Estimator:
     """Reads the workspace once, for any number of estimates."""
 
     def __init__(self, workspace: Workspace) -> None:
-        newest_first = reversed(run_ids(workspace)[-RUNS_CONSULTED:])
-        results = (run_folder(workspace, run_id).read_result() for run_id in newest_first)
-        finished = [result for result in results if result and result.tokens_per_second > 0]
+        finished = []
+        for run_id in reversed(run_ids(workspace)[-RUNS_CONSULTED:]):
+            with suppress(InputError):  # one unreadable run must not hide the others
+                if (result := run_folder(workspace, run_id).read_result()) and result.tokens_per_second > 0:
+                    finished.append(result)
         # Speeds of other devices or thread counts would make the estimates of one table disagree with each other.
         self._finished = [result for result in finished if _setup(result) == _setup(finished[0])]
 

@@ -6,13 +6,11 @@ from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 
-import sacrebleu
-
 from lowres.data.corpus import Corpus, CorpusInfo, Split
 from lowres.errors import InputError
 from lowres.identity import Decoding, EvaluationSpec, digest_of
 from lowres.records import Evaluation, RunFolder, RunResult, check_model, model_digest, run_folder
-from lowres.scoring import score
+from lowres.scoring import measures, score
 from lowres.training.runtime import Runtime
 from lowres.workspace import Damaged, Workspace, read_lines, write_lines
 
@@ -76,21 +74,17 @@ def get_or_evaluate(
     spec = evaluation_spec([result.id for result in results], corpus.info, split, decoding)
     if corpus.info.languages[1] in results[0].further_targets:
         spec = spec.model_copy(update={"language": corpus.info.languages[1]})
+    sources, references = zip(*corpus.read(split), strict=True)
     with workspace.holding(f"evaluation-{spec.id}", "another process to finish the same evaluation"):
         for stored in stored_evaluations(workspace, spec.id):
             fits = runtime.precision in ("auto", stored.precision) and _belongs_to(workspace, stored, models)
             if fits and (hypotheses := read_hypotheses(workspace, stored)) is not None:
-                if not stored.scores.signature.endswith(f"version:{sacrebleu.__version__}"):
-                    scores = score(hypotheses, [target for _, target in corpus.read(split)], spec.bleu_tokenizer)
-                    stored = stored.model_copy(update={"scores": scores})
-                    stored.write(_record_path(workspace, stored))
+                stored = _scored_as_today(workspace, stored, hypotheses, references)
                 return stored.model_copy(update={"corpus": corpus.info, "split": split})
         from lowres.translator import Translator  # imports torch
 
-        pairs = corpus.read(split)
         translator = Translator(runs, runtime)
         started = time.perf_counter()
-        sources = [source for source, _ in pairs]
         hypotheses = translator.translate(sources, raw=False, to=spec.language, **decoding.model_dump())
         seconds = time.perf_counter() - started
         evaluation = Evaluation(
@@ -98,7 +92,7 @@ def get_or_evaluate(
             spec=spec,
             corpus=corpus.info,
             split=split,
-            scores=score(hypotheses, [target for _, target in pairs], spec.bleu_tokenizer),
+            scores=score(hypotheses, references, spec.bleu_tokenizer),
             seconds=seconds,
             precision=translator.precision,
             model_digests=tuple(digest for _, digest in models),
@@ -107,6 +101,21 @@ def get_or_evaluate(
         write_lines(hypotheses_path(workspace, evaluation), hypotheses, [corpus.folder / f"{split}.source"])
         evaluation.write(_record_path(workspace, evaluation))
         return evaluation
+
+
+def _scored_as_today(
+    workspace: Workspace, evaluation: Evaluation, hypotheses: Sequence[str], references: Sequence[str]
+) -> Evaluation:
+    """Translations outlive a version of sacrebleu, and of our use of it."""
+    tokenizer, stored = evaluation.spec.bleu_tokenizer, evaluation.scores
+    today = measures(references, tokenizer)
+    same_measures = (stored.signature, stored.chrf_signature) == (today["bleu"].signature, today["chrf"].signature)
+    if same_measures and evaluation.model_digests:
+        return evaluation
+    if (scores := score(hypotheses, references, tokenizer)) != stored:
+        evaluation = evaluation.model_copy(update={"scores": scores})
+        evaluation.write(_record_path(workspace, evaluation))
+    return evaluation
 
 
 def _belongs_to(workspace: Workspace, evaluation: Evaluation, models: Sequence[tuple[str, str]]) -> bool:

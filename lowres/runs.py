@@ -4,9 +4,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 
+from lowres.console import note
 from lowres.data.corpus import stored_corpus
 from lowres.data.subsets import Subset, select_subset
-from lowres.errors import InputError, RunFailed
+from lowres.errors import RunFailed
 from lowres.failures import UnfitSettings
 from lowres.identity import RunSpec
 from lowres.recipe import Recipe
@@ -102,19 +103,20 @@ def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime) -> RunO
     folder = find_run(workspace, name)
     result = RunResult.read_if_intact(folder.result)
     info = result or RunInfo.read(folder.info, f"delete {folder.path}, and repeat the command that started the run")
+    if result and _is_whole(folder):
+        check_precision(result.id, result.provenance, runtime.precision)
+        return RunOutcome(result, cached=True, resumed_from=0)
     subset = select_subset(stored_corpus(workspace, info.corpus), info.size, info.sample)
     request = RunRequest(info.spec.recipe, subset, info.spec.seed)
+    if result and runtime.precision == "auto":
+        runtime = runtime.model_copy(update={"precision": result.provenance[-1].precision})
     if request.id != info.id:
-        raise InputError(
-            f"run {info.id} cannot be trained again, since its settings now give run {request.id}; "
-            "train with its recipe and --corpus instead"
-        )
-    with workspace.holding(run_lock_name(info.id), f"another process to finish run {info.id}"):
-        if folder.result.exists() and not _is_whole(folder):
-            subset.read()  # the record goes only if the run can be repeated
-            folder.result.unlink()
-            if result and runtime.precision == "auto":
-                runtime = runtime.model_copy(update={"precision": result.provenance[-1].precision})
+        note(f"the settings of run {info.id} now give run {request.id}; use that id from here on")
+    else:
+        with workspace.holding(run_lock_name(info.id), f"another process to finish run {info.id}"):
+            if folder.result.exists() and not _is_whole(folder):
+                subset.read()  # the record goes only if the run can be repeated
+                folder.result.unlink()
     return get_or_train(workspace, request, runtime)
 
 

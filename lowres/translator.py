@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from lowres.console import progress
-from lowres.data.processing import apply_processing, undo_processing
+from lowres.data.processing import apply_processing, normalize, undo_processing, with_learned_form
 from lowres.decoding.attention_map import AttentionMap, attention_map
 from lowres.decoding.ensemble import Ensemble
 from lowres.decoding.text import Translation, translate_lines
@@ -34,7 +34,8 @@ class Translator:
             loaded = [load_trained(run) for run in runs]
             networks = [one.network.to(self._hardware.device).eval() for one in loaded]
         results = [one.result for one in loaded]
-        self._corpus, self._subwords = results[0].corpus, loaded[0].subwords
+        self._subwords = loaded[0].subwords
+        self._corpus = with_learned_form(results[0].corpus, self._subwords.vocabulary)
         for result, subwords, _ in loaded:
             if subwords.vocabulary != self._subwords.vocabulary:
                 raise InputError(
@@ -85,8 +86,7 @@ class Translator:
             to = None
         elif to is not None and not self._subwords.tags:
             raise InputError(f"this run translates into {target_language} alone, not into {to}")
-        if raw:
-            lines = apply_processing(self._corpus, lines)
+        lines = apply_processing(self._corpus, lines) if raw else normalize(self._corpus, lines)
         with self._computing(), progress("translating", len(lines)) as show:
             found = translate_lines(
                 self._model,
@@ -107,7 +107,7 @@ class Translator:
 
     def attention(self, sentence: str, decoding: Decoding) -> AttentionMap:
         """The weights with which the translation of a raw sentence attends to it."""
-        (line,) = apply_processing(self._corpus, [" ".join(sentence.split())])
+        (line,) = apply_processing(self._corpus, [sentence])
         with self._computing():
             return attention_map(self._model, self._subwords, line, decoding, self._hardware.device, self._output_ratio)
 

@@ -4,14 +4,15 @@ from dataclasses import asdict
 from typing import Literal
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
-from lowres.data.catalog import open_corpus
-from lowres.data.corpus import stored_corpus
+from lowres.collapse import collapse_sign
+from lowres.console import warn
 from lowres.errors import InputError
 from lowres.evaluation import get_or_evaluate, hypotheses_path
 from lowres.identity import Decoding
 from lowres.records import RunResult, find_finished_run
 from lowres.reports.compare import Comparison, compare_runs
 from lowres.reports.labels import format_value
+from lowres.scored_corpus import corpus_to_score
 from lowres.settings import validate
 from lowres.significance import METRIC_NAMES
 from lowres.workspace import Workspace, read_lines
@@ -51,25 +52,25 @@ def compare(
     workspace, decoding, runtime = Workspace(), validate(Decoding, {"beam": beam}), hardware.runtime()
     folders = [find_finished_run(workspace, name) for name in (first, second)]
     runs = [RunResult.read(folder.result) for folder in folders]
-    if not corpus and len({(run.corpus.digests[split], run.corpus.bleu_tokenizer) for run in runs}) > 1:
-        raise InputError(
-            f"runs {runs[0].id} ({runs[0].corpus.name}) and {runs[1].id} ({runs[1].corpus.name}) have different "
-            f"{split} sets; name the one to score both on with --corpus"
-        )
-    scored_on = open_corpus(workspace, corpus) if corpus else stored_corpus(workspace, runs[0].corpus)
+    scored_on, overlap = corpus_to_score(workspace, runs, split, corpus)
     pairs, info = scored_on.read(split), scored_on.info
     evaluations = [get_or_evaluate(workspace, [folder], scored_on, split, decoding, runtime) for folder in folders]
     paths = [hypotheses_path(workspace, evaluation) for evaluation in evaluations]
-    comparison = compare_runs(runs, [read_lines(path) for path in paths], pairs, info.bleu_tokenizer, examples)
+    translations = [read_lines(path) for path in paths]
+    for side, evaluation, lines in zip("AB", evaluations, translations, strict=True):
+        if sign := collapse_sign(evaluation.scores, lines, [target for _, target in pairs]):
+            warn(f"{side} {sign}; it has collapsed or has not trained for long")
+    comparison = compare_runs(runs, translations, pairs, info.bleu_tokenizer, examples)
     scores = evaluations[0].scores
     if as_json:
-        about = {"corpus": info.name, "split": split, "hypotheses": [str(path) for path in paths]}
+        about = {"corpus": info.name, "split": split, "overlap": overlap, "hypotheses": [str(path) for path in paths]}
         print_json(
             asdict(comparison) | about | {"signature": scores.signature, "chrf_signature": scores.chrf_signature}
         )
         return
     print(f"A = run {runs[0].id}, B = run {runs[1].id}")
-    print(f"{len(pairs):,} {split} sentences of {info.name} ({info.form} text), beam {beam}\n")
+    print(f"{len(pairs):,} {split} sentences of {info.name} ({info.form} text), beam {beam}")
+    print(f"{overlap}\n" if overlap else "")
     _print_settings(comparison)
     _print_scores(comparison)
     print(f"BLEU {scores.signature}\nchrF++ {scores.chrf_signature}\n")

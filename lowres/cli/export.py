@@ -4,8 +4,7 @@ from pathlib import Path
 
 from lowres.cli.common import JsonFlag, print_json
 from lowres.console import note
-from lowres.evaluation import evaluations_of
-from lowres.export import export_run
+from lowres.export import export_run, scores_for_card
 from lowres.records import RunResult, find_finished_run
 from lowres.workspace import Workspace
 
@@ -23,9 +22,9 @@ def export(run: str, folder: Path, /, *, as_json: JsonFlag = False) -> None:
     workspace = Workspace()
     found = find_finished_run(workspace, run)
     run_id = RunResult.read(found.result).id
-    evaluations = evaluations_of(workspace, found)
-    files = export_run(found, folder, evaluations)
-    if not any(evaluation.split == "test" for evaluation in evaluations):
+    scores = scores_for_card(workspace, found)
+    files = export_run(found, folder, scores)
+    if not any(score.evaluation.split == "test" for score in scores):
         note(f"the model card has no test score; for one, run `lowres evaluate {run_id}` before exporting")
     if as_json:
         print_json({"run": run_id, "folder": str(folder.resolve()), "files": [path.name for path in files]})

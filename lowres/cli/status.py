@@ -45,6 +45,9 @@ def status(*, as_json: JsonFlag = False) -> None:
             for study in studies
         ]
         print_columns(["study", "trials", "best", "run"], rows)
+        for study in studies:
+            if study.message:
+                print(study.message)
 
 
 def _describe_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
@@ -52,7 +55,7 @@ def _describe_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
     described: dict[str, Any] = {"run": run_id, "bytes": disk_use(folder.path)}
     try:
         info, result, progress = folder.read_info(), folder.read_result(), folder.read_progress()
-    except InputError as error:  # one unreadable run must not hide the others
+    except (InputError, OSError) as error:  # one unreadable run must not hide the others
         return described | {"state": "damaged", "message": str(error)}
     return described | {
         "state": run_state(workspace, run_id),

@@ -8,15 +8,15 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
+from lowres.collapse import collapse_sign
 from lowres.console import warn
-from lowres.data.catalog import open_corpus
-from lowres.data.corpus import CorpusInfo, Split, prepared_corpus, stored_corpus
 from lowres.data.files import stream_lines
 from lowres.errors import InputError
 from lowres.identity import Decoding
 from lowres.records import RunFolder, RunResult, find_finished_run
+from lowres.scored_corpus import corpus_to_score
 from lowres.settings import validate
-from lowres.workspace import Workspace
+from lowres.workspace import Workspace, read_lines
 
 LINES_AT_ONCE = 10_000  # sorted by length together; bounds memory on a long input
 
@@ -117,32 +117,23 @@ def evaluate(
 
     workspace = Workspace()
     folders = _find(workspace, run, *more_runs)
-    trained_on = RunResult.read(folders[0].result).corpus
-    data = open_corpus(workspace, corpus) if corpus else stored_corpus(workspace, trained_on)
-    _warn_of_mismatch(workspace, trained_on, data.info, split)
-    evaluation = get_or_evaluate(workspace, folders, data, split, search.decoding(), hardware.runtime())
-    scores, hypotheses = evaluation.scores, hypotheses_path(workspace, evaluation)
+    decoding, runtime = search.decoding(), hardware.runtime()
+    data, overlap = corpus_to_score(workspace, [RunResult.read(folder.result) for folder in folders], split, corpus)
+    evaluation = get_or_evaluate(workspace, folders, data, split, decoding, runtime)
+    info, scores, hypotheses = data.info, evaluation.scores, hypotheses_path(workspace, evaluation)
+    if sign := collapse_sign(scores, read_lines(hypotheses), [target for _, target in data.read(split)]):
+        warn(f"the model {sign}; it has collapsed or has not trained for long")
     if as_json:
-        about = {"runs": evaluation.spec.runs, "split": split, "text": data.info.form, "seconds": evaluation.seconds}
-        print_json(scores.model_dump() | about | {"hypotheses": str(hypotheses)})
+        about = {"runs": evaluation.spec.runs, "corpus": info.name, "split": split, "text": info.form}
+        made = {"seconds": evaluation.seconds, "precision": evaluation.precision, "hypotheses": str(hypotheses)}
+        print_json(scores.model_dump() | about | {"overlap": overlap, "collapsed": sign is not None} | made)
         return
-    print(
-        f"{data.info.name} {split}, {data.info.pairs[split]:,} sentences of {data.info.form} text, beam {search.beam}"
-    )
+    print(f"{info.name} {split}, {info.pairs[split]:,} sentences of {info.form} text, beam {search.beam}")
     print(f"BLEU    {scores.bleu:6.2f}  {scores.signature}")
     print(f"chrF++  {scores.chrf:6.2f}  {scores.chrf_signature}")
+    if overlap:
+        print(overlap)
     print(f"translations: {hypotheses}")
-
-
-def _warn_of_mismatch(workspace: Workspace, trained_on: CorpusInfo, used: CorpusInfo, split: Split) -> None:
-    learned, given = (f"{' to '.join(info.languages)} ({info.form})" for info in (trained_on, used))
-    if learned != given:
-        warn(f"the run was trained on {learned} but corpus {used.name} is {given}")
-    today = prepared_corpus(workspace, used.name)
-    if today and today.info.digests[split] != used.digests[split]:
-        warn(
-            f"this is the {split} set that {used.name} had when the run was trained; --corpus {used.name} uses today's"
-        )
 
 
 def _find(workspace: Workspace, *runs: str) -> list[RunFolder]:

@@ -81,6 +81,8 @@ def _differing_settings(runs: Sequence[RunResult]) -> dict[str, list[Any]]:
             "parent": run.spec.parent,
             "seed": run.spec.seed,
             "numerics": run.spec.numerics,
+            "precision": " and ".join(sorted({stretch.precision for stretch in run.provenance})),
+            **({"model_digest": run.model_digest[:12]} if runs[0].id == runs[1].id else {}),
             **run.spec.recipe.flat(),
         }
         for run in runs

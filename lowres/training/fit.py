@@ -183,6 +183,7 @@ def _train(
         )
         skips_layers = bool(recipe.regularization.encoder_layerdrop or recipe.regularization.decoder_layerdrop)
         first_gpu = hardware.device.index
+        team.wait_for_all()
         Trainer(
             accelerator=hardware.device.type,
             devices=team.size if first_gpu is None else list(range(first_gpu, first_gpu + team.size)),
