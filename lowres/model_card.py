@@ -23,7 +23,8 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
     source, target = map(_code, corpus.languages)
     steps = ", ".join(corpus.processing)
     output = f"The steps that prepared the corpus ({steps}) are applied to the input and undone in the output."
-    left_out = f" Of those, {result.left_out:,} were too long to train on." if result.left_out else ""
+    pairs = "1 pair was" if result.left_out == 1 else f"{result.left_out or 0:,} pairs were"
+    left_out = f" Of those, {pairs} too long to train on." if result.left_out else ""
     if result.left_out is None:
         left_out = " Any that were longer than `train.max_length` were left out; their number was not recorded."
     precisions = " and ".join(sorted({stretch.precision for stretch in result.provenance}))

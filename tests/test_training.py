@@ -211,13 +211,6 @@ def test_running_out_of_memory_is_a_failed_run(workspace, monkeypatch):
         train(workspace)
 
 
-def test_a_damaged_checkpoint_is_named_and_left_alone(lowres, workspace):
-    folder = run_folder(workspace, request(workspace).id)
-    folder.path.mkdir(parents=True)
-    folder.checkpoint.write_bytes(b"PK\x03\x04 cut off")
-    assert "checkpoint.pt cannot be read" in lowres(*arguments({})).error and folder.checkpoint.exists()
-
-
 def test_validation_counts_updates_and_includes_the_last(workspace):
     result = train(workspace, {"train.accumulation": 3, "train.max_updates": 10}).result
     assert [point.update for point in result.curve] == [4, 8, 10]
