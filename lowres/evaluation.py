@@ -1,6 +1,7 @@
 """Scoring finished runs, or an ensemble of them, on a split. Each evaluation is decoded once and kept."""
 
 import time
+import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
@@ -87,6 +88,7 @@ def get_or_evaluate(
         started = time.perf_counter()
         hypotheses = translator.translate(sources, raw=False, to=spec.language, **decoding.model_dump())
         seconds = time.perf_counter() - started
+        hypotheses = [unicodedata.normalize("NFC", line) for line in hypotheses]  # as they are scored
         evaluation = Evaluation(
             id=spec.id,
             spec=spec,

@@ -88,7 +88,7 @@ def test_a_stored_score_on_training_text_stays_off_the_card(run, workspace, lowr
 def test_the_cards_commands_repeat_the_run_in_an_empty_workspace(workspace, lowres, tmp_path, monkeypatch):
     too_long = ("rot " * 40 + "blau", "red " * 40 + "blue")
     files = ["--train", write_aligned(tmp_path / "text", [*PAIRS[:40], *PAIRS[:5], too_long])]
-    options = ["--drop", "duplicates", "--held-out", 2, "--lowercase"]
+    options = ["--drop", "duplicate", "--held-out", 2, "--lowercase"]
     assert lowres("prepare", "mine", "--langs", "de", "en", *files, *options).status == 0
     run = lowres(*TRAIN, "train.max_length=30", "--json").json["run"]
     lowres("export", run, tmp_path / "model")

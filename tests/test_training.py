@@ -185,7 +185,7 @@ def test_a_non_finite_loss_fails_the_run_and_keeps_the_last_good_checkpoint(work
 
 
 def test_a_diverging_run_exits_with_one_message(lowres):
-    done = lowres(*arguments({"train.learning_rate": 1e30}))
+    done = lowres(*arguments({"train.learning_rate": 1e12}))
     assert (done.status, done.out) == (1, "") and "not finite" in done.err and "Traceback" not in done.err
     assert "failed" in lowres("status").out
 

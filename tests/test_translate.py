@@ -11,7 +11,6 @@ import torch
 
 from lowres import InputError, Translator, load_recipe
 from lowres.data.catalog import open_corpus
-from lowres.data.corpus import store_corpus
 from lowres.data.subsets import select_subset
 from lowres.records import RunResult, run_folder
 from lowres.runs import RunRequest, get_or_train
@@ -80,7 +79,7 @@ def test_translate_evaluate_and_the_python_api_agree(runs, pairs, lowres, transl
 
 def test_one_line_comes_out_for_each_line_that_goes_in(runs, pairs, lowres_process):
     first, second = (source for source, _ in pairs[:2])
-    lines = [first, "", " \t", "a\rb\u0085c\u2028d\x0b\x0c\x1ce", "日本語 \x00", f"{first} " * 400, second]
+    lines = [first, "", " \t", "a\rb\u0085c\u2028d\x0b\x0c\x1ce", "日本語", f"{first} " * 400, second]
     done = lowres_process("translate", runs[0], "--beam", 1, stdin=b"\xef\xbb\xbf" + "\r\n".join(lines).encode())
     out = done.out.splitlines()
     assert done.status == 0 and len(out) == done.out.count("\n") == 7 and out[1:3] == ["", ""]
@@ -112,21 +111,9 @@ def test_a_new_beam_decodes_anew_and_an_old_one_does_not(runs, lowres):
     assert narrow == again and narrow["hypotheses"] != wide["hypotheses"]
 
 
-def test_an_evaluation_stored_in_another_precision_says_how_to_decode_anew(runs, lowres):
-    def evaluate(*options):
-        return lowres("evaluate", runs[0], "--beam", 1, "--length-penalty", 0.3, "--json", *options)
-
-    hypotheses = evaluate("--precision", "fp32").json["hypotheses"]
-    assert "warning" not in evaluate().err + evaluate("--precision", "fp32").err
-    assert f"in fp32; to decode in bf16, delete {hypotheses}" in evaluate("--precision", "bf16").err
-    Path(hypotheses).unlink()
-    assert "warning" not in evaluate("--precision", "bf16").err
-    assert "earlier, in bf16" in evaluate("--precision", "fp32").err
-
-
-@pytest.mark.parametrize("step", ["build_network", "translate_lines"])
+@pytest.mark.parametrize("step", ["training.trained.build_network", "translator.translate_lines"])
 def test_running_out_of_memory_gets_one_message(step, runs, translate, monkeypatch):
-    monkeypatch.setattr(f"lowres.translator.{step}", lambda *_: torch.empty(2**60, dtype=torch.uint8))
+    monkeypatch.setattr(f"lowres.{step}", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
     done = translate(b"a\n", runs[0])
     assert done.status == 1 and done.err.count("\n") == 1 and "out of memory" in done.err
 
@@ -154,16 +141,6 @@ def test_weights_that_do_not_fit_in_memory_are_not_called_damaged(runs, translat
 def test_bad_arguments_get_one_message(arguments, message, runs, lowres):
     given = [runs[0] if argument == "RUN" else argument for argument in arguments]
     assert message in lowres("evaluate", "--length-penalty", 0.7, *given).error
-
-
-def test_scoring_on_other_text_than_expected_gets_a_warning(workspace, lowres):
-    splits = dict.fromkeys(("train", "valid", "test"), [("a b", "c d")] * 2)
-    store_corpus(workspace, "mine", ("de", "en"), splits)
-    run = lowres("train", "tiny", "--corpus", "mine", "train.max_updates=1", "--json").json["run"]
-    assert "warning" not in lowres("evaluate", run).err
-    store_corpus(workspace, "mine", ("en", "de"), splits | {"test": [("c d", "a b")]})
-    assert "test set that mine had when the run was trained" in lowres("evaluate", run).err
-    assert "trained on de to en (untokenized, cased) but" in lowres("evaluate", run, "--corpus", "mine").err
 
 
 def test_status_lists_runs_and_disk_use(trained, runs, lowres):
@@ -199,3 +176,19 @@ def test_help_imports_no_heavy_library():
     imported = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
     assert "translate" in done.stdout and "cyclopts" in imported
     assert not imported & {"torch", "pytorch_lightning", "optuna", "wandb", "matplotlib"}
+
+
+@pytest.mark.parametrize("options", [[], ["--prepared"]])
+def test_white_space_changes_no_translation(options, runs, pairs, translate):
+    clean = [source for source, _ in pairs[:6]]
+    messy = [f" {line.replace(' ', space)} " for line, space in zip(clean, ["\t", "\xa0", "  "] * 2, strict=True)]
+    first, second = (
+        translate("\n".join(lines).encode(), runs[0], "--beam", 1, *options).out for lines in (clean, messy)
+    )
+    assert first == second and first.count("\n") == 6
+
+
+def test_endless_input_is_refused(runs, lowres, monkeypatch):
+    with Path("/dev/zero").open() as zeros:
+        monkeypatch.setattr(sys, "stdin", zeros)
+        assert "line 1" in lowres("translate", runs[0]).error

@@ -103,7 +103,7 @@ def failure_of(workspace, settings=(), **runtime):
 
 def test_divergence_a_small_vocabulary_and_a_large_model_are_the_settings_fault(workspace, monkeypatch):
     store(workspace)
-    assert failed_for_its_settings(failure_of(workspace, {"train.learning_rate": 1e30}))
+    assert failed_for_its_settings(failure_of(workspace, {"train.learning_rate": 1e12}))
     assert failed_for_its_settings(failure_of(workspace, {"subwords.size": 265}))
     monkeypatch.setattr(TranslationModule, "forward", lambda self, batch: torch.empty(2**60, dtype=torch.uint8))
     assert failed_for_its_settings(failure_of(workspace))
@@ -131,6 +131,6 @@ def test_a_gpu_that_another_process_filled_is_not_the_settings_fault(ours, is_to
 def test_a_failed_parent_fails_its_child(workspace):
     store(workspace)
     store(workspace, "big", train=[("a b", "c d")], valid=[("e f", "g h")])
-    settings = {"train.learning_rate": 1e30, "transfer.parent_corpus": "big"}
+    settings = {"train.learning_rate": 1e12, "transfer.parent_corpus": "big"}
     assert isinstance(failure_of(workspace, settings), RunFailed)
     assert run_state(workspace, request(workspace, settings).id) == "failed"
