@@ -9,13 +9,15 @@ import torch
 from networks import RNN, TRANSFORMER, examples, gradients, network
 from torch.testing import assert_close
 
-from lowres import load_recipe
-from lowres.data import word_swap
+from lowres import Example, Recipe, load_recipe
 from lowres.data.batches import Batch, BatchStream
 from lowres.data.corpus import Bitext
 from lowres.data.guides import resegment
 from lowres.data.subwords import END
-from lowres.data.training_pairs import Example, TrainingPairs, learn_subwords
+from lowres.data.training_pairs import TrainingPairs, learn_subwords
+from lowres.regularizers import word_swap
+from lowres.regularizers.network_hooks import NetworkHooks
+from lowres.regularizers.pair_hooks import PairHooks
 
 DEEP = TRANSFORMER | {"model.decoder_layers": 3}
 BASES = pytest.mark.parametrize(("base", "layers"), [(DEEP, [1, 2]), (RNN, [0])], ids=["transformer", "rnn"])
@@ -24,6 +26,11 @@ BASES = pytest.mark.parametrize(("base", "layers"), [(DEEP, [1, 2]), (RNN, [0])]
 def guided_batch(multiple=1):
     generator = np.random.default_rng(0)
     return Batch.of([Example(s, t, generator.random((len(t), len(s))) / 4) for s, t in examples()], multiple)
+
+
+def hooked(model, batch):
+    recipe = Recipe().override({"regularization.guided_alignment": model.regularization.guided_alignment})
+    return NetworkHooks.of(recipe, model)(model, batch)
 
 
 def attention(model, batch):
@@ -46,10 +53,10 @@ def test_the_loss_is_the_cross_entropy_of_the_first_head_of_the_upper_layers(bas
     cells = batch.guide.nonzero().tolist()
     terms = [batch.guide[row, at] * weights[row, layer, 0, at].log() for row, at in cells for layer in layers]
     expected = plain(batch)[0] - 0.5 * sum(terms) / len(layers)
-    loss = guided(guided_batch(multiple=16))[0]
+    loss = hooked(guided, guided_batch(multiple=16))[0]
     assert_close((loss, gradients(guided, loss)), (expected, gradients(plain, expected)), atol=1e-3, rtol=1e-3)
     assert_close(guided.eval()(batch), plain.eval()(batch))
-    assert guided.train()(batch.without_loss())[0] == 0
+    assert hooked(guided.train(), batch.without_loss())[0] == 0
 
 
 @BASES
@@ -66,7 +73,7 @@ def test_the_shortcut_adds_the_projected_sum_of_the_attended_embeddings(base, la
 
 def test_layerdrop_may_take_every_aligning_head():
     model = network(DEEP, lexical_shortcut=True, guided_alignment=0.5, decoder_layerdrop=0.999).train()
-    assert gradients(model, model(guided_batch())[0])["shortcut.projection.weight"] is None
+    assert gradients(model, hooked(model, guided_batch())[0])["shortcut.projection.weight"] is None
 
 
 def test_a_guide_follows_the_bytes_into_another_segmentation():
@@ -91,7 +98,10 @@ def test_a_word_swap_keeps_pairs_true_and_common_words_in_place_and_acts_at_its_
     pairs = [(f"{source} .", f"{target} .") for source, target in shouting_pairs()]
     recipe = load_recipe("tiny", {"regularization.word_swap": 0.3})
     subwords = learn_subwords([Bitext(pairs)], recipe)
-    plain, swapped = (TrainingPairs([Bitext(pairs)], subwords, one, 1).pool(0) for one in (load_recipe("tiny"), recipe))
+    plain, swapped = (
+        TrainingPairs([Bitext(pairs)], subwords, one, 1, PairHooks(one)).pool(0)
+        for one in (load_recipe("tiny"), recipe)
+    )
     bigrams = {bigram for _, target in pairs for bigram in pairwise(["", *target.split()])}
     changed = 0
     for before, after in zip(plain, swapped, strict=True):
@@ -117,7 +127,7 @@ def test_training_batches_point_at_the_known_translation_of_each_word(noise, mon
         return np.array(subwords.decode(tokens).lower().split())[starts - 1]
 
     right = rows = 0
-    for batch in islice(BatchStream(TrainingPairs([Bitext(pairs)], subwords, recipe, 1)), 8):
+    for batch in islice(BatchStream(TrainingPairs([Bitext(pairs)], subwords, recipe, 1, PairHooks(recipe))), 8):
         sources = batch.source.tokens.split(batch.source.lengths.tolist())
         targets, guides = (values.split(batch.target.lengths.tolist()) for values in (batch.labels, batch.guide))
         for source, target, guide in zip(sources, targets, guides, strict=True):

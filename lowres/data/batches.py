@@ -8,10 +8,11 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lowres.data.examples import Example
 from lowres.data.guides import Guide
 from lowres.data.packing import Packed, Tokens, send
 from lowres.data.subwords import END, PAD, START
-from lowres.data.training_pairs import Example, TrainingPairs
+from lowres.data.training_pairs import TrainingPairs
 
 PADDED_BUDGETS = 4  # a batch's padded grid may hold this many budgets, which bounds memory when sources are long
 
@@ -26,6 +27,7 @@ class Batch:
     update_tokens: int  # real target tokens of the whole update, over all its batches and processes
     seed: int = 0
     guide: Tensor | None = None  # [target rows, longest source]: where guided alignment wants each row to look
+    update: int = 0  # counted from 1
 
     @classmethod
     def of(cls, examples: Sequence[Example | tuple[Tokens, Tokens]], multiple: int = 1) -> "Batch":
@@ -102,7 +104,7 @@ class BatchStream:
             tokens = sum(len(example.target) + 1 for part in parts for example in part)
             seeds = np.random.SeedSequence([self.pairs.seed, 2, self.cursor["update"]]).generate_state(len(parts))
             for part, seed in zip(parts, seeds, strict=True):
-                yield replace(self._share(part), update_tokens=tokens, seed=int(seed))
+                yield replace(self._share(part), update_tokens=tokens, seed=int(seed), update=self.cursor["update"])
 
     def state_dict(self) -> dict[str, int]:
         """Valid between updates."""

@@ -21,11 +21,14 @@ def fit_guides(pairs: Sequence[tuple[Tokens, Tokens]]) -> list[Guide]:
     if not any(len(source) and len(target) for source, target in pairs):
         return [np.zeros((len(target), len(source)), np.float16) for source, target in pairs]
     aligner = Aligner.fit(pairs)
-    return [
+    guides: list[Guide] = [
         np.sqrt(onward * backward).astype(np.float16)
         for start in range(0, len(pairs), PAIRS_AT_ONCE)
         for onward, backward in aligner.links(pairs[start : start + PAIRS_AT_ONCE])
     ]
+    for guide in guides:
+        guide.flags.writeable = False  # hooks get them in every epoch
+    return guides
 
 
 def resegment(

@@ -2,31 +2,26 @@
 
 import random
 from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import cached_property
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowres.console import counted, note
 from lowres.data.corpus import Bitext
-from lowres.data.guides import Guide, fit_guides, resegment
+from lowres.data.examples import EncodedCorpus, Example, Rewrite, Rewriter
+from lowres.data.guides import fit_guides, resegment
 from lowres.data.lengths import MAX_TRAINED_CHARACTERS
 from lowres.data.packing import Tokens
 from lowres.data.subwords import Subwords
-from lowres.data.word_swap import Guided, WordSwap
 from lowres.errors import InputError
 from lowres.recipe import Recipe
 from lowres.recipe_sections import MAX_TOKENS
 
 POOL_PAIRS = 20_000  # pairs sorted together: enough for even batches, few enough to segment anew in seconds
 ENCODE_LINES = 10_000  # encoded at a time, since lists of Python integers are ten times the size of an array
-
-
-class Example(NamedTuple):
-    source: Tokens  # after its tag, if the run has helpers
-    target: Tokens
-    guide: Guide | None = None
 
 
 def sampling_shares(sizes: Sequence[int], temperature: float) -> NDArray[np.float64]:
@@ -72,18 +67,20 @@ class _Side:
 class _Encoded:
     """One corpus, without the pairs that are too long."""
 
-    def __init__(self, bitext: Bitext, subwords: Subwords, recipe: Recipe) -> None:
+    def __init__(self, bitext: Bitext, subwords: Subwords, recipe: Recipe, hooks: Rewriter | None) -> None:
         self.bitext, self.subwords = bitext, subwords
         self.subword_dropout = recipe.regularization.subword_dropout
         self.source, self.target = (_Side(subwords, [pair[side] for pair in bitext.pairs]) for side in (0, 1))
         self.rows = self._short_enough(recipe.train.max_length)
-        rates, rows = recipe.regularization, self.rows.tolist()
-        self.guided, self.aligned = bool(rates.guided_alignment), {}
-        if self.guided or rates.word_swap:
-            pairs = [(self.source[row], self.target[row]) for row in rows]
-            guides = fit_guides(pairs)
-            self.aligned = {row: Guided(*pair, guide) for row, pair, guide in zip(rows, pairs, guides, strict=True)}
-        self.swap = WordSwap(self.aligned, subwords.starts_word, rates.word_swap) if rates.word_swap else None
+        self.may_break_words = bool(hooks and not hooks.keeps_words_whole)
+        self.guided = bool(hooks and hooks.keeps_guides)
+        self.corpus = self._for_hooks(hooks.fits_guides) if hooks and (hooks.rewrites or self.guided) else None
+
+    def _for_hooks(self, with_guides: bool) -> EncodedCorpus:
+        pairs = [(self.source[row], self.target[row]) for row in self.rows.tolist()]
+        self._index = {row: index for index, row in enumerate(self.rows.tolist())}
+        guides = fit_guides(pairs) if with_guides else [None] * len(pairs)
+        return EncodedCorpus([Example(*pair, guide) for pair, guide in zip(pairs, guides, strict=True)], self.subwords)
 
     def _short_enough(self, max_length: int) -> NDArray[np.intp]:
         tokens = np.maximum(self.source.lengths, self.target.lengths) + len(self.subwords.tag())
@@ -98,13 +95,15 @@ class _Encoded:
             note(f"left out {counted(left_out, 'training pair')} longer than {limit}")
         return np.flatnonzero(fits)
 
-    def example(self, row: int, turned: bool, generator: random.Random) -> Example:
-        source, target, guide = self._plain(row, generator)
+    def example(self, row: int, turned: bool, generator: random.Random, rewrite: Rewrite | None) -> Example:
+        source, target, guide = self._plain(row, rewrite)
         if self.subword_dropout:
             plain = source, target
-            lines = map(self.subwords.decode, plain) if self.swap else self.bitext.pairs[row]
+            lines = map(self.subwords.decode, plain) if rewrite else self.bitext.pairs[row]
             source, target = (self._sample(*side, generator) for side in zip(lines, plain, strict=True))
-            if guide is not None:
+            if self.may_break_words and not all(map(self._same_text, plain, (source, target))):
+                source, target = plain  # a hook's tokens need not spell a text that can be cut anew
+            elif guide is not None:
                 guide = resegment(guide, plain, (source, target), self.subwords.widths)
         if turned:
             source, target, guide = target, source, None if guide is None else guide.T
@@ -112,13 +111,19 @@ class _Encoded:
             source = [*self.subwords.tag(self.bitext.languages[not turned]), *source]
         return Example(source, target, guide)
 
-    def _plain(self, row: int, generator: random.Random) -> Example:
-        if not self.aligned:
+    def _plain(self, row: int, rewrite: Rewrite | None) -> Example:
+        if self.corpus is None:
             return Example(self.source[row], self.target[row])
-        pair = self.swap.draw(row, generator) if self.swap else self.aligned[row]
-        if max(pair.guide.shape) + len(self.subwords.tag()) >= MAX_TOKENS:
-            pair = self.aligned[row]
-        return Example(pair.source, pair.target, pair.guide if self.guided else None)
+        example = rewrite(self.corpus, self._index[row]) if rewrite else self.corpus[self._index[row]]
+        return example if self.guided else Example(example.source, example.target)
+
+    def _same_text(self, plain: Tokens, sampled: Tokens) -> bool:
+        widths = self._widths
+        return sum(map(widths.__getitem__, plain)) == sum(map(widths.__getitem__, sampled))
+
+    @cached_property
+    def _widths(self) -> list[int]:
+        return self.subwords.widths.tolist()
 
     def _sample(self, line: str, plain: Tokens, generator: random.Random) -> Tokens:
         sampled = self.subwords.sample(line, self.subword_dropout, generator)
@@ -128,9 +133,11 @@ class _Encoded:
 class TrainingPairs:
     """The main pair's corpus, then those of its helpers."""
 
-    def __init__(self, bitexts: Sequence[Bitext], subwords: Subwords, recipe: Recipe, seed: int) -> None:
-        self.recipe, self.seed = recipe, seed
-        self._corpora = [_Encoded(bitext, subwords, recipe) for bitext in bitexts]
+    def __init__(
+        self, bitexts: Sequence[Bitext], subwords: Subwords, recipe: Recipe, seed: int, hooks: Rewriter | None = None
+    ) -> None:
+        self.recipe, self.seed, self._hooks = recipe, seed, hooks
+        self._corpora = [_Encoded(bitext, subwords, recipe, hooks) for bitext in bitexts]
         self.left_out = len(bitexts[0].pairs) - len(self._corpora[0].rows)
         """Of the main pair's corpus, for their length."""
 
@@ -139,7 +146,9 @@ class TrainingPairs:
         drawn = self._part_of_epoch(number) if len(self._corpora) == 1 else self._mixture(number)
         turned = (np.random.default_rng([self.seed, 3, number]).random(len(drawn)) < 0.5) & both_directions
         generator = random.Random(f"{self.seed}:{number}")
-        return [corpus.example(row, turn, generator) for (corpus, row), turn in zip(drawn, turned, strict=True)]
+        hooks = self._hooks
+        with hooks.rewriting(self.seed, number, generator) if hooks and hooks.rewrites else nullcontext() as rewrite:
+            return [one.example(row, turn, generator, rewrite) for (one, row), turn in zip(drawn, turned, strict=True)]
 
     def _part_of_epoch(self, number: int) -> list[tuple[_Encoded, int]]:
         (corpus,) = self._corpora

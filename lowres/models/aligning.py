@@ -1,4 +1,4 @@
-"""What the aligning heads do: follow a word aligner, and carry source embeddings to the output layer.
+"""The lexical shortcut: the aligning heads carry source embeddings to the output layer.
 
 They are the first cross-attention head of each layer in a Transformer's upper half, or an RNN's only attention.
 Their weights come as [target rows, heads, longest source].
@@ -11,13 +11,6 @@ from lowres.data.packing import Packed
 from lowres.models.layout import join_heads, pad, split_heads
 from lowres.models.precision import widened
 from lowres.models.regularizers import Dropout
-
-LEAST_WEIGHT = 1e-8  # gaps and what lies outside a local window have none
-
-
-def guided_alignment_loss(weights: Tensor, guide: Tensor) -> Tensor:
-    """Cross-entropy, summed over rows and averaged over heads. guide: [target rows, longest source]."""
-    return -(widened(weights).add(LEAST_WEIGHT).log().mean(1) * guide).sum()
 
 
 class LexicalShortcut(nn.Module):

@@ -10,8 +10,9 @@ from torch import Tensor, nn
 from lowres.data.batches import Batch
 from lowres.data.packing import Packed
 from lowres.data.subwords import PAD, UNKNOWN
-from lowres.models.aligning import LexicalShortcut, guided_alignment_loss
+from lowres.models.aligning import LexicalShortcut
 from lowres.models.consistency import consistency_loss
+from lowres.models.hooks import UNTAPPED, Taps
 from lowres.models.interface import Step
 from lowres.models.losses import smoothed_cross_entropy
 from lowres.models.products import wide_product
@@ -23,13 +24,22 @@ class Decoded(NamedTuple):
     features: Tensor  # [target rows, width]: the output layer's input
     attention: Tensor | None
     state: Any
-    aligning: Tensor | None = None  # the aligning heads' weights, when the shortcut or the loss needs them
+    aligning: Tensor | None = None  # the aligning heads' weights, when the shortcut needs them
+
+
+class Pass(NamedTuple):
+    loss: Tensor
+    nll: Tensor
+    decoded: Decoded
+    source: Packed  # under R-Drop or SimCut, the batch's sentences twice
+    target: Packed
 
 
 class Network(nn.Module, ABC):
     """A Model with weights. A subclass supplies `encode` and `decode`."""
 
     has_attention = True
+    has_time_loops = False
     tagged = False  # each source starts with the tag of its target language
 
     def __init__(self, settings: NetworkSettings, regularization: Regularization, vocabulary_size: int) -> None:
@@ -46,15 +56,15 @@ class Network(nn.Module, ABC):
     def output_weight(self) -> Tensor:
         return self._as_used(self.embeddings[-1])
 
-    @property
-    def needs_aligning(self) -> bool:
-        return self.shortcut is not None or (self.training and self.regularization.guided_alignment > 0)
+    def aligns(self, layer: int) -> bool:
+        """Whether this decoder layer's first head is an aligning one."""
+        return True
 
     @abstractmethod
-    def encode(self, source: Packed) -> Any: ...
+    def encode(self, source: Packed, taps: Taps = UNTAPPED) -> Any: ...
 
     @abstractmethod
-    def decode(self, state: Any, target: Packed, with_attention: bool) -> Decoded: ...
+    def decode(self, state: Any, target: Packed, with_attention: bool, taps: Taps = UNTAPPED) -> Decoded: ...
 
     def extend(self, state: Any, target: Packed, with_attention: bool = False) -> Step:
         decoded, weight = self.decode(state, target, with_attention), self.output_weight
@@ -63,28 +73,31 @@ class Network(nn.Module, ABC):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The summed training loss and the summed plain negative log-likelihood. They are equal at evaluation."""
+        return self.run(batch, UNTAPPED)[:2]
+
+    def run(self, batch: Batch, taps: Taps) -> Pass:
         rates = self.regularization if self.training else Regularization()
-        if rates.rdrop or rates.simcut:
-            # One call for both passes, so that they share LayerDrop's draw.
-            source, target = self._twice(batch.source, self.tagged), self._twice(batch.target, False)
-            decoded = self.decode(self.encode(source), target, with_attention=False)
-            passes = _rows_of_passes(batch.target)
-            loss, nll = consistency_loss(decoded.features[passes], self.output_weight, batch.labels, rates)
-            aligning = None if decoded.aligning is None else torch.cat(decoded.aligning[passes].unbind(), dim=1)
+        source, target, twice = batch.source, batch.target, rates.rdrop or rates.simcut
+        if twice:  # one call for both passes, so that they share LayerDrop's draw
+            source, target = self._twice(source, self.tagged), self._twice(target, False)
+        decoded = self.decode(self.encode(source, taps), target, False, taps)
+        if twice:
+            features = decoded.features[_rows_of_passes(batch.target)]
+            loss, nll = consistency_loss(features, self.output_weight, batch.labels, rates)
         else:
-            features, _, _, aligning = self.decode(self.encode(batch.source), batch.target, with_attention=False)
-            loss, nll = smoothed_cross_entropy(features, self.output_weight, batch.labels, rates.label_smoothing)
-        if rates.guided_alignment and aligning is not None:
-            assert batch.guide is not None, "guided alignment needs the batches of this recipe's data module"
-            loss = loss + rates.guided_alignment * guided_alignment_loss(aligning, batch.guide)
-        return loss, nll
+            loss, nll = smoothed_cross_entropy(
+                decoded.features, self.output_weight, batch.labels, rates.label_smoothing
+            )
+        return Pass(loss, nll, decoded, source, target)
 
-    def embed_source(self, source: Packed) -> Tensor:
-        return self._embed(source, self.embeddings[0], self.regularization.source_word_dropout, self.tagged)
+    def embed_source(self, source: Packed, taps: Taps = UNTAPPED) -> Tensor:
+        embedded = self._embed(source, self.embeddings[0], self.regularization.source_word_dropout, self.tagged)
+        return taps.embeddings(embedded, "source", source)
 
-    def embed_target(self, target: Packed) -> Tensor:
+    def embed_target(self, target: Packed, taps: Taps = UNTAPPED) -> Tensor:
         matrix = self.embeddings[min(1, len(self.embeddings) - 1)]
-        return self._embed(target, matrix, self.regularization.target_word_dropout, False)
+        embedded = self._embed(target, matrix, self.regularization.target_word_dropout, False)
+        return taps.embeddings(embedded, "target", target)
 
     def _embed(self, batch: Packed, matrix: Tensor, word_dropout: float, tagged: bool) -> Tensor:
         rates, tokens = self.regularization, batch.tokens

@@ -6,13 +6,14 @@ import torch
 from torch import Tensor, nn
 
 from lowres.data.packing import Packed
+from lowres.models.hooks import UNTAPPED, Taps
 from lowres.models.interface import selected_sources
 from lowres.models.layout import pad, reverse, unpad
 from lowres.models.network import Decoded, Network
 from lowres.models.precision import product_dtype, widened
 from lowres.models.products import LoopProduct
 from lowres.models.recurrent import Hidden, Recurrent, Stepper
-from lowres.models.regularizers import SentenceDropout, masked, surviving_layers
+from lowres.models.regularizers import SentenceDropout, masked
 from lowres.models.rnn_attention import Memory, Reader, RNNAttention
 from lowres.recipe_sections import Regularization, RNNSettings
 
@@ -48,6 +49,8 @@ class EncoderLayer(nn.Module):
 
 
 class RNN(Network):
+    has_time_loops = True
+
     def __init__(self, settings: RNNSettings, regularization: Regularization, vocabulary_size: int) -> None:
         super().__init__(settings, regularization, vocabulary_size)
         self.settings = settings
@@ -71,17 +74,18 @@ class RNN(Network):
         self.combine = nn.Linear(hidden * (1 + self.has_attention) + width * self.bahdanau, width, bias=False)
         self.combine_norm = nn.LayerNorm(width) if settings.layer_norm else nn.Identity()
 
-    def encode(self, source: Packed) -> RNNState:
+    def encode(self, source: Packed, taps: Taps = UNTAPPED) -> RNNState:
         settings, rates = self.settings, self.regularization
-        encoder_layers = surviving_layers(range(1, len(self.encoder)), rates.encoder_layerdrop, self.training)
-        decoder_layers = surviving_layers(range(1, len(self.decoder)), rates.decoder_layerdrop, self.training)
-        embedded = self.embed_source(source)
+        encoder_layers = taps.layers("encoder", range(1, len(self.encoder)), rates.encoder_layerdrop, self.training)
+        decoder_layers = taps.layers("decoder", range(1, len(self.decoder)), rates.decoder_layerdrop, self.training)
+        embedded = self.embed_source(source, taps)
         words = self.shortcut.remember(embedded, source) if self.shortcut else None
         rows = self._drop_embedded(embedded, source)
         if settings.reverse_source:
             rows = reverse(rows, source, keep_first=self.tagged, keep_last=True)
         for layer in (0, *encoder_layers):
-            rows = self._join(layer, rows, self._drop(self.encoder[layer](rows, source), source))
+            outputs = self._tap_encoder(self.encoder[layer](rows, source), layer, source, taps)
+            rows = self._join(layer, rows, self._drop(outputs, source))
         starts = self._first_states(rows, source)
         if settings.reverse_source:  # attention always counts positions in the order they were written
             rows = reverse(rows, source, keep_first=self.tagged, keep_last=True)
@@ -89,28 +93,42 @@ class RNN(Network):
         memory = self.attention.remember(rows, source, words) if self.attention else None
         return RNNState({layer: starts[layer] for layer in (0, *decoder_layers)}, carried, memory)
 
-    def decode(self, state: RNNState, target: Packed, with_attention: bool) -> Decoded:
-        embedded = self._drop_embedded(self.embed_target(target), target)
-        run = self._decode_by_step if self.bahdanau or self.settings.input_feeding else self._decode_by_layer
-        features, weights, after, _ = run(state, embedded, target)
-        after = replace(after, length=state.length + target.longest)
-        if weights is None or state.memory is None or not (with_attention or self.needs_aligning):
+    def decode(self, state: RNNState, target: Packed, with_attention: bool, taps: Taps = UNTAPPED) -> Decoded:
+        embedded = self._drop_embedded(self.embed_target(target, taps), target)
+        if self.bahdanau or self.settings.input_feeding:
+            features, weights, after, _ = self._decode_by_step(state, embedded, target)
+        else:
+            features, weights, after, _ = self._decode_by_layer(state, embedded, target, taps)
+        top = taps.of_layer("decoder", len(self.decoder) - 1, target)
+        features, after = top("output", features), replace(after, length=state.length + target.longest)
+        if weights is not None:
+            top.attended(lambda: unpad(weights, target)[:, None])
+        if weights is None or state.memory is None or not (with_attention or self.shortcut):
             return Decoded(features, None, after)
         head = unpad(weights, target)[:, None]
         if self.shortcut:
             features = self.shortcut(features, head, state.memory.words, target)
         return Decoded(features, head[:, None] if with_attention else None, after, head)
 
-    def _decode_by_layer(self, state: RNNState, rows: Tensor, target: Packed) -> Decoded:
+    def _tap_encoder(self, outputs: Tensor, layer: int, source: Packed, taps: Taps) -> Tensor:
+        tap = taps.of_layer("encoder", layer, source)
+        if taps is UNTAPPED or not self.settings.reverse_source:
+            return tap("recurrent", outputs)
+        as_written = tap("recurrent", reverse(outputs, source, keep_first=self.tagged, keep_last=True))
+        return reverse(as_written, source, keep_first=self.tagged, keep_last=True)
+
+    def _decode_by_layer(self, state: RNNState, rows: Tensor, target: Packed, taps: Taps) -> Decoded:
         """Nothing is fed back, so each layer takes whole sentences and attention runs once."""
         hidden, weights = {}, None
         for layer, start in state.hidden.items():
             outputs, hidden[layer] = self._decoder[layer](rows, target, start)
+            outputs = taps.of_layer("decoder", layer, target)("recurrent", outputs)
             rows = self._join(layer, rows, self._drop(outputs, target))
         if self.has_attention:
             with torch.autocast(rows.device.type, enabled=False):
                 contexts, weights = self._reader(state)(pad(rows, target), state.length)
-            rows = torch.cat([unpad(contexts, target), rows], dim=1)
+            top = taps.of_layer("decoder", len(self.decoder) - 1, target)
+            rows = torch.cat([top("cross_attention", unpad(contexts, target), heads=1), rows], dim=1)
         return Decoded(self._output(rows, target), weights, replace(state, hidden=hidden))
 
     def _decode_by_step(self, state: RNNState, embedded: Tensor, target: Packed) -> Decoded:

@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from lowres.data.packing import Packed
+from lowres.models.hooks import UNTAPPED, Taps
 from lowres.models.layout import padding_bias
 from lowres.models.network import Decoded, Network
 from lowres.models.norms import build_norm
-from lowres.models.regularizers import Dropout, surviving_layers
+from lowres.models.regularizers import Dropout
 from lowres.models.transformer_cache import TransformerState
 from lowres.models.transformer_layers import DecoderLayer, EncoderLayer
 from lowres.recipe_sections import MAX_TOKENS, Regularization, TransformerSettings
@@ -32,32 +33,35 @@ class Transformer(Network):
             build_norm(settings) if settings.norm_position == "pre" else nn.Identity() for _ in range(2)
         )
 
-    def encode(self, source: Packed) -> TransformerState:
+    def aligns(self, layer: int) -> bool:
+        return layer >= len(self.decoder) // 2
+
+    def encode(self, source: Packed, taps: Taps = UNTAPPED) -> TransformerState:
         rates = self.regularization
-        encoder_layers = surviving_layers(range(len(self.encoder)), rates.encoder_layerdrop, self.training)
-        decoder_layers = surviving_layers(range(len(self.decoder)), rates.decoder_layerdrop, self.training)
+        encoder_layers = taps.layers("encoder", range(len(self.encoder)), rates.encoder_layerdrop, self.training)
+        decoder_layers = taps.layers("decoder", range(len(self.decoder)), rates.decoder_layerdrop, self.training)
         source_bias = padding_bias(source)[:, None, None]
         positions = torch.arange(source.longest, device=source_bias.device)
         bias = self._add_distance(source_bias, positions, positions[None])
-        embedded = self.embed_source(source)
+        embedded = self.embed_source(source, taps)
         words = self.shortcut.remember(embedded, source) if self.shortcut else None
         rows = self.dropout(embedded + self.positions.index_select(0, source.position))
         for layer in encoder_layers:
-            rows = self.encoder[layer](rows, source, bias)
+            rows = self.encoder[layer](rows, source, bias, taps.of_layer("encoder", layer, source))
         memory = self.encoder_norm(rows)
         caches = {layer: self._decoder_layer(layer).start(memory, source) for layer in decoder_layers}
         nothing = torch.zeros(source.count, 1, 0, dtype=torch.bool, device=memory.device)
         return TransformerState(caches, source_bias, words, nothing, nothing[:, 0].long())
 
-    def decode(self, state: TransformerState, target: Packed, with_attention: bool) -> Decoded:
+    def decode(self, state: TransformerState, target: Packed, with_attention: bool, taps: Taps = UNTAPPED) -> Decoded:
         self_bias, after = self._self_attention_bias(state, target.longest)
         positions = self.positions.index_select(0, target.position + state.length)
-        rows = self.dropout(self.embed_target(target) + positions)
+        rows = self.dropout(self.embed_target(target, taps) + positions)
         attention, aligning = [], []
         for layer, cache in state.caches.items():
-            aligns = self.needs_aligning and layer >= len(self.decoder) // 2
-            with_weights = with_attention or aligns
-            rows, weights = self.decoder[layer](rows, target, cache, self_bias, state.source_bias, with_weights)
+            aligns = self.shortcut is not None and self.aligns(layer)
+            with_weights, tap = with_attention or aligns, taps.of_layer("decoder", layer, target)
+            rows, weights = self.decoder[layer](rows, target, cache, self_bias, state.source_bias, with_weights, tap)
             attention.append(weights)
             if aligns:
                 aligning.append(weights[:, 0])

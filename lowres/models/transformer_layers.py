@@ -5,6 +5,7 @@ from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lowres.data.packing import Packed
+from lowres.models.hooks import UNTAPPED_LAYER, LayerTap
 from lowres.models.layout import join_heads, split_heads
 from lowres.models.norms import build_norm
 from lowres.models.precision import widened
@@ -19,9 +20,9 @@ FUSED_ATTENTION = [SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 class Attention(nn.Module):
     """Multi-head attention, from the queries, keys and values on."""
 
-    def __init__(self, settings: TransformerSettings, dropout: float) -> None:
+    def __init__(self, settings: TransformerSettings, dropout: float, block: str = "self_attention") -> None:
         super().__init__()
-        self.heads = settings.heads
+        self.heads, self.block = settings.heads, block
         self.dropout = Dropout(dropout)
         self.output = nn.Linear(settings.width, settings.width)
         nn.init.xavier_uniform_(self.output.weight)
@@ -33,19 +34,39 @@ class Attention(nn.Module):
         return widened(grid) if grid.is_cpu and not self.training else grid
 
     def forward(
-        self, queries: Tensor, keys: Tensor, values: Tensor, bias: Tensor, batch: Packed, with_weights: bool = False
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        bias: Tensor,
+        batch: Packed,
+        with_weights: bool = False,
+        tap: LayerTap = UNTAPPED_LAYER,
     ) -> tuple[Tensor, Tensor | None]:
         """queries: [groups, heads, slots, size]; bias is added to the scores. Weights: [rows, heads, keys]."""
-        if not (queries.is_cpu or with_weights):
+        weights = None
+        if queries.is_cpu or with_weights:
+            weights = _weights(queries, keys, bias)
+            with torch.autocast(queries.device.type, enabled=False):
+                mixed = self.dropout(weights).to(values.dtype) @ values
+        else:
             rate = self.dropout.rate if self.training else 0.0
             with sdpa_kernel(FUSED_ATTENTION):
                 mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype), rate)
-            return self.output(join_heads(mixed, batch)), None
-        with torch.autocast(queries.device.type, enabled=False):
-            weights = torch.add(bias, widened(queries @ keys.mT), alpha=queries.shape[-1] ** -0.5).softmax(-1)
-            mixed = self.dropout(weights).to(values.dtype) @ values
-        output = self.output(join_heads(mixed, batch))
-        return output, join_heads(weights, batch).unflatten(1, (self.heads, -1)) if with_weights else None
+        output = tap(self.block, self.output(tap(self.block, join_heads(mixed, batch), self.heads)))
+
+        def by_row() -> Tensor:
+            grid = _weights(queries, keys, bias) if weights is None else weights
+            return join_heads(grid, batch).unflatten(1, (self.heads, -1))
+
+        if self.block == "cross_attention":
+            tap.attended(by_row)
+        return output, by_row() if with_weights else None
+
+
+def _weights(queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
+    with torch.autocast(queries.device.type, enabled=False):
+        return torch.add(bias, widened(queries @ keys.mT), alpha=queries.shape[-1] ** -0.5).softmax(-1)
 
 
 def _projection(width: int, parts: int) -> nn.Linear:
@@ -84,21 +105,21 @@ class EncoderLayer(nn.Module):
         self.contract = nn.Linear(settings.feedforward, settings.width)
         self.feedforward_residual = Residual(settings, regularization.dropout)
 
-    def forward(self, rows: Tensor, batch: Packed, bias: Tensor) -> Tensor:
-        return self.feed_forward(self.attend_to_self(rows, batch, bias, batch.count))
+    def forward(self, rows: Tensor, batch: Packed, bias: Tensor, tap: LayerTap = UNTAPPED_LAYER) -> Tensor:
+        return self.feed_forward(self.attend_to_self(rows, batch, bias, batch.count, None, tap), tap)
 
     def attend_to_self(
-        self, rows: Tensor, batch: Packed, bias: Tensor, groups: int, cache: LayerCache | None = None
+        self, rows: Tensor, batch: Packed, bias: Tensor, groups: int, cache: LayerCache | None, tap: LayerTap
     ) -> Tensor:
         projected = self.self_projection(self.self_residual.enter(rows))
         queries, keys, values = self.self_attention.split(projected, batch, 3, groups)
         if cache:
             keys, values = cache.append(keys, values)
-        return self.self_residual.leave(rows, self.self_attention(queries, keys, values, bias, batch)[0])
+        return self.self_residual.leave(rows, self.self_attention(queries, keys, values, bias, batch, False, tap)[0])
 
-    def feed_forward(self, rows: Tensor) -> Tensor:
+    def feed_forward(self, rows: Tensor, tap: LayerTap) -> Tensor:
         inner = self.activation_dropout.after_relu(self.expand(self.feedforward_residual.enter(rows)))
-        return self.feedforward_residual.leave(rows, self.contract(inner))
+        return self.feedforward_residual.leave(rows, tap("feedforward", self.contract(inner)))
 
 
 class DecoderLayer(nn.Module):
@@ -107,19 +128,26 @@ class DecoderLayer(nn.Module):
         self.own = EncoderLayer(settings, regularization)  # the same two blocks, with cross-attention between them
         self.query_projection = _projection(settings.width, 1)
         self.source_projection = _projection(settings.width, 2)
-        self.cross_attention = Attention(settings, regularization.attention_dropout)
+        self.cross_attention = Attention(settings, regularization.attention_dropout, "cross_attention")
         self.cross_residual = Residual(settings, regularization.dropout)
 
     def start(self, memory: Tensor, source: Packed) -> LayerCache:
         return LayerCache(self.cross_attention.split(self.source_projection(memory), source, 2, source.count))
 
     def forward(
-        self, rows: Tensor, batch: Packed, cache: LayerCache, self_bias: Tensor, source_bias: Tensor, with_weights: bool
+        self,
+        rows: Tensor,
+        batch: Packed,
+        cache: LayerCache,
+        self_bias: Tensor,
+        source_bias: Tensor,
+        with_weights: bool,
+        tap: LayerTap,
     ) -> tuple[Tensor, Tensor | None]:
         sources = len(source_bias)
-        rows = self.own.attend_to_self(rows, batch, self_bias, sources, cache)
+        rows = self.own.attend_to_self(rows, batch, self_bias, sources, cache, tap)
         projected = self.query_projection(self.cross_residual.enter(rows))
         queries = self.cross_attention.split(projected, batch, 1, sources).squeeze(0)
         keys, values = cache.source
-        output, weights = self.cross_attention(queries, keys, values, source_bias, batch, with_weights)
-        return self.own.feed_forward(self.cross_residual.leave(rows, output)), weights
+        output, weights = self.cross_attention(queries, keys, values, source_bias, batch, with_weights, tap)
+        return self.own.feed_forward(self.cross_residual.leave(rows, output), tap), weights

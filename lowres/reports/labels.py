@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lowres.recipe import SHORTHANDS
+from lowres.recipe import SHORTHANDS, Recipe
 
 NAMES = {
     "subwords.kind": "segmentation",
@@ -43,7 +43,10 @@ def describe_changes(
 
 
 def setting_name(key: str) -> str:
-    return NAMES.get(key) or key.rpartition(".")[2].replace("_", " ")
+    """A plug-in's setting keeps its prefix, since `rate` alone would not say of what."""
+    section, _, name = key.rpartition(".")
+    is_own = section in ("", "decoding", *Recipe.model_fields)
+    return NAMES.get(key) or (name if is_own else f"{section} {name}").replace("_", " ")
 
 
 def format_value(value: Any) -> str:

@@ -17,6 +17,7 @@ from lowres.data.training_pairs import TrainingPairs, learn_subwords
 from lowres.errors import InputError
 from lowres.recipe import Recipe
 from lowres.recipe_sections import TransferSettings
+from lowres.regularizers.pair_hooks import PairHooks
 from lowres.training.parent import Parent
 from lowres.training.validation import ValidationSet, evenly_spaced, row_multiple
 from lowres.transfer import Transfer
@@ -56,7 +57,7 @@ class TranslationDataModule(LightningDataModule):
         if parent and not parent.result.exists():
             raise InputError(f"parent {parent.path.name} has not been trained; `lowres train` does that first")
         self._parent = Parent.read(parent, recipe, self._subwords) if parent else None
-        self._training = TrainingPairs(bitexts, self._subwords, recipe, seed)
+        self._training = TrainingPairs(bitexts, self._subwords, recipe, seed, PairHooks(recipe))
         chosen = evenly_spaced(valid, recipe.train.validation_sentences)
         output_ratio = recipe.train.output_ratio or Lengths.of(train).output_ratio
         self._validation = ValidationSet(chosen, self._subwords, bleu_tokenizer, output_ratio)

@@ -12,7 +12,9 @@ from lowres.data.batches import Batch
 from lowres.errors import InputError
 from lowres.models.build import build_network
 from lowres.models.network import Network
+from lowres.plugin_settings import PluginSettings
 from lowres.recipe import Recipe
+from lowres.regularizers.network_hooks import NetworkHooks
 from lowres.training.averaging import WeightAverage
 from lowres.training.datamodule import TranslationDataModule
 from lowres.training.optimizer import build_optimizer, rate_factor
@@ -30,7 +32,7 @@ class TranslationModule(LightningModule):
 
     def __init__(self, recipe: Recipe | Mapping[str, Any], vocabulary_size: int) -> None:
         super().__init__()
-        self.recipe = recipe if isinstance(recipe, Recipe) else Recipe().override(recipe)
+        self.recipe = recipe if isinstance(recipe, Recipe) else _recipe_of(recipe)
         if self._kind not in (None, self.recipe.model.kind):
             raise InputError(f"{type(self).__name__} needs model.kind = {self._kind}, not {self.recipe.model.kind}")
         # Plain values only: Lightning loads checkpoints without unpickling classes.
@@ -38,6 +40,14 @@ class TranslationModule(LightningModule):
         self.network = build_network(self.recipe, vocabulary_size)
         train = self.recipe.train
         self._average = WeightAverage(self.network, train) if train.averages_weights else None
+        # A checkpoint's plug-ins are never run. Without them the module can still validate and translate.
+        may_run = all(plugin.source.may_run for plugin in self.recipe.plugins if plugin.is_on)
+        self.hooks = NetworkHooks.of(self.recipe, self.network) if may_run else None
+
+    @property
+    def plugin_parameters(self) -> list[torch.nn.Parameter]:
+        shared = set(self.network.parameters()) if self.hooks else set()
+        return [one for one in self.hooks.parameters() if one not in shared] if self.hooks else []
 
     @property
     def validated_network(self) -> Network:
@@ -46,7 +56,15 @@ class TranslationModule(LightningModule):
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:
         """The batch's summed training loss, and its summed plain negative log-likelihood."""
+        if self.hooks and self.network.training:
+            return self.hooks(self.network, batch, self.global_rank)
         return self.network(batch)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        if not self.hooks:
+            weights = checkpoint["state_dict"]
+            for name in [name for name in weights if name.startswith("hooks.")]:
+                del weights[name]
 
     def setup(self, stage: str) -> None:
         transfer = self.recipe.transfer
@@ -60,9 +78,14 @@ class TranslationModule(LightningModule):
         """Take the parent's weights, if there is one. A checkpoint is loaded after this."""
         if data._parent:
             data._parent.hand_down(self.network)
+            self.hooks = NetworkHooks.of(
+                self.recipe, self.network
+            )  # `setup` sees the weights that training starts from
         self._has_started = True
 
     def on_fit_start(self) -> None:
+        if any(plugin.is_on and not plugin.source.may_run for plugin in self.recipe.plugins):
+            raise InputError("a checkpoint's plug-ins are never run; pass recipe=load_recipe(..., plugins=[...]) too")
         accumulation, interval = self.recipe.train.accumulation, self.trainer.val_check_interval
         if self.trainer.accumulate_grad_batches != accumulation:
             raise InputError(
@@ -85,10 +108,14 @@ class TranslationModule(LightningModule):
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.recipe.train.clip_norm:
-            torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.recipe.train.clip_norm, foreach=True)
+            torch.nn.utils.clip_grad_norm_(
+                [*self.network.parameters(), *self.plugin_parameters], self.recipe.train.clip_norm, foreach=True
+            )
 
     def optimizer_step(self, *arguments: Any, **options: Any) -> None:
         super().optimizer_step(*arguments, **options)
+        if self.hooks:
+            self.hooks.after_update(self.network, self.trainer.optimizers[0].param_groups[0]["lr"])
         if self._average:
             self._average.follow(self.network)
 
@@ -98,12 +125,17 @@ class TranslationModule(LightningModule):
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         settings = self.recipe.train
-        optimizer = build_optimizer(self.network, settings, "bf16" in self.trainer.precision)
+        optimizer = build_optimizer(self.network, settings, "bf16" in self.trainer.precision, self.plugin_parameters)
         schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, lambda done: rate_factor(settings, done + 1))
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
 
     def on_train_epoch_end(self) -> None:
         self.trainer.should_stop = True  # the one epoch holds all of the recipe's updates
+
+
+def _recipe_of(values: Mapping[str, Any]) -> Recipe:
+    plugins = [PluginSettings.model_validate(stored) for stored in values.get("plugins", ())]
+    return Recipe().with_plugins(plugins).override({key: values[key] for key in values if key != "plugins"})
 
 
 class TransformerModule(TranslationModule):

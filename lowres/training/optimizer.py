@@ -1,6 +1,7 @@
 """A recipe's optimizer and its learning rate schedule."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
@@ -31,8 +32,10 @@ def rate_factor(settings: TrainSettings, update: int) -> float:
             return min(1.0, max(0, settings.max_updates - update + 1) / max(1, falling))
 
 
-def build_optimizer(network: Network, settings: TrainSettings, bf16: bool = False) -> torch.optim.Optimizer:
-    """With `bf16`, Muon's own products use that format."""
+def build_optimizer(
+    network: Network, settings: TrainSettings, bf16: bool = False, others: Sequence[torch.nn.Parameter] = ()
+) -> torch.optim.Optimizer:
+    """With `bf16`, Muon's own products use that format. `others`, the plug-ins' parameters, go to AdamW."""
     embeddings = set(network.embeddings.parameters())
     hidden, matrices, vectors = [], [], []
     for parameter in network.parameters():
@@ -42,6 +45,8 @@ def build_optimizer(network: Network, settings: TrainSettings, bf16: bool = Fals
             hidden.append(parameter)
         else:
             matrices.append(parameter)
+    for parameter in others:
+        (vectors if parameter.ndim <= 1 else matrices).append(parameter)
     groups: list[dict[str, Any]] = [
         {"params": matrices, "weight_decay": settings.weight_decay},
         {"params": vectors, "weight_decay": 0.0},

@@ -2,13 +2,16 @@
 
 import random
 from collections import Counter, defaultdict
-from collections.abc import Mapping
+from collections.abc import Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+from lowres.data.examples import EncodedCorpus, Example
 from lowres.data.guides import Guide
+from lowres.regularizers.base import Regularizer
 
 COMMON_WORDS = 100  # the most frequent target words carry the grammar, and stay
 LEAST_STRENGTH = 0.4  # of a word link, per piece of its longer word
@@ -29,18 +32,33 @@ class _Link(NamedTuple):
     after: Word  # the target word before this one
 
 
-class WordSwap:
+class WordSwap(Regularizer):
+    """It acts before any other `pair` hook, since its links are those of the plain pairs."""
+
+    rate: float = 0.0
+    needs_guides = True
+
+    def pair(self, corpus: EncodedCorpus, index: int, rng: random.Random) -> Example:
+        if corpus not in self._swaps:
+            pairs = [Guided(np.array(s, np.int32), np.array(t, np.int32), np.asarray(guide)) for s, t, guide in corpus]
+            self._swaps[corpus] = _Swaps(pairs, corpus.starts_word, self.rate)
+        return Example(*self._swaps[corpus].draw(index, rng))
+
+    @cached_property
+    def _swaps(self) -> dict[EncodedCorpus, "_Swaps"]:
+        return {}
+
+
+class _Swaps:
     """A replacement is any linked word pair that follows the same target word somewhere, so it tends to fit."""
 
-    def __init__(self, pairs: Mapping[int, Guided], starts_word: NDArray[np.bool_], rate: float) -> None:
+    def __init__(self, pairs: Sequence[Guided], starts_word: NDArray[np.bool_], rate: float) -> None:
         self.pairs, self.rate = pairs, rate
-        counts = Counter(
-            tuple(pair.target[word]) for pair in pairs.values() for word in _words(pair.target, starts_word)
-        )
+        counts = Counter(tuple(pair.target[word]) for pair in pairs for word in _words(pair.target, starts_word))
         common = {word for word, _ in counts.most_common(COMMON_WORDS)}
         self.links: dict[int, list[_Link]] = {}
         distinct: dict[Word, dict[tuple[Word, Word], Guided]] = defaultdict(dict)
-        for row, (source, target, guide) in pairs.items():
+        for row, (source, target, guide) in enumerate(pairs):
             self.links[row] = [
                 one for one in _links(pairs[row], starts_word) if tuple(target[one.target]) not in common
             ]

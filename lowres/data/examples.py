@@ -1,0 +1,61 @@
+"""Training pairs as token ids, as the `pair` hooks see them."""
+
+import random
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from typing import NamedTuple, Protocol
+
+from lowres.data.guides import Guide
+from lowres.data.packing import Tokens
+from lowres.data.subwords import END, Subwords
+from lowres.recipe_sections import MAX_TOKENS
+
+
+class Example(NamedTuple):
+    """Token ids without markers."""
+
+    source: Tokens  # in a batch, after its tag if the run has helpers
+    target: Tokens
+    guide: Guide | None = None  # [target tokens, source tokens]
+
+
+class EncodedCorpus:
+    """The pairs of one corpus that a run trains on. Each comes as new lists, which a hook may change."""
+
+    def __init__(self, examples: Sequence[Example], subwords: Subwords) -> None:
+        self._examples = examples
+        self._room = MAX_TOKENS - len(subwords.tag())
+        self.ordinary_tokens = range(END + 1 + len(subwords.tags), subwords.size)
+        """The ids that stand for text."""
+        self.pieces = subwords.vocabulary
+        """The text of each id."""
+        self.starts_word = subwords.starts_word
+        """By id."""
+
+    def __len__(self) -> int:
+        return len(self._examples)
+
+    def __getitem__(self, index: int) -> Example:
+        source, target, guide = self._examples[index]
+        return Example(source.tolist(), target.tolist(), guide)  # type: ignore[union-attr]
+
+    def __iter__(self) -> Iterator[Example]:
+        return map(self.__getitem__, range(len(self)))
+
+    def fits(self, example: Example) -> bool:
+        """Whether a network can take it. One that it cannot is replaced by the plain pair."""
+        return max(len(example.source), len(example.target)) < self._room
+
+
+Rewrite = Callable[[EncodedCorpus, int], Example]
+
+
+class Rewriter(Protocol):
+    """What a recipe's regularizers do to its pairs, and need from them."""
+
+    rewrites: bool
+    keeps_words_whole: bool
+    fits_guides: bool
+    keeps_guides: bool
+
+    def rewriting(self, seed: int, pool: int, generator: random.Random) -> AbstractContextManager[Rewrite]: ...

@@ -1,0 +1,66 @@
+"""Applying the `pair` hooks to the examples of one pool."""
+
+import operator
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+
+from lowres.data.examples import EncodedCorpus, Example, Rewrite
+from lowres.data.subwords import END, PAD, START
+from lowres.errors import InputError
+from lowres.plugins import own_traceback
+from lowres.recipe import Recipe
+from lowres.regularizers.active import Hook, active_regularizers, hooks_of
+
+
+class PairHooks:
+    def __init__(self, recipe: Recipe) -> None:
+        regularizers = active_regularizers(recipe)
+        self._hooks = hooks_of(regularizers, "pair")
+        self.rewrites = bool(self._hooks)
+        self.keeps_words_whole = all(hook.is_built_in for hook in self._hooks)
+        self.fits_guides = any(one.needs_guides for one in regularizers)
+        self.keeps_guides = any(one.needs_guides and hasattr(one, "penalty") for one in regularizers)
+
+    @contextmanager
+    def rewriting(self, seed: int, pool: int, generator: random.Random) -> Iterator[Rewrite]:
+        """Word swap shares the pool's `generator` with subword dropout; a user's hook gets one of its own."""
+        streams = [generator if one.is_built_in else random.Random(f"{seed}:{pool}:{one.name}") for one in self._hooks]
+        with ExitStack() as stack:
+            for hook in self._hooks:
+                stack.enter_context(hook.drawing_apart([seed, pool]))
+            yield partial(self._rewrite, streams)
+
+    def _rewrite(self, streams: Sequence[random.Random], corpus: EncodedCorpus, index: int) -> Example:
+        example = corpus[index]
+        for place, (hook, rng) in enumerate(zip(self._hooks, streams, strict=True)):
+            if hook.is_built_in:
+                changed = hook(example=example, corpus=corpus, rng=rng, index=index)
+            else:
+                given = Example(list(map(int, example.source)), list(map(int, example.target)), example.guide)
+                with own_traceback(hook.name):
+                    changed = hook(example=given, corpus=corpus, rng=rng, index=index)
+                later = (one.regularizer.needs_guides for one in self._hooks[place + 1 :])
+                changed = _checked(hook, changed, corpus, self.keeps_guides or any(later))
+            example = changed if corpus.fits(changed) else corpus[index]
+        return example
+
+
+def _checked(hook: Hook, returned: object, corpus: EncodedCorpus, needs_guide: bool) -> Example:
+    try:
+        source, target, guide = Example(*returned)  # type: ignore[misc]
+        source, target = (list(map(operator.index, side)) for side in (source, target))
+    except TypeError:
+        raise InputError(f"{hook.name} must return an Example of token ids, not {repr(returned)[:80]}") from None
+    for token in (*source, *target):
+        if token in (PAD, START, END) or not 0 <= token < corpus.ordinary_tokens.stop:
+            raise InputError(f"{hook.name} returned the token {token}; choose among corpus.ordinary_tokens")
+    if getattr(guide, "shape", None) == (len(target), len(source)):
+        return Example(source, target, guide)
+    if needs_guide:
+        raise InputError(
+            f"{hook.name} must return a guide of the shape [target tokens, source tokens], since this recipe uses "
+            "guides, as regularization.guided_alignment does"
+        )
+    return Example(source, target)
