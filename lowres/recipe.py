@@ -121,12 +121,23 @@ class Recipe(Settings):
                 raise InputError(f"a plug-in cannot be named {new.name}, which recipes use already; rename its class")
             if known.setdefault(new.name, new).source != new.source:
                 raise InputError(f"two different plug-ins are named {new.name}; leave one out, or rename its class")
+            if new.source.may_run:  # a record's plug-in, whose file the user has now named
+                known[new.name] = known[new.name].model_copy(update={"source": new.source})
         return self.model_copy(update={"plugins": tuple(known[name] for name in sorted(known))})
 
     def without_idle_plugins(self) -> "Recipe":
         if all(plugin.is_on for plugin in self.plugins):
             return self
         return self.model_copy(update={"plugins": tuple(plugin for plugin in self.plugins if plugin.is_on)})
+
+    def require_plugins(self) -> None:
+        """Refuse to train with a plug-in that only a record has given."""
+        for plugin in self.without_idle_plugins().plugins:
+            if not plugin.source.may_run:
+                raise InputError(
+                    f"training needs the plug-in {plugin.name}, and lowres never runs the code in a record; name its "
+                    f"file with --plugin (each run keeps a copy as plugins/{plugin.name}.py)"
+                )
 
     def warn_of_idle_plugins(self) -> None:
         for plugin in self.plugins:

@@ -14,6 +14,8 @@ from lowres.workspace import Workspace
 # Tests never reach W&B, and run side by side on one thread each.
 os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
+os.environ["LOWRES_IGNORE_EDITS"] = "1"  # the stored runs of the tests are also for a checkout with uncommitted edits
+
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=50)
 settings.load_profile("seeded")
 
