@@ -34,7 +34,7 @@ def read_results(folder: Path) -> list[RunResult]:
 
 def replay(settings: PrunerSettings, results: list[RunResult], name: str = "replay") -> Replay:
     """Hyperband's brackets depend on `name`."""
-    pruner = make_pruner(settings, results[0].spec.recipe.train)
+    pruner = make_pruner(settings, results[0].spec.recipe.train, is_enqueued=lambda trial: trial.number == 0)
     study = optuna.create_study(
         study_name=name, direction="maximize", pruner=pruner, sampler=optuna.samplers.RandomSampler()
     )

@@ -9,8 +9,8 @@ import resource
 import tempfile
 from pathlib import Path
 
-from lowres.experiments.study import plan_studies
 from lowres.experiments.study_design import load_design
+from lowres.experiments.study_plan import plan_studies
 from lowres.experiments.study_worker import work
 from lowres.experiments.sweep import load_sweep
 from lowres.training.runtime import Runtime

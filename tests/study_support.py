@@ -40,6 +40,8 @@ class FakeTraining:
 
     score: object = peak_at_dropout_03
     before_validation: object = lambda spec, update: None
+    scores: object = lambda spec, update: {}
+    """Replaces any of a validation's figures."""
     trained: list = field(default_factory=list)
     """(run, update) of every validation."""
 
@@ -53,7 +55,8 @@ class FakeTraining:
             self.trained.append((info.id, update))
             bleu = self.score(info.spec) * update / train.max_updates
             scores = {"bleu": bleu, "chrf": 2 * bleu, "loss": 50 - bleu, "train_loss": 1}
-            curve.append(Validation(update=update, seconds=update, length_ratio=1, distinct_share=1, **scores))
+            scores |= {"length_ratio": 1, "distinct_share": 1} | self.scores(info.spec, update)
+            curve.append(Validation(update=update, seconds=update, **scores))
             RunProgress(update=update, curve=curve).write(folder.progress)
             if update < train.max_updates and should_prune and should_prune(curve[-1]):
                 raise RunPruned
@@ -61,7 +64,7 @@ class FakeTraining:
         result = RunResult(
             **dict(info),
             updates=train.max_updates,
-            best=curve[-1],
+            best=max(reversed(curve), key=lambda point: point.merit(train.validation_metric)),
             curve=curve,
             weights_sha256="",
             parameters=info.spec.recipe.model.width,
@@ -71,6 +74,8 @@ class FakeTraining:
             validation_seconds=1,
             provenance=[Provenance(from_update=start.update, threads=1, processes=1, **origin)],
         )
+        for file in (folder.weights, folder.subwords):
+            file.write_text(info.id)
         result.write(folder.result)
         return result
 
@@ -105,6 +110,22 @@ def sweep(tmp_path):
         return path
 
     return write
+
+
+def outline(study):
+    return [(trial["params"], trial["state"], trial["value"], trial["updates"]) for trial in study["trials"]]
+
+
+def states(study):
+    return [trial["state"] for trial in study["trials"]]
+
+
+def raising(error, when):
+    def before_validation(spec, update):
+        if when(spec, update):
+            raise error
+
+    return before_validation
 
 
 def wait_until(condition, seconds=120):

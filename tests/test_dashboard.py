@@ -10,15 +10,17 @@ from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
-from study_support import DROPOUT, in_process, sweep, training
+from study_support import DROPOUT, in_process, raising, sweep, training
 from test_study_servers import postgres
+
+from lowres.errors import Interrupted
 
 
 @pytest.mark.parametrize("storage", ["workspace", pytest.param("postgres", marks=pytest.mark.slow)])
 def test_the_dashboard_follows_every_size_and_changes_nothing(storage, request, sweep, training, lowres):
     request.getfixturevalue(storage)
     path = sweep(sizes=[100, 200], trials=2)
-    lowres("study", path)
+    lowres("study", path, "--sizes", 100)
     code = "import lowres.cli, lowres.experiments.study_dashboard as d; d.REFRESH_SECONDS = 0; lowres.cli.main()"
     command = [sys.executable, "-c", code, "dashboard", path, "--port", "0"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True) as server:
@@ -32,19 +34,31 @@ def test_the_dashboard_follows_every_size_and_changes_nothing(storage, request, 
                 response = connection.getresponse()
                 return response.status, response.read()
 
-            def values():
-                return [trial.get("values", [None])[0] for trial in json.loads(ask("/api/studies/1")[1])["trials"]]
+            def shown():
+                return json.loads(ask("/api/studies/1")[1])["trials"]
 
+            def importances():
+                (shares,) = json.loads(ask("/api/studies/1/param_importances")[1])["param_importances"]
+                return {share["name"]: share["importance"] for share in shares}
+
+            lowres("study", path)
             assert b"<title>Optuna Dashboard" in ask(address.path)[1]
             names = [study["study_name"] for study in json.loads(ask("/api/studies")[1])["study_summaries"]]
-            assert names == ["search-generated-100", "search-generated-200"] and len(values()) == 2
+            assert names == ["search-generated-100", "search-generated-200"] and len(shown()) == 2
+            assert importances() == {}
             assert ask("/api/studies/1", "DELETE")[0] == 403
-            trials = lowres("study", path, "--trials", 9, "--json").json["trials"]
-            assert values() == [trial["value"] for trial in trials] and None in values()  # a pruned one has none
+            study = lowres("study", path, "--trials", 30, "--sizes", 200, "--json").json
+            assert importances() == study["importances"]
+            for theirs, ours in zip(shown(), study["trials"], strict=True):  # without a value it gets no curve
+                assert theirs["values"] == [ours["value"] or theirs["intermediate_values"][-1]["value"]]
+            assert "Pruned" in {trial["state"] for trial in shown()}
+            training.before_validation = raising(Interrupted(signal.SIGTERM), lambda *_: True)
+            lowres("study", path, "--trials", 31, "--sizes", 200)
+            assert shown()[-1]["state"] == "Waiting"
         finally:
             server.send_signal(signal.SIGINT)
         errors = server.communicate(timeout=60)[1]
-    assert server.returncode == 0 and "Do not rely on the importances" in errors and "Traceback" not in errors
+    assert server.returncode == 0 and "Importances need 30" in errors and "Traceback" not in errors
 
 
 def test_a_taken_port_or_another_storage_is_named(sweep, training, lowres, monkeypatch):

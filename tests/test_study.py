@@ -9,7 +9,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
-from study_support import DROPOUT, RATE, SMOOTHING, in_process, peak_at_dropout_03, sweep, training
+from study_support import DROPOUT, RATE, SMOOTHING, in_process, outline, peak_at_dropout_03, sweep, training
 
 from lowres.data.corpus import store_corpus
 from lowres.experiments.study_status import list_studies
@@ -17,10 +17,6 @@ from lowres.experiments.sweep import load_sweep
 from lowres.settings import shipped_names
 
 pytestmark = pytest.mark.usefixtures("training")
-
-
-def outline(study):
-    return [(trial["params"], trial["state"], trial["value"], trial["updates"]) for trial in study["trials"]]
 
 
 def test_best_is_the_highest_complete_trial_and_its_file_is_its_recipe(lowres, sweep):
@@ -57,7 +53,7 @@ def test_the_quickstart_has_as_many_trials_as_asked_for(lowres):
 
 @pytest.mark.parametrize("name", shipped_names("sweeps"))
 def test_a_shipped_sweep_is_planned_in_an_empty_workspace_and_leaves_it_empty(lowres, workspace, monkeypatch, name):
-    for module in ("lowres.cli.table", "lowres.experiments.study"):
+    for module in ("lowres.cli.table", "lowres.experiments.study_plan"):
         monkeypatch.setattr(f"{module}.open_corpus", lambda *_: pytest.fail("this could download"))
     assert "-" not in name
     sections = load_sweep(name).sections
@@ -288,8 +284,3 @@ def test_a_greedy_search_stopped_within_a_step_names_its_highest_trial(lowres, s
 )
 def test_a_wrong_study_is_refused_in_the_users_terms(lowres, sweep, study, message):
     assert message in lowres("study", sweep(**study), "--dry-run").error
-
-
-def test_a_missing_extra_is_named_with_a_way_to_install_it_from_a_clone(lowres, sweep, monkeypatch):
-    monkeypatch.setitem(sys.modules, "scipy", None)
-    assert "in a clone of lowres, run pip install '.[gp]'" in lowres("study", sweep(sampler="gp")).error

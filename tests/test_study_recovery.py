@@ -6,39 +6,24 @@ import errno
 import gc
 import os
 import signal
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 from optuna.trial import TrialState
-from study_support import DROPOUT, SMALLEST, in_process, sweep, training
+from study_support import DROPOUT, SMALLEST, in_process, raising, states, sweep, training
 
-from lowres.errors import Interrupted, RunFailed
-from lowres.experiments.study import Study, plan_studies
+from lowres.errors import Interrupted, RunFailed, RunPruned
+from lowres.experiments.study import Study
+from lowres.experiments.study_attempts import MAX_DEATHS
 from lowres.experiments.study_design import load_design
+from lowres.experiments.study_plan import plan_studies
 from lowres.experiments.study_status import list_studies
-from lowres.experiments.study_worker import MAX_DEATHS
 from lowres.experiments.sweep import load_sweep
-
-KILL_SCRIPT = Path(__file__).parents[1] / "scripts" / "kill_workers.py"
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="finds workers through /proc")
-
-
-def states(study):
-    return [trial["state"] for trial in study["trials"]]
+from lowres.failures import SurroundingsFailed
 
 
 def open_study(workspace, path):
     return Study(plan_studies(workspace, load_design(load_sweep(path)))[0])
-
-
-def raising(error, when):
-    def before_validation(spec, update):
-        if when(spec, update):
-            raise error
-
-    return before_validation
 
 
 def test_a_stopped_trial_goes_on_under_its_own_number(lowres, sweep, training, workspace):
@@ -111,14 +96,80 @@ def test_a_rerun_that_failed_is_tried_again_by_the_next_command_and_can_win(lowr
     assert len(training.trained) == len(set(training.trained)) == 6 * 5
 
 
-def test_a_new_name_tries_failed_trials_again_as_the_command_says(lowres, sweep, training):
-    training.before_validation = raising(RunFailed("out of memory"), lambda spec, _: spec.recipe.flat()[DROPOUT] > 0)
-    path = sweep(space={DROPOUT: [0, 0.3]}, trials=2, enqueue=[{}])
-    done = lowres("study", path, "--json")
-    assert states(done.json) == ["COMPLETE", "FAIL"] and "with a new --name" in done.err
+@pytest.mark.parametrize("error", [RunFailed("out of memory"), ZeroDivisionError("a bug")])
+def test_a_trial_that_may_have_failed_for_its_surroundings_is_tried_again_in_its_place(lowres, sweep, training, error):
+    training.before_validation = raising(
+        error, lambda spec, update: spec.recipe.flat()[DROPOUT] == 0.3 and update > 200
+    )
+    path = sweep(space={DROPOUT: [0, 0.1, 0.3]}, trials=3, enqueue=[{DROPOUT: 0.3}])
+    for _ in range(2):
+        done = lowres("study", path, "--json")
+        assert states(done.json) == ["FAIL", "COMPLETE", "COMPLETE"] and "tries the failed trials again" in done.err
+        assert str(error) in done.json["trials"][0]["message"]
     training.before_validation = lambda *_: None
-    assert states(lowres("study", path, "--name", "again", "--json").json) == ["COMPLETE"] * 2
-    assert len(training.trained) == 2 * 5
+    study = lowres("study", path, "--json").json
+    assert (states(study), study["best"]["number"], study["best"]["message"]) == (["COMPLETE"] * 3, 0, "")
+    assert len(training.trained) == 3 * 5
+
+
+def test_a_greedy_search_follows_a_retried_trial_that_wins_its_step(lowres, sweep, training):
+    steps = [{DROPOUT: [0.3]}, {"regularization.label_smoothing": [0.1]}]
+    path = sweep(space=None, trials=None, finalists=None, steps=steps)
+    training.before_validation = raising(RunFailed("out of memory"), lambda spec, _: spec.recipe.flat()[DROPOUT])
+    assert lowres("study", path, "--json").json["best"]["value"] == pytest.approx(18)
+    training.before_validation = lambda *_: None
+    assert lowres("study", path, "--json").json["best"]["value"] == pytest.approx(30)
+
+
+@pytest.mark.parametrize("error", [SurroundingsFailed("another process fills the GPU"), RuntimeError("GPU is lost")])
+def test_an_error_that_meets_every_trial_stops_the_study_and_costs_none(lowres, sweep, training, error):
+    training.before_validation = raising(error, lambda *_: True)
+    stopped = lowres("study", sweep())
+    assert stopped.status == 1 and str(error) in stopped.err and "trial 3" not in stopped.err
+    training.before_validation = lambda *_: None
+    assert lowres("study", sweep(), "--json").json["trials"] == lowres("study", sweep("calm"), "--json").json["trials"]
+
+
+@pytest.mark.parametrize("options", [{}, {"pruner": "none"}, {"objectives": ["bleu", "seconds"]}])
+def test_a_trial_stopped_from_outside_is_pruned_and_the_study_goes_on(lowres, sweep, training, options):
+    training.before_validation = raising(
+        RunPruned(), lambda spec, update: spec.recipe.flat()[DROPOUT] and update == 300
+    )
+    study = lowres(
+        "study", sweep(space={DROPOUT: [0, 0.3]}, trials=2, enqueue=[{DROPOUT: 0.3}], **options), "--json"
+    ).json
+    assert (states(study), study["trials"][0]["updates"]) == (["PRUNED", "COMPLETE"], 200)
+
+
+def test_a_rerun_stopped_from_outside_is_left_to_the_next_command(lowres, sweep, training):
+    training.before_validation = raising(RunPruned(), lambda spec, _: spec.seed == 2)
+    path = sweep(space={DROPOUT: [0.3]}, trials=1, finalists=1)
+    assert lowres("study", path, "--json").json["finalists"][0]["values"] == [None, pytest.approx(29)]
+    training.before_validation = lambda *_: None
+    assert lowres("study", path, "--json").json["finalists"][0]["mean"] == pytest.approx(29)
+
+
+def test_an_explicit_precision_is_not_answered_with_trials_of_another(lowres, sweep, training):
+    assert lowres("study", sweep(trials=1), "--precision", "fp32").status == 0
+    for name in ("search", "other"):
+        assert "trained in fp32, not bf16" in lowres("study", sweep(name, trials=1), "--precision", "bf16").error
+    assert states(lowres("study", sweep("other", trials=1), "--json").json) == ["COMPLETE"]
+
+
+def test_a_point_is_proposed_once_and_while_others_can_end_their_trials(
+    lowres, sweep, training, workspace, monkeypatch
+):
+    from lowres.experiments.samplers import propose
+
+    locked = []
+
+    def watched(*arguments):
+        locked.append(workspace.is_locked("study-search-generated-200"))
+        return propose(*arguments)
+
+    monkeypatch.setattr("lowres.experiments.study.propose", watched)
+    lowres("study", sweep(trials=3))
+    assert locked == [False] * 3
 
 
 def test_a_run_that_ends_is_not_pruned_because_another_worker_moved_the_median(lowres, sweep, training, workspace):
@@ -128,7 +179,7 @@ def test_a_run_that_ends_is_not_pruned_because_another_worker_moved_the_median(l
         if update == 500:
             trial = other.live(held)
             trial.report(99, 400)
-            other.finish(trial, TrialState.COMPLETE, 500, [1.0])
+            other.finish(trial, TrialState.COMPLETE, [1.0], updates=500)
 
     other = open_study(workspace, path)
     training.before_validation = other_worker_ends_its_trial
@@ -186,10 +237,10 @@ def test_diverging_and_impossible_trials_fail_alone_and_no_model_outlives_its_tr
     def live_networks():
         return sum(issubclass(type(each), Network) for each in gc.get_objects())
 
-    space = {"train.learning_rate": [0.01, 1e-9, 1e30], "subwords.size": [10, 300]}
+    space = {"train.learning_rate": [0.01, 1e-9, 1e12], "subwords.size": [10, 300]}
     good = {"train.learning_rate": 0.01, "subwords.size": 300}
-    enqueue = [good | {"train.learning_rate": 1e30}, good | {"subwords.size": 10}, good]
-    pruner = {"metric": "loss", "startup_trials": 1}
+    enqueue = [good | {"train.learning_rate": 1e12}, good | {"subwords.size": 10}, good]
+    pruner = {"metric": "chrf", "startup_trials": 1}
     path = sweep(set=SMALLEST, space=space, enqueue=enqueue, sampler="grid", pruner=pruner)
     gc.collect()
     before = live_networks()
@@ -197,6 +248,7 @@ def test_diverging_and_impossible_trials_fail_alone_and_no_model_outlives_its_tr
     assert live_networks() == before
     assert states(study)[:3] == ["FAIL", "FAIL", "COMPLETE"]
     assert sorted(states(study)[3:]) == ["FAIL", "FAIL", "PRUNED"]
+    assert not any(trial["will_retry"] for trial in study["trials"])
     assert "loss" in study["trials"][0]["message"] and "subwords.size" in study["trials"][1]["message"]
 
 
@@ -204,12 +256,3 @@ def test_a_missing_gpu_costs_no_trial(lowres, sweep, in_process):
     path = sweep(set=SMALLEST, trials=1)
     assert "cuda:99" in lowres("study", path, "--device", "cuda:99").error
     assert states(lowres("study", path, "--json").json) == ["COMPLETE"]
-
-
-@linux_only
-@pytest.mark.parametrize(("kills", "trials"), [(2, 3), pytest.param(20, 12, marks=pytest.mark.slow)])
-def test_killed_workers_lose_no_trial(kills, trials):
-    command = [sys.executable, KILL_SCRIPT, "--kills", str(kills), "--trials", str(trials)]
-    done = subprocess.run(command, capture_output=True, text=True, timeout=1800)
-    assert done.returncode == 0, done.stdout + done.stderr
-    assert done.stdout.count("ok: ") == 3

@@ -9,6 +9,7 @@ import socket
 import subprocess
 import sys
 import uuid
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -121,6 +122,36 @@ def test_a_postgres_study_refuses_another_workspace(lowres, sweep, training, pos
     assert lowres("study", sweep(name), "--trials", 1).status == 0
     monkeypatch.setenv("LOWRES_HOME", str(tmp_path / "other"))
     assert "whose runs are in another workspace" in lowres("study", sweep(name)).error
+
+
+@pytest.mark.slow
+def test_a_postgres_study_mends_a_deleted_study_json(lowres, sweep, training, postgres, name, workspace):
+    whole = lowres("study", sweep(name), "--json").json
+    (workspace.studies / whole["study"] / "study.json").unlink()
+    assert lowres("study", sweep(name), "--json").json == whole
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("revision", ["v3.0.0.d", "v99.0.0.a"])
+def test_the_tables_of_another_optuna_get_one_message(lowres, sweep, training, postgres, name, monkeypatch, revision):
+    import psycopg
+
+    own = name.replace("-", "_")
+    with psycopg.connect(postgres, autocommit=True) as server:
+        server.execute(f"create database {own}")
+    url = urlsplit(postgres)._replace(path=f"/{own}").geturl()
+    monkeypatch.setenv("LOWRES_STORAGE", url)
+    assert lowres("study", sweep(name), "--trials", 1).status == 0
+    with psycopg.connect(url, autocommit=True) as database:
+        database.execute("update alembic_version set version_num = %s", [revision])
+        if revision == "v3.0.0.d":  # what the next revision added
+            database.execute("drop index ix_trials_study_id")
+    message = lowres("study", sweep(name)).error
+    assert "optuna storage upgrade" in message and urlsplit(postgres).password not in message
+    if revision == "v3.0.0.d":
+        upgrade = ["storage", "upgrade", "--storage", url.replace("postgresql:", "postgresql+psycopg:")]
+        subprocess.run([Path(sys.executable).with_name("optuna"), *upgrade], check=True, capture_output=True)
+        assert len(lowres("study", sweep(name), "--json").json["trials"]) == 6
 
 
 @pytest.mark.slow

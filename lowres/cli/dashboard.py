@@ -68,11 +68,11 @@ def _serve(sweep: Sweep, sizes: list[str] | None, name: str | None, port: int) -
     if not studies:
         raise InputError(f"`lowres study` has not begun {', '.join(absent)} in this workspace.{absent_hint(workspace)}")
     with database_errors():
-        app = Dashboard(workspace, studies)
+        app = Dashboard(workspace, lambda: find_studies(workspace, design, sizes, name)[0])
     with open_server(app, port) as server, until_stopped():
         for study in studies:
-            if not (design.steps or study.changes or importances(design, study.trials)):
-                note(f"Do not rely on the importances shown. {too_few_trials(design, study)}")
+            if not (design.steps or study.changes or importances(study.design, study.trials)):
+                note(too_few_trials(design, study))
         page = "/studies/0" if len(studies) == 1 else ""
         print(f"http://{HOST}:{server.server_port}/dashboard{page}", flush=True)
         note("open this address in a browser; Ctrl-C stops the dashboard")

@@ -1,5 +1,7 @@
 """`lowres study`."""
 
+import shutil
+import sys
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +9,7 @@ from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, prin
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.console import format_duration, note
 from lowres.errors import RunFailed
-from lowres.experiments.study_status import Objective, TrialRecord, format_score, objective_name
+from lowres.experiments.study_status import Objective, TrialRecord, format_score, objective_name, ranked, state_name
 from lowres.experiments.sweep import load_sweep
 from lowres.workspace import Workspace
 
@@ -46,9 +48,9 @@ def study(
     dry_run
         Check the sweep and estimate the cost, without training.
     """
-    from lowres.experiments.study import plan_studies, size_labels
     from lowres.experiments.study_answer import conclude
     from lowres.experiments.study_design import load_design
+    from lowres.experiments.study_plan import plan_studies, size_labels
     from lowres.experiments.study_storage import database_errors
     from lowres.experiments.study_worker import run_studies
     from lowres.experiments.wandb_summary import log_study
@@ -64,26 +66,28 @@ def study(
         total = design.total(trials)
         _print_costs([estimate_cost(workspace, design, each, total, name) for each in labels], as_json)
         return
-    plans = plan_studies(workspace, design, trials, labels, name)
     with database_errors():
+        plans = plan_studies(workspace, design, trials, labels, name)
         answers = [conclude(finished) for finished in run_studies(plans, runtime, launch)]
     for answer in answers:
-        log_study(workspace, runtime, design, answer)
-    objectives = design.settings.objectives
+        log_study(workspace, runtime, answer.design, answer)
+    if overlap := plans[0].subset.corpus.info.overlap_note("valid"):
+        print(overlap, file=sys.stderr if as_json else sys.stdout)
     if as_json:
         studies = [_answer_json(answer) for answer in answers]
-        print_json({"objectives": objectives, **studies[-1], "by_size": studies if len(studies) > 1 else None})
+        print_json({**studies[-1], "by_size": studies if len(studies) > 1 else None})
     else:
         keys = list(design.space.distributions)
         for answer in answers:
-            print(f"study {answer.name} ({plans[0].subset.corpus.info.form} text)")
+            form, objectives = plans[0].subset.corpus.info.form, answer.design.settings.objectives
+            print(f"study {answer.name} ({form} text), ranked by {objective_name(objectives[0])}")
             _print_answer(answer, objectives, keys)
             if len(answers) > 1:
                 print()
         if len(answers) > 1:
-            _print_best_by_size(answers, objectives[0], keys, design.sweep.recipe.flat())
-    if any(trial.state == "FAIL" for answer in answers for trial in answer.trials):
-        note("to try failed trials again, repeat the command with a new --name; it reuses every finished run")
+            _print_best_by_size(answers, keys)
+    if any(trial.will_retry for answer in answers for trial in answer.trials):
+        note("the same command tries the failed trials again, unless their settings alone were the cause")
     for answer in answers:
         if not answer.best:
             reason = next((trial.message for trial in answer.trials if trial.message), "all were pruned")
@@ -95,17 +99,19 @@ def split_sizes(sizes: str | None) -> list[str] | None:
 
 
 def _trial_json(trial: TrialRecord) -> dict[str, Any]:
-    return trial.model_dump() | {"value": trial.value}
+    return trial.model_dump(exclude={"tiebreak", "last_report"}) | {"value": trial.value}
 
 
 def _answer_json(answer: "Answer") -> dict[str, Any]:
     return {
         "study": answer.name,
         "size": answer.size,
+        "objectives": answer.design.settings.objectives,
         "trials": [_trial_json(trial) for trial in answer.trials],
         "best": answer.best and _trial_json(answer.best) | {"recipe": str(answer.recipe_file)},
         "finalists": [
             {"number": each.trial.number, "runs": each.runs, "values": each.values, "mean": each.mean}
+            | {"collapsed": each.collapsed}
             for each in answer.finalists
         ],
         "pareto": [trial.number for trial in answer.pareto],
@@ -116,7 +122,9 @@ def _answer_json(answer: "Answer") -> dict[str, Any]:
 
 
 def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]) -> None:
-    _print_trials(answer.trials, objectives, keys)
+    others = [trial for trial in answer.trials if not trial.values]
+    others.sort(key=lambda trial: (trial.state != "PRUNED", -trial.updates, -(trial.last_report or 0)))
+    _print_trials([*ranked(answer.trials, objectives[0]), *others], objectives, keys)
     for trial in answer.trials:
         if trial.message:
             print(f"trial {trial.number} failed: {trial.message}")
@@ -129,7 +137,7 @@ def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]
         print("\nfinalists, trained again on other samples and seeds")
         rows = [
             [
-                each.trial.number,
+                f"{each.trial.number} (collapsed)" if each.collapsed else each.trial.number,
                 format_score(each.trial.value),
                 "  ".join(map(format_score, each.values)),
                 format_score(each.mean),
@@ -141,8 +149,10 @@ def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]
         print()
         print_columns(["setting", "importance"], [[key, f"{share:.2f}"] for key, share in answer.importances.items()])
     elif not answer.ablation_file:
-        print(f"\nimportances need {answer.trials_for_importances} distinct complete trials, not all equal")
+        print(f"\nimportances need {answer.trials_for_importances} distinct complete or pruned trials, not all equal")
     if answer.best:
+        if answer.best.collapsed:
+            print("every complete trial has collapsed, so the best is no model to use; train longer or on more pairs")
         print(f"best: trial {answer.best.number}, run {answer.best.run}, recipe {answer.recipe_file}")
     if answer.ablation_file:
         print(f"the winners as a sweep for `lowres table`: {answer.ablation_file}")
@@ -151,22 +161,39 @@ def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]
 def _print_trials(trials: list[TrialRecord], objectives: list[Objective], keys: list[str]) -> None:
     names = [key.partition(".")[2] for key in keys]
     headings = [name if names.count(name) == 1 else key for key, name in zip(keys, names, strict=True)]
-    rows = [
-        [
-            trial.number,
-            "failed" if trial.state == "FAIL" else trial.state.lower(),
-            *(map(format_score, trial.values) if trial.values else "-" * len(objectives)),
-            trial.updates,
-            *(trial.params.get(key, "-") for key in keys),
-            trial.run,
-        ]
-        for trial in trials
-    ]
-    print_columns(["trial", "state", *map(objective_name, objectives), "updates", *headings, "run"], rows)
+    columns = {"state": [state_name(trial) for trial in trials]}
+    for index, objective in enumerate(objectives):
+        scores = [format_score(trial.values[index] if trial.values else None) for trial in trials]
+        columns[objective_name(objective)] = scores
+    columns["updates"] = [str(trial.updates) for trial in trials]
+    for key, heading in zip(keys, headings, strict=True):
+        columns[heading] = [str(trial.params.get(key, "-")) for trial in trials]
+    columns["run"] = [trial.run[:8] for trial in trials]
+    for number, block in enumerate(_blocks(columns, len("trial"))):
+        if number:
+            print()
+        rows = [[trial.number, *(columns[name][row] for name in block)] for row, trial in enumerate(trials)]
+        print_columns(["trial", *block], rows)
 
 
-def _print_best_by_size(answers: list["Answer"], objective: Objective, keys: list[str], base: dict[str, Any]) -> None:
+def _blocks(columns: dict[str, list[str]], indent: int) -> list[list[str]]:
+    """The columns' names in groups that each fit the terminal. A file or a pipe gets them in one."""
+    room = shutil.get_terminal_size().columns if sys.stdout.isatty() else sys.maxsize
+    blocks: list[list[str]] = []
+    used = 0
+    for name, cells in columns.items():
+        width = 2 + max(map(len, [name, *cells]))
+        if not blocks or used + width > room:
+            blocks.append([])
+            used = indent
+        blocks[-1].append(name)
+        used += width
+    return blocks
+
+
+def _print_best_by_size(answers: list["Answer"], keys: list[str]) -> None:
     def setting(answer: "Answer", key: str) -> Any:
+        base = answer.design.sweep.recipe.flat()
         kept = base.get(key, "base") if answer.ablation_file else "-"  # a greedy step may keep the base recipe's value
         return answer.best.params.get(key, kept) if answer.best else "-"
 
@@ -176,8 +203,11 @@ def _print_best_by_size(answers: list["Answer"], objective: Objective, keys: lis
         )
 
     rows = [[key, *(setting(answer, key) for answer in answers)] for key in keys]
-    label = objective_name(objective) + (" in reruns" if any(answer.finalists for answer in answers) else "")
-    print_columns(["best setting", *(answer.size for answer in answers)], [*rows, [label, *map(score, answers)]])
+    objective, *others = {answer.design.settings.objectives[0] for answer in answers}
+    if not others and objective != "loss":  # each size has a vocabulary of its own
+        label = objective_name(objective) + (" in reruns" if any(answer.finalists for answer in answers) else "")
+        rows.append([label, *map(score, answers)])
+    print_columns(["best setting", *(answer.size for answer in answers)], rows)
 
 
 def _print_costs(costs: list["StudyCost"], as_json: bool) -> None:

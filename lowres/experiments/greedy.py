@@ -2,14 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import tomli_w
 
 from lowres.experiments.space import Point
 from lowres.experiments.study_design import Design
+from lowres.experiments.study_files import write_unless_edited
 from lowres.experiments.study_status import StudyFolder, TrialRecord, ranked
 from lowres.identity import digest_of
-from lowres.workspace import write_bytes
+from lowres.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -49,19 +51,31 @@ def greedy_progress(design: Design, trials: Sequence[TrialRecord]) -> GreedyProg
     return GreedyProgress(changes, None, rounds)
 
 
-def write_ablation(design: Design, size: str, changes: Sequence[Point], folder: StudyFolder) -> None:
+def write_ablation(design: Design, size: str, changes: Sequence[Point], folder: StudyFolder) -> Path:
     """Write the winners as a sweep for `lowres table`. Its first sample's runs are the search's own."""
-    settings, recipe = design.settings, design.sweep.recipe
+    recipe = design.sweep.recipe
+    base = write_unless_edited(folder.base_recipe, _base_text(recipe, {}), [_base_text(recipe, design.implied)])
+    *earlier, text = (_table_text(design, size, changes[:count], base) for count in range(len(changes) + 1))
+    return write_unless_edited(folder.ablation, text, earlier)
+
+
+def _base_text(recipe: Recipe, left_out: Point) -> str:
     stated = recipe.model_dump(exclude_unset=True)
     stated["model"] = {"kind": recipe.model.kind} | stated.get("model", {})
-    write_bytes(folder.base_recipe, tomli_w.dumps(stated).encode())
+    for section, name in (key.split(".") for key in left_out):
+        del stated[section][name]
+    return tomli_w.dumps({section: values for section, values in stated.items() if values})
+
+
+def _table_text(design: Design, size: str, changes: Sequence[Point], base: Path) -> str:
+    settings = design.settings
     table = {"sizes": [size], "samples": [settings.sample + offset for offset in range(3)], "mode": "cumulative"}
     seed = {} if settings.seed == settings.sample else {"seed": settings.seed}
     rows = [{"label": "base"}, *({"set": change} for change in changes)]
     sweep = {
         "title": f"{design.sweep.title}: winners at size {size}",
         "corpus": design.sweep.corpus,
-        "recipe": folder.base_recipe.name,
+        "recipe": base.name,
         "table": table | seed | {"rows": rows},
     }
-    write_bytes(folder.ablation, tomli_w.dumps(sweep).encode())
+    return tomli_w.dumps(sweep)

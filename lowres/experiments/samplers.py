@@ -1,6 +1,5 @@
 """Choosing the next point of a space with Optuna's samplers."""
 
-import importlib.util
 import random
 import warnings
 from collections.abc import Sequence
@@ -13,6 +12,7 @@ from optuna.samplers import BaseSampler, GPSampler, RandomSampler, TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 from pydantic import model_validator
 
+from lowres.experiments.optuna_logging import quiet_optuna
 from lowres.experiments.space import Dimension, Point, Space
 from lowres.experiments.study_status import Direction
 from lowres.identity import digest_of
@@ -32,11 +32,10 @@ class SamplerSettings(Settings):
     def _check(self) -> Self:
         if self.kind in ("random", "grid") and "startup_trials" in self.model_fields_set:
             raise ValueError(f"startup_trials would be ignored by the {self.kind} sampler")
-        if self.kind == "gp" and not importlib.util.find_spec("scipy"):  # Optuna fails only after the startup trials
-            raise ValueError("gp needs scipy; in a clone of lowres, run pip install '.[gp]'")
         return self
 
 
+@quiet_optuna()
 def propose(
     settings: SamplerSettings, space: Space, directions: Sequence[Direction], trials: Sequence[FrozenTrial], seed: int
 ) -> Point:

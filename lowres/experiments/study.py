@@ -1,115 +1,47 @@
 """One study at one corpus size: its stored trials, and handing them out to workers."""
 
-import re
-import uuid
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+import copy
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 import optuna
 from filelock import BaseFileLock, Timeout
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
-from lowres.data.catalog import open_corpus
-from lowres.data.subsets import Size, Subset, format_size, parse_size, select_subset
 from lowres.errors import InputError
 from lowres.experiments.greedy import greedy_progress
-from lowres.experiments.pruners import make_pruner
+from lowres.experiments.optuna_logging import quiet_optuna
+from lowres.experiments.pruners import CurveReporter, make_pruner
 from lowres.experiments.samplers import propose
 from lowres.experiments.space import Point
 from lowres.experiments.study_design import Design
+from lowres.experiments.study_plan import StudyPlan, differences_between
 from lowres.experiments.study_status import (
     StudyFolder,
     StudyInfo,
     TrialList,
     TrialRecord,
+    contenders,
     direction,
-    ranked,
+    trial_curve,
     trial_lock_name,
 )
-from lowres.experiments.study_storage import open_storage, storage_name
-from lowres.runs import RunRequest
-from lowres.transfer import source_digests
-from lowres.version import NUMERICS_VERSION
-from lowres.workspace import Workspace, check_name
-
-optuna.logging.set_verbosity(optuna.logging.ERROR)
-
-
-@dataclass(frozen=True)
-class StudyPlan:
-    """All that a worker needs to open a study. It is pickled, so it holds no password."""
-
-    workspace: Workspace
-    design: Design
-    name: str
-    size: str
-    subset: Subset
-    total: int
-
-    def request(self, point: Point, rerun: int = 0) -> RunRequest:
-        settings = self.design.settings
-        subset = select_subset(self.subset.corpus, self.size, settings.sample + rerun) if rerun else self.subset
-        return RunRequest(self.design.recipe(point), subset, settings.seed + rerun)
-
-
-def size_labels(design: Design, sizes: Sequence[Size] | None) -> list[str]:
-    return list(dict.fromkeys(format_size(parse_size(size)) for size in sizes or design.settings.sizes))
-
-
-def study_name(design: Design, size: str, name: str | None) -> str:
-    stem = re.sub(r"[^\w.+-]+", "-", design.sweep.name).lstrip(".+-") if name is None else check_name(name, "study")
-    return check_name(f"{stem or 'study'}-{check_name(design.sweep.corpus, 'corpus')}-{size}", "study")
-
-
-def plan_studies(
-    workspace: Workspace,
-    design: Design,
-    trials: int | None = None,
-    sizes: Sequence[Size] | None = None,
-    name: str | None = None,
-) -> list[StudyPlan]:
-    """One study per size. `trials`, `sizes` and `name` replace the sweep's own."""
-    total = design.total(trials)
-    names = {size: study_name(design, size, name) for size in size_labels(design, sizes)}
-    corpus = open_corpus(workspace, design.sweep.corpus)
-    return [
-        StudyPlan(workspace, design, names[size], size, select_subset(corpus, size, design.settings.sample), total)
-        for size in names
-    ]
+from lowres.experiments.study_storage import current_trials, open_storage, storage_name, stored_info, trial_record
+from lowres.workspace import Damaged
 
 
 def choose_finalists(design: Design, trials: Sequence[TrialRecord]) -> list[TrialRecord]:
     """The best trials with distinct runs."""
     settings = design.settings
     first_of_run: dict[str, TrialRecord] = {}
-    for trial in ranked(trials, settings.objectives[0]):
+    for trial in contenders(trials, settings.objectives[0]):
         first_of_run.setdefault(trial.run, trial)
     return list(first_of_run.values())[: settings.finalists if settings.has_one_ranking else 0]
 
 
-def design_facts(design: Design) -> dict[str, str]:
-    """Those of a study's facts that its sweep file settles."""
-    settings = design.settings
-    return {f"the space of {dimension.key}": str(dimension) for dimension in design.space.dimensions} | {
-        "the greedy order": "; ".join(" with ".join(sorted(set().union(*step))) for step in design.steps) or "none",
-        "objectives": ", ".join(settings.objectives),
-        "seed": str(settings.seed),
-        "sample": str(settings.sample),
-    }
-
-
-def differences_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
-    return [
-        f"{key} was {old.get(key, 'absent')} and is now {new.get(key, 'absent')}"
-        for key in {**old, **new}
-        if old.get(key) != new.get(key) and key != "train.checkpoint_every"
-    ]
-
-
 class Study:
-    """Opening one creates it, or checks that it is still the same study."""
+    """Opening one creates it, or checks that it is still the same study and mends its files from each other."""
 
     def __init__(self, plan: StudyPlan) -> None:
         self.plan = plan
@@ -118,34 +50,41 @@ class Study:
         self.folder = StudyFolder(plan.workspace.studies / plan.name)
         self._directions = [direction(objective) for objective in self.settings.objectives]
         self._lock = plan.workspace.lock(f"study-{plan.name}")
-        with plan.workspace.lock("studies"):  # for all studies, which may share a database whose tables are new
-            info = self._describe()
-            if self.folder.info.exists():
-                info = self._check_unchanged(StudyInfo.read(self.folder.info), info)
-            self._storage = open_storage(self.folder.journal, plan.workspace.lock(f"journal-{plan.name}"))
+        # One lock for all studies, which may share a database whose tables are new.
+        with plan.workspace.lock("studies"), self._lock, quiet_optuna():
+            info, stored = plan.describe(), stored_info(plan.workspace, self.folder)
+            if stored:
+                _check_unchanged(stored, info)
+                info = stored.model_copy(update={"pruner": info.pruner})
+            self._storage = open_storage(plan.workspace, self.folder)
+            listed = TrialList.read_if_intact(self.folder.trials)
+            if not stored:
+                self._check_runs(listed.trials if listed else [])
             self.optuna = optuna.create_study(
                 study_name=plan.name,
                 storage=self._storage,
                 directions=self._directions,
-                pruner=make_pruner(self.settings.pruner, self.design.sweep.recipe.train),
+                pruner=make_pruner(self.settings.pruner, self.design.sweep.recipe.train, self.is_enqueued),
                 load_if_exists=True,
             )
-            if self.optuna.user_attrs.get("token", info.token) != info.token:
-                raise InputError(
-                    f"{storage_name()} holds a study {plan.name} whose runs are in another workspace; "
-                    "set $LOWRES_HOME to that one, or start a new study with --name"
-                )
-            if "token" not in self.optuna.user_attrs:
-                info.write(self.folder.info)
-                self.optuna.set_user_attr("token", info.token)
+            self._store(info, is_known=bool(stored))
+            if listed:
+                self._restore(listed.trials)
+            elif self.folder.trials.exists() or self.trials():
+                self.write_trial_list()
 
     def trials(self) -> list[TrialRecord]:
-        return [_record(trial) for trial in self._frozen_trials()]
+        return [trial_record(trial, self.settings.objectives[0]) for trial in current_trials(self.optuna)]
+
+    def is_enqueued(self, trial: FrozenTrial) -> bool:
+        return trial.params in self.design.enqueued
 
     def is_searched(self) -> bool:
         with self._lock:
-            trials = self._frozen_trials()
-            return all(trial.state.is_finished() for trial in trials) and self._next_point(trials) is None
+            trials = current_trials(self.optuna)
+        if not all(trial.state.is_finished() for trial in trials):
+            return False
+        return self._listed_point(trials) is None and not self._wants_proposal(trials)
 
     def finalists(self) -> list[TrialRecord]:
         return choose_finalists(self.design, self.trials())
@@ -153,8 +92,7 @@ class Study:
     @contextmanager
     def claim(self) -> Iterator[FrozenTrial | None]:
         """Hold a trial that lost its worker, or else a new one. None when there is neither just now."""
-        with self._lock:
-            claimed = self._claim_running() or (self._claim_running() if self._add_trial() else None)
+        claimed = self._claim_running() or self._claim_new()
         if claimed is None:
             yield None
             return
@@ -168,101 +106,136 @@ class Study:
         study_id = self._storage.get_study_id_from_name(self.plan.name)
         return optuna.Trial(self.optuna, self._storage.get_trial_id_from_study_id_trial_number(study_id, trial.number))
 
-    def finish(
-        self, trial: optuna.Trial, state: TrialState, updates: int, values: list[float] | None = None, message: str = ""
-    ) -> None:
+    def reporter(self, trial: FrozenTrial) -> CurveReporter | None:
+        """Known recipes are the yardstick, so enqueued trials report but are never pruned."""
+        if not self.settings.has_learning_curve:
+            return None
+        metric = self.settings.pruner.metric or self.settings.objectives[0]
+        return CurveReporter(self.live(trial), metric, trial.intermediate_values, spared=self.is_enqueued(trial))
+
+    def finish(self, trial: optuna.Trial, state: TrialState, values: list[float] | None = None, **facts: Any) -> None:
+        """`facts` are fields of its TrialRecord."""
         with self._lock:
-            trial.set_user_attr("updates", updates)
-            if message:
-                trial.set_user_attr("message", message)
-            self.optuna.tell(trial, values, state)
+            self._tell(trial, state, values, facts)
+            self.write_trial_list()
+
+    def set_aside(self, trial: optuna.Trial, updates: int, message: str) -> None:
+        """Count a trial as failed until `reopen`. Optuna never reopens one, so there it stays running."""
+        with self._lock:
+            trial.set_user_attr("setback", {"updates": updates, "message": message})
+            self.write_trial_list()
+
+    def reopen(self) -> None:
+        with self._lock:
+            for trial in current_trials(self.optuna):
+                if trial.user_attrs.get("setback"):
+                    self.live(trial).set_user_attr("setback", {})
+
+    def amend(self, number: int, facts: dict[str, Any]) -> None:
+        """Replace fields of a complete trial, which Optuna keeps as it was told."""
+        with self._lock:
+            self.optuna.set_user_attr(f"trial {number}", facts)
             self.write_trial_list()
 
     def write_trial_list(self, winner: int | None = None) -> None:
         with self._lock:
             TrialList(trials=self.trials(), winner=winner).write(self.folder.trials)
 
-    def _frozen_trials(self) -> list[FrozenTrial]:
-        return [trial for trial in self.optuna.get_trials(deepcopy=False) if "run" in trial.user_attrs]
+    def _tell(self, trial: optuna.Trial, state: TrialState, values: list[float] | None, facts: dict[str, Any]) -> None:
+        for name, fact in facts.items():
+            if fact:
+                trial.set_user_attr(name, fact)
+        self.optuna.tell(trial, values, state)
 
     def _claim_running(self) -> tuple[FrozenTrial, BaseFileLock] | None:
-        for trial in self._frozen_trials():
-            if trial.state == TrialState.RUNNING:
-                lock = self.plan.workspace.lock(trial_lock_name(self.plan.name, trial.number))
-                try:
-                    lock.acquire(timeout=0)
-                except Timeout:
-                    continue
-                return trial, lock
+        with self._lock:
+            for trial in current_trials(self.optuna):
+                if trial.state == TrialState.RUNNING:
+                    lock = self.plan.workspace.lock(trial_lock_name(self.plan.name, trial.number))
+                    with suppress(Timeout):
+                        lock.acquire(timeout=0)
+                        return copy.deepcopy(trial), lock
         return None
 
-    def _add_trial(self) -> bool:
-        point = self._next_point(self._frozen_trials())
-        if point is None:
-            return False
-        try:
-            run = self.plan.request(point).id
-        except InputError:  # in a space too large to check in full; the trial fails with the message
-            run = ""
+    def _claim_new(self) -> tuple[FrozenTrial, BaseFileLock] | None:
+        # A proposal can take many seconds, in which other workers must be able to end their trials.
+        with self.plan.workspace.lock(f"proposal-{self.plan.name}"):
+            with self._lock:
+                trials = current_trials(self.optuna)
+            point, settings = self._listed_point(trials), self.settings
+            if point is None and self._wants_proposal(trials):
+                point = propose(settings.sampler, self.design.space, self._directions, trials, settings.seed)
+            if point is None:
+                return None
+            run = self.plan.run_id(point)
+            with self._lock:
+                self._add(point, run)
+                self.write_trial_list()
+                return self._claim_running()
+
+    def _add(self, point: Point, run: str) -> None:
         distributions = {key: value for key, value in self.design.space.distributions.items() if key in point}
         # One write, where `ask` and `suggest` make several: a worker that dies leaves a whole trial or none.
         self.optuna.add_trial(
             create_trial(state=TrialState.RUNNING, params=point, distributions=distributions, user_attrs={"run": run})
         )
-        self.write_trial_list()
-        return True
 
-    def _next_point(self, trials: list[FrozenTrial]) -> Point | None:
-        design, settings = self.design, self.settings
-        if len(trials) >= self.plan.total:
+    def _wants_proposal(self, trials: list[FrozenTrial]) -> bool:
+        return len(trials) < self.plan.total and not self.design.everything
+
+    def _listed_point(self, trials: list[FrozenTrial]) -> Point | None:
+        design, total = self.design, self.plan.total
+        # A whole greedy search may need more trials than it has candidates: a retried one can change a step's winner.
+        if len(trials) >= total and not (design.steps and total == design.everything):
             return None
         if design.steps:
-            return greedy_progress(design, [_record(trial) for trial in trials]).next_point
+            objective = self.settings.objectives[0]
+            return greedy_progress(design, [trial_record(trial, objective) for trial in trials]).next_point
         # Optuna's grid sampler knows no conditions and works only inside `optimize`, so the grid is a list too.
         tried = {frozenset(trial.params.items()) for trial in trials}
-        listed = next((point for point in design.enqueued + design.grid if frozenset(point.items()) not in tried), None)
-        if listed is not None or design.grid:
-            return listed
-        return propose(settings.sampler, design.space, self._directions, trials, settings.seed)
+        return next((point for point in design.enqueued + design.grid if frozenset(point.items()) not in tried), None)
 
-    def _describe(self) -> StudyInfo:
-        design, settings, subset = self.design, self.settings, self.plan.subset
-        facts = design_facts(design) | {
-            "the training data": f"{subset.manifest.size} pairs with digest {subset.manifest.digest[:16]}",
-            "the validation data": f"digest {subset.corpus.info.digests['valid'][:16]}",
-            "the BLEU tokenizer": subset.corpus.info.bleu_tokenizer,
-            "the numerics version": str(NUMERICS_VERSION),
-            "the storage": storage_name(),
-        }
-        for transfer in design.transfers():
-            facts |= {f"the data of {name}": now for name, now in source_digests(transfer, subset.corpus).items()}
-        return StudyInfo(
-            name=self.plan.name,
-            token=uuid.uuid4().hex,
-            corpus=design.sweep.corpus,
-            size=subset.manifest.size,
-            objectives=settings.objectives,
-            recipe=design.sweep.recipe,
-            facts=facts,
+    def _store(self, info: StudyInfo, is_known: bool) -> None:
+        held = self.optuna.user_attrs
+        if held.get("token", info.token) != info.token:
+            if is_known or not (self.folder.has_begun or self.folder.journal.exists()):
+                raise InputError(
+                    f"{storage_name()} holds a study {info.name} whose runs are in another workspace, or whose folder "
+                    "was deleted; set $LOWRES_HOME to that workspace, or start a new study with --name"
+                )
+            self._check_runs(self.trials(), self.optuna.directions[0].name.lower())
+            info = info.model_copy(update={"token": held["token"]})
+        if StudyInfo.read_if_intact(self.folder.info) != info:
+            info.write(self.folder.info)
+        for name, value in {"token": info.token, "info": info.model_dump_json()}.items():
+            if held.get(name) != value:
+                self.optuna.set_user_attr(name, value)
+
+    def _check_runs(self, trials: Sequence[TrialRecord], way: str | None = None) -> None:
+        """With no record of what the study was, its trials' runs show whether the sweep still describes it."""
+        is_same = all(self.plan.run_id(trial.params) == trial.run for trial in trials)
+        if not is_same or way not in (None, self._directions[0]):
+            remedy = "restore it from a copy, or start a new study with --name; it reuses every finished run"
+            raise Damaged(self.folder.info, remedy, "is missing or damaged, and the sweep gives other runs than it did")
+
+    def _restore(self, listed: Sequence[TrialRecord]) -> None:
+        """The list is written after the storage, so it is ahead only of one that was cut or deleted."""
+        held = {trial.number for trial in current_trials(self.optuna)}
+        for record in listed:
+            if record.number not in held:
+                self._add(record.params, record.run)
+        for trial, record in zip(current_trials(self.optuna), listed, strict=False):
+            if trial.state == TrialState.RUNNING and record.state in ("COMPLETE", "PRUNED"):
+                if reporter := self.reporter(trial):
+                    for validation in trial_curve(self.plan.workspace, record):
+                        reporter.report(validation)
+                facts = record.model_dump(include={"run", "updates", "collapsed", "tiebreak"})
+                self._tell(self.live(trial), TrialState[record.state], record.values, facts)
+
+
+def _check_unchanged(stored: StudyInfo, current: StudyInfo) -> None:
+    if differences := differences_between(*(info.recipe.flat() | info.facts for info in (stored, current))):
+        raise InputError(
+            f"study {stored.name} cannot resume: {'; '.join(differences)}. "
+            "Undo that, or start a new study with --name; it reuses every finished run"
         )
-
-    def _check_unchanged(self, stored: StudyInfo, current: StudyInfo) -> StudyInfo:
-        if differences := differences_between(*(info.recipe.flat() | info.facts for info in (stored, current))):
-            raise InputError(
-                f"study {stored.name} cannot resume: {'; '.join(differences)}. "
-                "Undo that, or start a new study with --name; it reuses every finished run"
-            )
-        return stored
-
-
-def _record(trial: FrozenTrial) -> TrialRecord:
-    return TrialRecord(
-        number=trial.number,
-        state=trial.state.name,
-        params=trial.params,
-        # Optuna gives a pruned trial its last report as a value.
-        values=trial.values if trial.state == TrialState.COMPLETE else None,
-        run=trial.user_attrs["run"],
-        updates=trial.user_attrs.get("updates", 0),
-        message=trial.user_attrs.get("message", ""),
-    )

@@ -1,24 +1,31 @@
 """What a study found: its winner, how the finalists fared when trained again, and which settings mattered."""
 
+import math
 import statistics
 import warnings
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import optuna
+import tomli_w
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
+from lowres.collapse import is_collapsed
 from lowres.experiments.greedy import greedy_progress, write_ablation
-from lowres.experiments.study import Study, StudyPlan, choose_finalists
+from lowres.experiments.optuna_logging import quiet_optuna
+from lowres.experiments.study import Study, choose_finalists
 from lowres.experiments.study_design import Design
-from lowres.experiments.study_status import Objective, TrialRecord, direction, measure, merit, ranked
-from lowres.records import run_folder
-from lowres.workspace import write_bytes
+from lowres.experiments.study_files import write_unless_edited
+from lowres.experiments.study_plan import StudyPlan
+from lowres.experiments.study_status import Objective, TrialRecord, contenders, direction, measure, merit, ranked
+from lowres.recipe import Recipe
+from lowres.records import RunResult, run_folder
 
 # With fewer, Optuna still answers, and often ranks first a setting that has no effect.
 MIN_IMPORTANCE_TRIALS = 30
 IMPORTANCE_TRIALS_PER_KEY = 3
+ADDED_SETTINGS = {"train.output_ratio"}
 GOOD_SHARE = 0.3  # of the trials, compared with the rest; Optuna's 0.1 would be three trials of thirty
 
 
@@ -28,6 +35,8 @@ class Finalist:
     runs: list[str]
     values: list[float | None]
     """Of the reruns; None for one that failed."""
+    collapsed: bool
+    """In one of the reruns."""
 
     @property
     def mean(self) -> float | None:
@@ -40,6 +49,7 @@ class Finalist:
 class Answer:
     name: str
     size: str
+    design: Design
     trials: list[TrialRecord]
     best: TrialRecord | None
     recipe_file: Path | None
@@ -64,25 +74,37 @@ def conclude(study: Study) -> Answer:
     leaders = ranked(trials, objectives[0])
     finalists = rerun_finalists(study.plan, trials)
     best = finalists[0].trial if finalists else next(iter(leaders), None)
+    ablation_file = recipe_file = None
     if design.steps:
-        write_ablation(design, study.plan.size, greedy_progress(design, trials).changes, folder)
+        ablation_file = write_ablation(design, study.plan.size, greedy_progress(design, trials).changes, folder)
     if best:
-        write_bytes(folder.best_recipe, design.recipe(best.params).to_toml().encode())
+        earlier = (text for trial in leaders for text in _as_written(design.recipe(trial.params), design))
+        recipe_file = write_unless_edited(folder.best_recipe, design.recipe(best.params).to_toml(), earlier)
     study.write_trial_list(best.number if best else None)
     pruned = [trial for trial in trials if trial.state == "PRUNED"]
     return Answer(
         name=study.plan.name,
         size=study.plan.size,
+        design=design,
         trials=trials,
         best=best,
-        recipe_file=folder.best_recipe if best else None,
+        recipe_file=recipe_file,
         finalists=finalists,
         pareto=pareto_front(objectives, trials) if len(objectives) > 1 else [],
         importances=importances(design, trials),
         trials_for_importances=trials_for_importances(design),
-        ablation_file=folder.ablation if design.steps else None,
+        ablation_file=ablation_file,
         updates_saved=sum(design.recipe(trial.params).train.max_updates - trial.updates for trial in pruned),
     )
+
+
+def _as_written(recipe: Recipe, design: Design) -> Iterator[str]:
+    """Today, and by the first release, which lacked the added settings."""
+    yield recipe.to_toml()
+    values = recipe.model_dump()
+    for section, name in (key.split(".") for key in design.implied.keys() & ADDED_SETTINGS):
+        values[section].pop(name, None)
+    yield tomli_w.dumps(values)
 
 
 def rerun_finalists(plan: StudyPlan, trials: Sequence[TrialRecord]) -> list[Finalist]:
@@ -92,14 +114,16 @@ def rerun_finalists(plan: StudyPlan, trials: Sequence[TrialRecord]) -> list[Fina
     finalists = []
     for trial in choose_finalists(plan.design, trials):
         runs = [plan.request(trial.params, rerun).id for rerun in range(1, settings.reruns + 1)]
-        results = [run_folder(plan.workspace, run).read_result() for run in runs]
-        finalists.append(Finalist(trial, runs, [measure(objective, result) if result else None for result in results]))
-    return sorted(finalists, key=lambda each: (each.mean is None, -merit(objective, each.mean or 0)))
+        results = [RunResult.read_if_intact(run_folder(plan.workspace, run).result) for run in runs]
+        values = [measure(objective, result) if result else None for result in results]
+        finalists.append(Finalist(trial, runs, values, any(is_collapsed(result.best) for result in results if result)))
+    return sorted(finalists, key=lambda each: (each.collapsed, each.mean is None, -merit(objective, each.mean or 0)))
 
 
+@quiet_optuna()
 def pareto_front(objectives: Sequence[Objective], trials: Sequence[TrialRecord]) -> list[TrialRecord]:
     """The trials that no other beats on all objectives, best on the first one first."""
-    complete = ranked(trials, objectives[0])
+    complete = contenders(trials, objectives[0])
     copy = optuna.create_study(directions=[direction(objective) for objective in objectives])
     copy.add_trials(optuna.create_trial(values=trial.values) for trial in complete)
     return [complete[trial.number] for trial in copy.best_trials]
@@ -109,20 +133,35 @@ def trials_for_importances(design: Design) -> int:
     return max(MIN_IMPORTANCE_TRIALS, IMPORTANCE_TRIALS_PER_KEY * len(design.space.dimensions))
 
 
+def judged(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    return [trial for trial in trials if trial.state in ("COMPLETE", "PRUNED")]
+
+
+@quiet_optuna()
 def importances(design: Design, trials: Sequence[TrialRecord]) -> dict[str, float] | None:
-    """For the first objective. A copy with that one alone tells the evaluator which end is the good one."""
-    objective = design.settings.objectives[0]
-    complete = ranked(trials, objective)
-    is_enough = len({trial.run for trial in complete}) >= trials_for_importances(design)
-    if design.steps or not is_enough or complete[0].value == complete[-1].value:
+    """For the first objective. The evaluator needs only an order, so it gets each trial's place in that.
+
+    Pruned trials must count: those that are left all have good values of the setting that matters most.
+    """
+    objective, trials = design.settings.objectives[0], judged(trials)
+
+    def standing(trial: TrialRecord) -> tuple[float, ...]:
+        if trial.values:
+            return (1, not trial.collapsed, merit(objective, trial.values[0]), trial.tiebreak)
+        return (0, trial.updates, -math.inf if trial.last_report is None else trial.last_report)
+
+    places = {each: place for place, each in enumerate(sorted(set(map(standing, trials))))}
+    if design.steps or len({trial.run for trial in trials}) < trials_for_importances(design) or len(places) == 1:
         return None
-    copy = optuna.create_study(direction=direction(objective))
+    copy = optuna.create_study(direction="maximize")
     distributions = design.space.distributions
     copy.add_trials(
         optuna.create_trial(
-            value=trial.value, params=trial.params, distributions={key: distributions[key] for key in trial.params}
+            value=places[standing(trial)],
+            params=trial.params,
+            distributions={key: distributions[key] for key in trial.params},
         )
-        for trial in complete
+        for trial in trials
     )
     with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
         evaluator = PedAnovaImportanceEvaluator(target_quantile=GOOD_SHARE)

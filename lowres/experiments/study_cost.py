@@ -9,8 +9,9 @@ from lowres.data.corpus import prepared_corpus
 from lowres.data.subsets import parse_size
 from lowres.estimate import Estimator
 from lowres.experiments.space import Point
-from lowres.experiments.study import study_name
 from lowres.experiments.study_design import Design
+from lowres.experiments.study_plan import study_name
+from lowres.experiments.study_settling import settle_to_run
 from lowres.experiments.study_status import StudyFolder
 from lowres.transfer import missing_sources, source_digests, warn_of_missing
 from lowres.workspace import Workspace
@@ -44,17 +45,17 @@ def check_sources(workspace: Workspace, design: Design) -> None:
 
 
 def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, name: str | None) -> StudyCost:
-    settings = design.settings
     folder = StudyFolder(workspace.studies / study_name(design, size, name))
-    stored = folder.read_trials()
-    finished = sum(trial.state != "RUNNING" for trial in stored.trials)
+    corpus = prepared_corpus(workspace, design.sweep.corpus)
+    design = settle_to_run(design, folder.read_info() if folder.has_begun else None, corpus)
+    settings, stored = design.settings, folder.read_trials()
+    finished = sum(trial.state != "RUNNING" and not trial.will_retry for trial in stored.trials)
     recipes = [design.recipe(point) for point in _typical_points(design)]
     if design.steps:  # a candidate that the base recipe already has needs no trial
         total = min(total, 1 + sum(recipe.flat() != design.sweep.recipe.flat() for recipe in recipes))
     left = max(0, total - finished)
     is_concluded = stored.winner is not None and not left
     reruns = min(settings.finalists, total) * settings.reruns if settings.has_one_ranking and not is_concluded else 0
-    corpus = prepared_corpus(workspace, design.sweep.corpus)
     pairs = parse_size(size) or (corpus.info.pairs["train"] if corpus else None)
     if corpus and pairs and pairs > corpus.info.pairs["train"]:
         warn(f"corpus {corpus.info.name} has {corpus.info.pairs['train']:,} training pairs, too few for {size}")

@@ -1,7 +1,7 @@
 """The `[study]` section of a sweep, checked in full before any data is read or any run trained."""
 
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -11,7 +11,7 @@ from lowres.errors import InputError
 from lowres.experiments.pruners import PrunerSettings
 from lowres.experiments.samplers import SamplerSettings
 from lowres.experiments.space import Dimension, Point, Space, parse_space
-from lowres.experiments.study_status import Objective
+from lowres.experiments.study_status import SCORES, Objective
 from lowres.experiments.sweep import Sweep, load_recipe_of_sweep
 from lowres.recipe import SHORTHANDS, Recipe
 from lowres.recipe_sections import Count, TransferSettings
@@ -30,6 +30,7 @@ class StudySettings(Settings):
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
     """Per size, pruned and failed ones included. A grid or a greedy search needs no number."""
     objectives: Annotated[list[Objective], Field(min_length=1)] = Field(default=["bleu"])
+    """Where the sweep states none, `settle` chooses."""
     sampler: SamplerSettings = SamplerSettings()
     pruner: PrunerSettings = PrunerSettings()
     finalists: Few = 3
@@ -84,7 +85,7 @@ class StudySettings(Settings):
 
     @property
     def has_learning_curve(self) -> bool:
-        return self.has_one_ranking and self.objectives[0] in ("bleu", "chrf", "loss")
+        return self.has_one_ranking and self.objectives[0] in SCORES
 
 
 @dataclass(frozen=True)
@@ -98,6 +99,8 @@ class Design:
     """Empty unless the sampler is `grid`."""
     steps: list[list[Point]]
     """The candidates of each greedy step."""
+    implied: Point = field(default_factory=dict)
+    """What `settle` added to the sweep's recipe."""
 
     def recipe(self, point: Point) -> Recipe:
         return self.sweep.recipe.override(point)
@@ -112,12 +115,16 @@ class Design:
         ]
         return [self.sweep.recipe.transfer, *named]
 
+    @property
+    def everything(self) -> int:
+        """The trials of a whole grid or greedy search; 0 for any other."""
+        return 1 + sum(map(len, self.steps)) if self.steps else len(self.grid)
+
     def total(self, trials: int | None) -> int:
         """The most trials that one size gets, when `trials` is what the command line asked for."""
         if trials is not None and not 1 <= trials <= MAX_TRIALS:
             raise InputError(f"--trials is {trials} but must be from 1 to {MAX_TRIALS:,}")
-        everything = 1 + sum(map(len, self.steps)) if self.steps else len(self.grid)
-        limits = [limit for limit in (trials or self.settings.trials, everything) if limit]
+        limits = [limit for limit in (trials or self.settings.trials, self.everything) if limit]
         if not limits:
             raise InputError(f"{self.sweep.path}: [study]: trials is missing; set it, or pass --trials")
         return min(limits)

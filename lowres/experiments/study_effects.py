@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 
+from lowres.experiments.adjustment import adjusted_scores
 from lowres.experiments.greedy import greedy_progress
-from lowres.experiments.study_answer import importances, trials_for_importances
+from lowres.experiments.study_answer import importances, judged, trials_for_importances
 from lowres.experiments.study_design import Design
 from lowres.experiments.study_reading import StoredStudy
 from lowres.experiments.study_status import TrialRecord, objective_name, ranked
@@ -17,8 +18,8 @@ CHANGED = "{name} ran with another version of the sweep, whose {what} this needs
 
 def effects_topic(design: Design, studies: Sequence[StoredStudy]) -> Topic:
     caption = (
-        "Each point is a complete trial, and the line joins the means. The other settings vary between the points "
-        "too. Pruned trials have no score, so a bad value may look better than it is."
+        "Each point is a complete trial's score, less the effects of its other settings in an additive least-squares "
+        "fit, and the line joins the means. Pruned trials have no score, so a bad value may look better than it is."
     )
     if design.steps:
         caption = "Each panel shows the rivals of one step, which differ only in that step's settings."
@@ -27,17 +28,22 @@ def effects_topic(design: Design, studies: Sequence[StoredStudy]) -> Topic:
         if design.steps and study.changes:
             topic.notes.append(CHANGED.format(name=study.info.name, what="steps"))
             continue
-        trials_by_key = _rivals(design, study) if design.steps else dict.fromkeys(study.keys, study.complete)
-        slices = [_slice(design, study, key, trials) for key, trials in trials_by_key.items()]
+        if design.steps:
+            slices = [_slice(study, key, rivals) for key, rivals in _rivals(study.design, study).items()]
+        else:
+            slices = _adjusted_slices(topic, study)
         if varied := [each for each in slices if len({value for value, _ in each.points}) > 1]:
             topic.charts.append(slices_chart(study.title, objective_name(study.info.objectives[0]), varied))
-        else:
+        elif design.steps or not any(_varies(study, key) for key in study.keys):
             topic.notes.append(f"No setting of {study.info.name} has complete trials at two values yet.")
     return topic
 
 
 def importance_topic(design: Design, studies: Sequence[StoredStudy]) -> Topic:
-    caption = "PED-ANOVA on the complete trials: how far a setting's values among the best 30% differ from the rest."
+    caption = (
+        "PED-ANOVA: how far a setting's values among the best 30% of the trials differ from the rest. "
+        "Pruned trials rank last, by their last report."
+    )
     if design.steps:
         caption = (
             "What each step's winner gained over the leader before it. An early step can take a gain that a later "
@@ -48,8 +54,8 @@ def importance_topic(design: Design, studies: Sequence[StoredStudy]) -> Topic:
         if study.changes:
             topic.notes.append(CHANGED.format(name=study.info.name, what="space"))
         elif design.steps:
-            _add_step_gains(topic, design, study)
-        elif shares := importances(design, study.trials):
+            _add_step_gains(topic, study.design, study)
+        elif shares := importances(study.design, study.trials):
             topic.charts.append(importance_chart(study.title, [(setting_name(key), shares[key]) for key in shares]))
         else:
             topic.notes.append(too_few_trials(design, study))
@@ -57,11 +63,11 @@ def importance_topic(design: Design, studies: Sequence[StoredStudy]) -> Topic:
 
 
 def too_few_trials(design: Design, study: StoredStudy) -> str:
-    distinct, needed = len({trial.run for trial in study.complete}), trials_for_importances(design)
+    distinct, needed = len({trial.run for trial in judged(study.trials)}), trials_for_importances(design)
     if distinct >= needed:
         return f"All complete trials of {study.info.name} have the same score, so no setting stands out."
     return (
-        f"Importances need {needed} distinct complete trials, and {study.info.name} has {distinct}. "
+        f"Importances need {needed} distinct complete or pruned trials, and {study.info.name} has {distinct}. "
         "With fewer, a setting that has no effect often comes first."
     )
 
@@ -71,11 +77,33 @@ def _rivals(design: Design, study: StoredStudy) -> dict[str, list[TrialRecord]]:
     return {key: rivals for step, rivals in rounds for point in step for key in point}
 
 
-def _slice(design: Design, study: StoredStudy, key: str, trials: Sequence[TrialRecord]) -> Slice:
-    kept = study.info.recipe.flat().get(SHORTHANDS.get(key, (key,))[0]) if design.steps else None
+def _varies(study: StoredStudy, key: str) -> bool:
+    return len({trial.params[key] for trial in study.complete if key in trial.params}) > 1
+
+
+def _is_logarithmic(study: StoredStudy, key: str) -> bool:
+    return not study.changes and getattr(study.design.space.distributions.get(key), "log", False)
+
+
+def _adjusted_slices(topic: Topic, study: StoredStudy) -> list[Slice]:
+    trials = {trial.run: trial for trial in study.complete}.values()
+    points, scores = [trial.params for trial in trials], [trial.value or 0 for trial in trials]
+    logarithmic = [key for key in study.keys if _is_logarithmic(study, key)]
+    adjusted = {key: adjusted_scores(points, scores, key, logarithmic) for key in study.keys if _varies(study, key)}
+    if tangled := [setting_name(key) for key, found in adjusted.items() if found is None]:
+        topic.notes.append(
+            f"{study.info.name} has too few complete trials to tell the effect of {' or '.join(tangled)} from those "
+            "of the other settings; `lowres study --trials` adds more."
+        )
+    return [Slice(setting_name(key), found, key in logarithmic) for key, found in adjusted.items() if found]
+
+
+def _slice(study: StoredStudy, key: str, trials: Sequence[TrialRecord]) -> Slice:
+    kept = study.info.recipe.flat().get(SHORTHANDS.get(key, (key,))[0])
     by_run = {trial.run: (trial.params.get(key, kept), trial.values[0]) for trial in trials if trial.values}
-    log = getattr(design.space.distributions.get(key), "log", False)
-    return Slice(setting_name(key), [point for point in by_run.values() if point[0] is not None], log)
+    return Slice(
+        setting_name(key), [point for point in by_run.values() if point[0] is not None], _is_logarithmic(study, key)
+    )
 
 
 def _add_step_gains(topic: Topic, design: Design, study: StoredStudy) -> None:

@@ -3,28 +3,26 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from lowres.console import warn
 from lowres.data.corpus import CorpusInfo, prepared_corpus
 from lowres.data.subsets import select_subset
-from lowres.experiments.study import (
-    StudyPlan,
-    choose_finalists,
-    design_facts,
-    differences_between,
-    size_labels,
-    study_name,
-)
+from lowres.experiments.study import choose_finalists
 from lowres.experiments.study_answer import Finalist, rerun_finalists
 from lowres.experiments.study_design import Design
-from lowres.experiments.study_status import StudyFolder, StudyInfo, TrialRecord, best_trial, ranked
+from lowres.experiments.study_plan import StudyPlan, design_facts, differences_between, size_labels, study_name
+from lowres.experiments.study_settling import settle
+from lowres.experiments.study_status import StudyFolder, StudyInfo, TrialRecord, best_trial, ranked, study_folders
 from lowres.records import RunInfo, run_folder
 from lowres.transfer import missing_sources
-from lowres.workspace import Workspace
+from lowres.workspace import Damaged, Workspace
 
 
 @dataclass(frozen=True)
 class StoredStudy:
     folder: StudyFolder
     info: StudyInfo
+    design: Design
+    """The sweep's, settled for this study."""
     size: str
     trials: list[TrialRecord]
     winner: int | None
@@ -65,18 +63,28 @@ def find_studies(
     """
     labels = size_labels(design, sizes)
     if sizes is None:
-        for path in sorted(workspace.studies.glob("*/study.json")):
-            size = path.parent.name.rpartition("-")[2]
-            if size not in labels and path.parent.name == study_name(design, size, name):
+        for held in (folder.path.name for folder in study_folders(workspace)):
+            size = held.rpartition("-")[2]
+            if size not in labels and held == study_name(design, size, name):
                 labels.append(size)
     folders = {size: StudyFolder(workspace.studies / study_name(design, size, name)) for size in labels}
-    studies = [_read(workspace, design, folder, size) for size, folder in folders.items() if folder.info.exists()]
-    absent = [folder.path.name for folder in folders.values() if not folder.info.exists()]
+    studies, damage = [], []
+    for size, folder in folders.items():
+        try:
+            studies += [_read(workspace, design, folder, size)] if folder.has_begun else []
+        except Damaged as error:
+            damage.append(error)
+    if damage and not studies:
+        raise damage[0]
+    for each in damage:
+        warn(f"a study is left out: {each}")
+    absent = [folder.path.name for folder in folders.values() if not folder.has_begun]
     return sorted(studies, key=lambda study: study.info.size), absent
 
 
-def stored_finalists(workspace: Workspace, design: Design, study: StoredStudy) -> list[Finalist]:
+def stored_finalists(workspace: Workspace, study: StoredStudy) -> list[Finalist]:
     """Empty unless the study has named a winner and its corpora and parents are still there, as run ids need them."""
+    design = study.design
     corpus = prepared_corpus(workspace, design.sweep.corpus)
     if study.winner is None or study.changes or not (corpus and study.corpus):
         return []
@@ -91,14 +99,16 @@ def stored_finalists(workspace: Workspace, design: Design, study: StoredStudy) -
 
 
 def absent_hint(workspace: Workspace) -> str:
-    held = sorted(path.parent.name for path in workspace.studies.glob("*/study.json"))
+    held = [folder.path.name for folder in study_folders(workspace)]
     return f" The workspace has {', '.join(held)}; --name, --corpus and --sizes choose among them." if held else ""
 
 
 def _read(workspace: Workspace, design: Design, folder: StudyFolder, size: str) -> StoredStudy:
-    info, stored, facts = StudyInfo.read(folder.info), folder.read_trials(), design_facts(design)
+    info, stored = folder.read_info(), folder.read_trials()
+    design = settle(design, info, None)
+    facts = design_facts(design)
     old_facts = {key: fact for key, fact in info.facts.items() if key in facts or key.startswith("the space of")}
     changes = differences_between(info.recipe.flat() | old_facts, design.sweep.recipe.flat() | facts)
-    begun = (path for trial in stored.trials if (path := run_folder(workspace, trial.run).info).exists())
-    corpus = next((RunInfo.read(path).corpus for path in begun), None)
-    return StoredStudy(folder, info, size, stored.trials, stored.winner, corpus, changes)
+    begun = (RunInfo.read_if_intact(run_folder(workspace, trial.run).info) for trial in stored.trials)
+    corpus = next((run.corpus for run in begun if run), None)
+    return StoredStudy(folder, info, design, size, stored.trials, stored.winner, corpus, changes)

@@ -2,22 +2,32 @@
 
 from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import accumulate
 
+from lowres.evaluation import evaluations_of, stored_evaluations
 from lowres.experiments.sample_translations import translations_topic
 from lowres.experiments.study_answer import Finalist, pareto_front
 from lowres.experiments.study_design import Design
 from lowres.experiments.study_effects import effects_topic, importance_topic
 from lowres.experiments.study_reading import StoredStudy, absent_hint, find_studies, stored_finalists
-from lowres.experiments.study_status import TrialRecord, format_score, merit, objective_name, trial_state
-from lowres.records import Evaluation, run_folder
+from lowres.experiments.study_status import (
+    TrialRecord,
+    contenders,
+    format_score,
+    merit,
+    objective_name,
+    trial_curve,
+    trial_state,
+)
+from lowres.records import run_folder
 from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.charts.trials import trials_chart
 from lowres.reports.document import Chapter, Chart, Figures, Grid, Topic
 from lowres.reports.labels import format_value, setting_name
-from lowres.workspace import Workspace
+from lowres.workspace import Damaged, Workspace
 
 MOST_CURVES = 10
 MOST_SETTINGS_IN_A_LABEL = 3
@@ -36,7 +46,7 @@ def study_chapter(workspace: Workspace, design: Design, sizes: Sequence[str] | N
     if not studies:
         return Chapter("study", {"trials": trials})
     for study in studies:
-        _add_trials(trials, workspace, design, study)
+        _add_trials(trials, workspace, study)
     return Chapter(
         "study",
         {
@@ -50,11 +60,13 @@ def study_chapter(workspace: Workspace, design: Design, sizes: Sequence[str] | N
     )
 
 
-def _add_trials(topic: Topic, workspace: Workspace, design: Design, study: StoredStudy) -> None:
+def _add_trials(topic: Topic, workspace: Workspace, study: StoredStudy) -> None:
     name, objectives, best, keys = study.info.name, study.info.objectives, study.best, study.keys
     states = [trial_state(workspace, name, trial) for trial in study.trials]
     if study.changes:
         topic.notes.append(f"The sweep has changed since {name} ran: {'; '.join(study.changes)}.")
+    if study.corpus and (overlap := study.corpus.overlap_note("valid")):
+        topic.notes.append(f"{name}: {overlap}.")
     if study.winner is None:
         topic.notes.append(f"{name} has not named a winner" + ("; its best trial so far stands in." if best else "."))
     topic.notes += [f"Trial {each.number} of {name} failed: {each.message}" for each in study.trials if each.message]
@@ -64,7 +76,10 @@ def _add_trials(topic: Topic, workspace: Workspace, design: Design, study: Store
         [
             trial.number,
             state,
-            *(Figures(format_score(value), trial is best) for value in trial.value_of_each(objectives).values()),
+            *(
+                Figures(format_score(value), trial is best and not trial.collapsed)
+                for value in trial.value_of_each(objectives).values()
+            ),
             f"{trial.updates:,}" if trial.updates else "-",
             *(format_value(trial.params.get(key, "-")) for key in keys),
             Figures(trial.run[:8]),
@@ -74,7 +89,7 @@ def _add_trials(topic: Topic, workspace: Workspace, design: Design, study: Store
     counts = ", ".join(f"{count} {state}" for state, count in Counter(states).most_common())
     header = ["trial", "state", *map(objective_name, objectives), "updates", *map(setting_name, keys), "run"]
     topic.grids.append(Grid(f"{study.title}: {counts}", header, rows))
-    if finalists := stored_finalists(workspace, design, study):
+    if finalists := stored_finalists(workspace, study):
         topic.grids.append(_finalists(study, finalists))
     if study.complete:
         topic.charts.append(_front(study) if len(objectives) > 1 else _history(study))
@@ -85,10 +100,10 @@ def _add_trials(topic: Topic, workspace: Workspace, design: Design, study: Store
 def _finalists(study: StoredStudy, finalists: Sequence[Finalist]) -> Grid:
     rows = [
         [
-            each.trial.number,
+            f"{each.trial.number} (collapsed)" if each.collapsed else each.trial.number,
             format_score(each.trial.value),
             ", ".join(map(format_score, each.values)),
-            Figures(format_score(each.mean), each.trial.number == study.winner),
+            Figures(format_score(each.mean), each.trial.number == study.winner and not each.collapsed),
         ]
         for each in finalists
     ]
@@ -99,8 +114,9 @@ def _finalists(study: StoredStudy, finalists: Sequence[Finalist]) -> Grid:
 def _history(study: StoredStudy) -> Chart:
     objective = study.info.objectives[0]
     values = {trial.number: trial.values[0] for trial in study.trials if trial.values}
-    leading = list(accumulate(values.values(), partial(max, key=partial(merit, objective))))
-    front = [*zip(values, leading, strict=True), (study.trials[-1].number, leading[-1])]
+    rivals = sorted(trial.number for trial in contenders(study.trials, objective))
+    leading = list(accumulate((values[number] for number in rivals), partial(max, key=partial(merit, objective))))
+    front = [*zip(rivals, leading, strict=True), (study.trials[-1].number, leading[-1])]
     marks = {
         word: [trial.number for trial in study.trials if trial.state == state]
         for word, state in (("pruned", "PRUNED"), ("failed", "FAIL"))
@@ -128,6 +144,12 @@ def _size(studies: Sequence[StoredStudy]) -> Topic:
         "Best trial against corpus size",
         "The best trial was chosen on these very scores, so they flatter it.",
     )
+    if len({study.info.objectives[0] for study in studies}) > 1:
+        topic.notes.append("The sizes were searched for different objectives, so there is no trend to draw.")
+        return topic
+    if studies[0].info.objectives[0] == "loss":
+        topic.notes.append("Each size has a vocabulary of its own, so their losses cannot be compared.")
+        return topic
     best = {study.info.size: Score(study.best.values[0]) for study in studies if study.best and study.best.values}
     base = {
         study.info.size: Score(trial.values[0]) for study in studies if (trial := _base_trial(study)) and trial.values
@@ -180,11 +202,8 @@ def _spread(trials: list[TrialRecord], base: TrialRecord | None) -> list[TrialRe
 
 
 def _curve(workspace: Workspace, study: StoredStudy, trial: TrialRecord, style: int) -> Curve:
-    folder = run_folder(workspace, trial.run)
-    points = (folder.read_result() or folder.read_progress()).curve
-    if trial.state == "PRUNED":  # a table or another study may have taken the run further
-        points = [point for point in points if point.update <= trial.updates]
-    state = "" if trial.values else f" ({trial_state(workspace, study.info.name, trial)})"
+    points = trial_curve(workspace, trial)
+    state = "" if trial.values and not trial.collapsed else f" ({trial_state(workspace, study.info.name, trial)})"
     return Curve(_label(study, trial) + state, style, points, study.info.recipe.override(trial.params))
 
 
@@ -198,7 +217,14 @@ def _label(study: StoredStudy, trial: TrialRecord) -> str:
 
 def _translations(workspace: Workspace, studies: Sequence[StoredStudy]) -> Topic:
     """A study keeps no translations, so these come from `lowres evaluate` or a table; of the largest size with any."""
-    evaluations = [Evaluation.read(path) for path in sorted(workspace.evaluations.glob("[!.]*.json"))]
+    scored = {run for each in stored_evaluations(workspace) for run in each.spec.runs}
+    folders = [
+        run_folder(workspace, run) for run in scored & {trial.run for study in studies for trial in study.trials}
+    ]
+    evaluations = []
+    for folder in folders:
+        with suppress(FileNotFoundError, Damaged):  # a lost model has no translations
+            evaluations += evaluations_of(workspace, folder)
     if_none = "A study keeps no translations."
     if best := studies[-1].best:
         if_none += f" After `lowres evaluate {best.run[:8]} --split valid`, those of its best trial appear here."

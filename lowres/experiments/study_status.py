@@ -8,12 +8,17 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from lowres.recipe import Recipe
-from lowres.records import RunResult
-from lowres.workspace import Stored, Workspace
+from lowres.collapse import is_collapsed
+from lowres.errors import InputError
+from lowres.recipe import StoredRecipe
+from lowres.records import RunResult, Validation, run_folder
+from lowres.workspace import Damaged, Stored, Workspace
 
 Objective = Literal["bleu", "chrf", "loss", "seconds", "parameters"]
 Direction = Literal["maximize", "minimize"]
+SCORES = ("bleu", "chrf", "loss")
+"""The objectives that each validation measures."""
+HOW_TO_MEND = "repeat the `lowres study` command, which writes it anew"
 
 
 def direction(objective: Objective) -> Direction:
@@ -40,6 +45,14 @@ def measure(objective: Objective, result: RunResult) -> float:
     return float(getattr(result if objective in ("seconds", "parameters") else result.best, objective))
 
 
+def outcome(objectives: Sequence[Objective], result: RunResult) -> dict[str, Any]:
+    """The fields of a complete trial that its run decides."""
+    values = [measure(objective, result) for objective in objectives]
+    tiebreak = result.best.chrf if objectives[0] == "bleu" and values[0] == 0 else 0.0
+    found = {"values": values, "collapsed": is_collapsed(result.best), "tiebreak": tiebreak}
+    return found | {"run": result.id, "updates": result.updates}
+
+
 class StudyInfo(Stored):
     """What must stay the same for a study's trials to be comparable."""
 
@@ -49,9 +62,11 @@ class StudyInfo(Stored):
     corpus: str
     size: int
     objectives: list[Objective]
-    recipe: Recipe
+    recipe: StoredRecipe
     facts: dict[str, str]
     """The space, the data, the seed and the storage, each under the name that an error gives it."""
+    pruner: dict[str, Any] | None = None
+    """As last used. Unlike the rest, it may change."""
 
 
 class TrialRecord(BaseModel):
@@ -67,6 +82,13 @@ class TrialRecord(BaseModel):
     updates: int
     """How far it had come when it ended."""
     message: str = ""
+    will_retry: bool = False
+    """It failed for a cause that may be gone by the next command."""
+    collapsed: bool = False
+    tiebreak: float = 0.0
+    """The chrF++ of a trial whose BLEU is 0."""
+    last_report: float | None = None
+    """Of a pruned trial: what its pruner saw last, signed so that higher is better."""
 
     @property
     def value(self) -> float | None:
@@ -96,7 +118,28 @@ class StudyFolder:
         self.ablation = path / f"{path.name}-ablation.toml"
 
     def read_trials(self) -> TrialList:
-        return TrialList.read(self.trials) if self.trials.exists() else TrialList(trials=[])
+        return TrialList.read(self.trials, HOW_TO_MEND) if self.trials.exists() else TrialList(trials=[])
+
+    def read_info(self) -> StudyInfo:
+        if not self.info.exists():
+            raise Damaged(self.info, HOW_TO_MEND, "is missing")
+        return StudyInfo.read(self.info, HOW_TO_MEND)
+
+    @property
+    def has_begun(self) -> bool:
+        return self.info.exists() or self.trials.exists()
+
+
+def study_folders(workspace: Workspace) -> list[StudyFolder]:
+    return [folder for folder in map(StudyFolder, sorted(workspace.studies.glob("*"))) if folder.has_begun]
+
+
+def trial_curve(workspace: Workspace, trial: TrialRecord) -> list[Validation]:
+    folder = run_folder(workspace, trial.run)
+    curve = (RunResult.read_if_intact(folder.result) or folder.read_progress()).curve
+    if trial.state == "PRUNED":  # a table or another study may have taken the run further
+        return [point for point in curve if point.update <= trial.updates]
+    return curve
 
 
 def trial_lock_name(study: str, number: int) -> str:
@@ -107,6 +150,12 @@ def trial_lock_name(study: str, number: int) -> str:
 def trial_state(workspace: Workspace, study: str, trial: TrialRecord) -> str:
     if trial.state == "RUNNING" and not workspace.is_locked(trial_lock_name(study, trial.number)):
         return "interrupted"
+    return state_name(trial)
+
+
+def state_name(trial: TrialRecord) -> str:
+    if trial.collapsed:
+        return "collapsed"
     return "failed" if trial.state == "FAIL" else trial.state.lower()
 
 
@@ -116,8 +165,15 @@ def best_trial(trials: Iterable[TrialRecord], objective: Objective, winner: int 
 
 
 def ranked(trials: Iterable[TrialRecord], objective: Objective) -> list[TrialRecord]:
-    """The complete trials, best first; among equals, the earlier first."""
-    return sorted((trial for trial in trials if trial.values), key=lambda trial: -merit(objective, trial.value or 0))
+    """The complete trials, best first and the collapsed ones last; among equals, the earlier first."""
+    complete = (trial for trial in trials if trial.values)
+    return sorted(complete, key=lambda trial: (trial.collapsed, -merit(objective, trial.value or 0), -trial.tiebreak))
+
+
+def contenders(trials: Iterable[TrialRecord], objective: Objective) -> list[TrialRecord]:
+    """Those that may win, best first: a collapsed trial only where all are."""
+    complete = ranked(trials, objective)
+    return [trial for trial in complete if not trial.collapsed] or complete
 
 
 @dataclass(frozen=True)
@@ -126,19 +182,23 @@ class StudyStatus:
     corpus: str
     size: int
     counts: dict[str, int]
-    """Trials by state: complete, pruned, failed, running or interrupted. States with none are left out."""
+    """Trials by state: complete, collapsed, pruned, failed, running or interrupted. States with none are left out."""
     objective: Objective
     best_value: float | None
     best_run: str | None
+    message: str = ""
+    """Why it cannot be read; its counts then say "damaged"."""
 
 
 def list_studies(workspace: Workspace) -> list[StudyStatus]:
-    return [_status(workspace, StudyFolder(path.parent)) for path in sorted(workspace.studies.glob("*/study.json"))]
+    return [_status(workspace, folder) for folder in study_folders(workspace)]
 
 
 def _status(workspace: Workspace, folder: StudyFolder) -> StudyStatus:
-    info = StudyInfo.read(folder.info)
-    stored = folder.read_trials()
+    try:
+        info, stored = folder.read_info(), folder.read_trials()
+    except (InputError, OSError) as error:
+        return StudyStatus(folder.path.name, "", 0, {"damaged": 1}, "bleu", None, None, str(error))
     best = best_trial(stored.trials, info.objectives[0], stored.winner)
     counts = dict(Counter(trial_state(workspace, info.name, trial) for trial in stored.trials))
     value, run = (best.value, best.run) if best else (None, None)
