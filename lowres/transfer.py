@@ -84,6 +84,7 @@ def run_spec(recipe: Recipe, corpus: CorpusInfo | None, train_digest: str, seed:
         "valid_digest": corpus.digests["valid"] if corpus else "",
         "seed": seed,
         "bleu_tokenizer": corpus.bleu_tokenizer if corpus else "",
+        "scoring": (corpus.scoring or {}).get(recipe.train.validation_metric, "") if corpus else "",
     }
     return validate(RunSpec, values | borrowed)
 

@@ -9,10 +9,11 @@ from corpus_support import numbered, plain_tsv
 from sacrebleu import BLEU, CHRF
 
 from lowres import load_recipe
-from lowres.data.corpus import CorpusInfo, fitting_metric, prepared_corpus
+from lowres.data.corpus import SPLITS, CorpusInfo, fitting_metric, prepared_corpus, store_corpus
 from lowres.data.processing import apply_processing, normalize, with_learned_form
 from lowres.data.subwords import Subwords
 from lowres.scoring import score
+from lowres.transfer import run_spec
 
 WORDS = ["Grüße", "ẹ̀kọ́", "J̌an", "İyi", "Dr.", "it's", '"so"', "R&D", "Ende.", "ja,", "한국", "3,5", "[x]", "was?"]
 SPACES = [" ", " ", "  ", "\t", "\u00a0", "\u3000", "\u2028"]
@@ -105,3 +106,14 @@ def test_escapes_count_as_one_character_in_chrf():
     expected = CHRF(word_order=2).corpus_score(['he \'s " out " .'], [['it \'s " good " .']]).score
     assert scores.chrf == pytest.approx(expected)
     assert "|unescaped:yes|" in scores.chrf_signature and "unescaped" not in scores.signature
+
+
+@pytest.mark.parametrize(
+    ("target", "affected"),
+    [("a b c é", set()), ("a b c &apos;s", {"chrf"}), ("a b", {"bleu"}), (decomposed("a b c é"), {"bleu", "chrf"})],
+)
+def test_only_a_run_whose_checkpoint_a_departure_can_decide_has_it_in_its_id(workspace, target, affected):
+    info = store_corpus(workspace, "own", ("de", "en"), {split: [("x", target)] for split in SPLITS}).info
+    for metric in ("bleu", "chrf", "loss"):
+        spec = run_spec(load_recipe("tiny", {"train.validation_metric": metric}), info, "subset", 1)
+        assert (spec.id != spec.model_copy(update={"scoring": ""}).id) == (metric in affected)

@@ -7,7 +7,6 @@ from pydantic import Field
 
 from lowres.data.corpus import Split, Step
 from lowres.data.languages import Languages, check_languages
-from lowres.errors import InputError
 from lowres.settings import Settings, find_toml, read_toml, validate
 
 DEFINITIONS = "data_subsets"
@@ -51,9 +50,7 @@ def load_definition(path: Path) -> Definition:
 
 
 def _read(path: Path, extended_by: tuple[Path, ...]) -> dict[str, Any]:
-    if path.resolve() in extended_by:
-        raise InputError(f"{path} extends itself")
-    values = read_toml(path)
+    values = read_toml(path, extended_by)
     if "extends" not in values:
         return values
     parent = find_toml(str(values.pop("extends")), DEFINITIONS, path.parent)
