@@ -20,8 +20,8 @@ def free_space(workspace: Workspace, dry_run: bool = False) -> dict[Path, int]:
                 path.unlink()
             freed[path] = size
 
-    for name in OWN_FOLDERS:
-        for path in partial_files(workspace.root / name):
+    for path in partial_files(workspace.root):
+        if path.relative_to(workspace.root).parts[0] in (*OWN_FOLDERS, path.name):  # other folders are the user's
             delete(path)
     for run_id in run_ids(workspace):
         folder = run_folder(workspace, run_id)

@@ -81,7 +81,7 @@ def _own_corpus(workspace: Workspace, run: RunResult, split: Split) -> Corpus:
     recorded = stored_corpus(workspace, run.corpus)
     sharing = []
     for name in corpus_names(workspace) if split == "test" else ():
-        with suppress(InputError):  # another corpus's damage is not this run's
+        with suppress(InputError, PermissionError):  # damaged, or another user's
             if (corpus := prepared_corpus(workspace, name)) and _leads_to(corpus, run):
                 sharing.append(corpus)
     test_sets = {corpus.info.digests[split] for corpus in sharing}

@@ -21,6 +21,12 @@ STORED = Path(__file__).parent / "formats" / "1" / "workspace"
 each_harm = pytest.mark.parametrize("harm", HARMS)
 
 
+def harms_to(*names, **further):
+    """Only the harms that differ in kind, since each case trains."""
+    cases = [(name, harm) for name in names for harm in ("truncated", "deleted")]
+    return pytest.mark.parametrize(("name", "harm"), cases + [(name, harm) for harm, name in further.items()])
+
+
 @pytest.fixture(scope="module")
 def undisturbed(tmp_path_factory):
     halfway, finished = (Workspace(tmp_path_factory.mktemp(name)) for name in ("halfway", "finished"))
@@ -45,8 +51,7 @@ def translations(done):
     return Path(done.json["hypotheses"]).read_bytes()
 
 
-@each_harm
-@pytest.mark.parametrize("name", ["checkpoint.pt", "progress.json", "subwords.model", "run.json"])
+@harms_to("checkpoint.pt", "progress.json", "subwords.model", "run.json", zeroed="checkpoint.pt")
 def test_an_unfinished_run_heals_itself(name, harm, undisturbed, workspace, lowres):
     shutil.copytree(undisturbed.halfway.root, workspace.root)
     folder = run_folder(workspace, undisturbed.result.id)
@@ -56,8 +61,7 @@ def test_an_unfinished_run_heals_itself(name, harm, undisturbed, workspace, lowr
     assert folder.read_result().model_digest == undisturbed.result.model_digest
 
 
-@each_harm
-@pytest.mark.parametrize("name", ["weights.safetensors", "subwords.model", "result.json"])
+@harms_to("weights.safetensors", "subwords.model", "result.json")
 def test_a_finished_run_is_repaired_by_the_command_in_the_message(name, harm, undisturbed, finished, lowres, tmp_path):
     run = undisturbed.result.id
     HARMS[harm](finished.path / name)
@@ -115,12 +119,11 @@ def test_an_export_gets_back_a_file_that_was_deleted(name, undisturbed, finished
     assert lowres(*export).status == 0 and path.read_bytes() == before
 
 
-@pytest.mark.parametrize("harm", ["truncated", "emptied"])
-def test_subwords_of_a_checkpoint_without_their_digest_heal_too(harm, workspace, lowres):
+def test_subwords_of_a_checkpoint_without_their_digest_heal_too(workspace, lowres):
     shutil.copytree(STORED, workspace.root)
     folder = run_folder(workspace, "1dabbbc3cdf04dd4")
     vocabulary = Subwords(folder.subwords.read_bytes()).vocabulary
-    HARMS[harm](folder.subwords)
+    folder.subwords.write_bytes(b"")
     assert lowres("train", folder.path.name, *FP32).json["resumed_from"] == 30
     assert Subwords(folder.subwords.read_bytes()).vocabulary == vocabulary
 

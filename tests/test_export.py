@@ -28,7 +28,7 @@ def trained(tmp_path_factory):
     text = str(write_aligned(folder / "text", GREETINGS * 10))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOWRES_HOME", str(folder / "workspace"))
-        files = ["--train", text, "--valid", text, "--test", text]
+        files = ["--train", text, "--valid", text, "--test", text, "--keep-overlap"]
         assert cli.run(["prepare", "own", "--langs", "de", "en", *files, "--tokenize", "--lowercase"]) == 0
         assert cli.run(["train", "tiny", "--corpus", "own", *SHORT_ARGUMENTS]) == 0
         return Workspace()
@@ -146,8 +146,9 @@ def test_a_model_gives_back_the_diacritics_it_was_trained_on(lowres, real_data, 
     pairs = sorted(dict(short).items(), key=lambda pair: marks(pair[1]))[-4:]
     assert all(marks(target) >= 3 for _, target in pairs)
     text = write_aligned(tmp_path / "text", pairs * 5, ("en", language))
-    lowres("prepare", "own", "--langs", "en", language, *(part for split in SPLITS for part in (f"--{split}", text)))
+    files = [part for split in SPLITS for part in (f"--{split}", text)]
+    lowres("prepare", "own", "--langs", "en", language, *files, "--keep-overlap")
     longer = ["train.max_updates=80", "train.validate_every=80"]
     run = lowres("train", "tiny", "--corpus", "own", *SHORT_ARGUMENTS, *longer, "--json").json["run"]
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO("\n".join(dict(pairs)).encode())))
-    assert lowres("translate", run).out.splitlines() == [target for _, target in pairs]
+    assert lowres("translate", run).out.splitlines() == [unicodedata.normalize("NFC", target) for _, target in pairs]

@@ -89,7 +89,7 @@ def test_one_line_comes_out_for_each_line_that_goes_in(runs, pairs, lowres_proce
 
 def test_no_input_gives_no_output_and_other_encodings_are_named(runs, translate):
     assert vars(translate(b"", runs[0])) == {"status": 0, "out": "", "err": ""}
-    assert "line 2 of the input is not UTF-8" in translate("a\né\n".encode("latin-1"), runs[0]).error
+    assert "the input, line 2: not UTF-8" in translate("a\né\n".encode("latin-1"), runs[0]).error
 
 
 def test_n_best_lists_fall_in_score_and_start_with_the_translation(runs, pairs, translate):

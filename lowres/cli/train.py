@@ -44,9 +44,10 @@ def train(
     processes
         Share each batch among this many processes (DDP), one per GPU.
     """
-    workspace, runtime = Workspace(), hardware.runtime(processes=processes)
+    workspace, overrides = Workspace(), parse_overrides(settings)
+    runtime = hardware.runtime(processes=processes, varied=tuple(overrides))
     if corpus is not None:
-        resolved = load_recipe(recipe, parse_overrides(settings))
+        resolved = load_recipe(recipe, overrides)
         subset = select_subset(open_corpus(workspace, corpus), size, sample)
         outcome = get_or_train(workspace, RunRequest(resolved, subset, seed), runtime)
         check_model(run_folder(workspace, outcome.result.id), outcome.result)
