@@ -15,6 +15,7 @@ from study_support import DROPOUT, SMALLEST, SMOOTHING, in_process, outline, rai
 from lowres.errors import Interrupted
 from lowres.experiments.study_attempts import Attempt
 from lowres.experiments.study_status import list_studies
+from lowres.plugins import PluginFailed
 from lowres.records import RunResult, run_folder
 
 NAME = "search-generated-200"
@@ -189,6 +190,34 @@ def test_hand_edits_are_kept_and_the_new_files_go_beside_them(lowres, sweep, tra
     assert len(list((workspace.studies / NAME).glob("*.toml"))) == 6
     assert tomllib.loads(Path(study["best"]["recipe"]).read_text())["regularization"]["dropout"] == 0.3
     assert lowres("table", study["ablation"], "--dry-run", "--json").json["finished"] == 3
+
+
+NOISE = """
+import lowres
+
+class Noise(lowres.Regularizer):
+    steps: int = 0
+
+    def embeddings(self, embedded):
+        return embedded
+"""
+
+
+def test_a_plug_in_may_be_mended_until_a_trial_has_ended_and_goes_with_the_best_recipe(
+    lowres, sweep, training, tmp_path
+):
+    (plugin := tmp_path / "noise.py").write_text(NOISE)
+    command = ("study", sweep(space={"noise.steps": {"low": 1, "high": 4}}, trials=2), "--plugin", plugin, "--json")
+    training.before_validation = raising(PluginFailed("noise.py, line 7"), lambda *_: True)
+    assert lowres(*command).status == 1
+    training.before_validation = lambda *_: None
+    plugin.write_text(NOISE.replace("return embedded", "return +embedded"))
+    study = lowres(*command).json
+    assert states(study) == ["COMPLETE"] * 2 and isinstance(study["best"]["params"]["noise.steps"], int)
+    plugin.write_text(NOISE)
+    assert "cannot resume" in lowres(*command).error
+    again = lowres("train", study["best"]["recipe"], "--corpus", "generated", "--size", 200, "--json").json
+    assert (again["run"], again["cached"]) == (study["best"]["run"], True)
 
 
 def test_what_the_sweep_does_not_state_stays_as_stored(lowres, sweep, training, monkeypatch):

@@ -26,6 +26,7 @@ def study(
     corpus: str | None = None,
     sizes: str | None = None,
     name: str | None = None,
+    plugin: tuple[str, ...] = (),
     dry_run: bool = False,
     workers: Workers = ONE_WORKER,
     hardware: Hardware = AUTOMATIC,
@@ -45,6 +46,8 @@ def study(
         Use these sizes, such as 5k,10k, instead of the sweep's. Each is a study of its own.
     name
         Keep the study under this name instead of the sweep's.
+    plugin
+        A Python file with plug-ins of your own; may be repeated.
     dry_run
         Check the sweep and estimate the cost, without training.
     """
@@ -56,7 +59,7 @@ def study(
     from lowres.experiments.wandb_summary import log_study
 
     workspace = Workspace()
-    design = load_design(load_sweep(sweep, corpus))
+    design = load_design(load_sweep(sweep, corpus, plugins=plugin))
     runtime, launch = hardware.runtime(), workers.launch()
     labels = size_labels(design, split_sizes(sizes))
     if dry_run:

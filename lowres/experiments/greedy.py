@@ -8,10 +8,9 @@ import tomli_w
 
 from lowres.experiments.space import Point
 from lowres.experiments.study_design import Design
-from lowres.experiments.study_files import write_unless_edited
+from lowres.experiments.study_files import recipe_text, write_plugins, write_unless_edited
 from lowres.experiments.study_status import StudyFolder, TrialRecord, ranked
 from lowres.identity import digest_of
-from lowres.recipe import Recipe
 
 
 @dataclass(frozen=True)
@@ -54,17 +53,11 @@ def greedy_progress(design: Design, trials: Sequence[TrialRecord]) -> GreedyProg
 def write_ablation(design: Design, size: str, changes: Sequence[Point], folder: StudyFolder) -> Path:
     """Write the winners as a sweep for `lowres table`. Its first sample's runs are the search's own."""
     recipe = design.sweep.recipe
-    base = write_unless_edited(folder.base_recipe, _base_text(recipe, {}), [_base_text(recipe, design.implied)])
+    write_plugins(recipe, folder.path)
+    at_first = recipe_text(recipe, only_stated=True, without=design.implied)
+    base = write_unless_edited(folder.base_recipe, recipe_text(recipe, only_stated=True), [at_first])
     *earlier, text = (_table_text(design, size, changes[:count], base) for count in range(len(changes) + 1))
     return write_unless_edited(folder.ablation, text, earlier)
-
-
-def _base_text(recipe: Recipe, left_out: Point) -> str:
-    stated = recipe.model_dump(exclude_unset=True)
-    stated["model"] = {"kind": recipe.model.kind} | stated.get("model", {})
-    for section, name in (key.split(".") for key in left_out):
-        del stated[section][name]
-    return tomli_w.dumps({section: values for section, values in stated.items() if values})
 
 
 def _table_text(design: Design, size: str, changes: Sequence[Point], base: Path) -> str:

@@ -180,8 +180,9 @@ class Space:
         yield from points
 
 
-def parse_space(table: Mapping[str, Any], origin: str) -> Space:
-    dimensions = {key: _dimension(key, entry, f"{origin}: {key}") for key, entry in _entries(table, "")}
+def parse_space(table: Mapping[str, Any], origin: str, base: Recipe | None = None) -> Space:
+    """`base` adds the settings of its plug-ins."""
+    dimensions = {key: _dimension(key, entry, f"{origin}: {key}", base) for key, entry in _entries(table, "")}
     if not dimensions:
         raise InputError(f'{origin} is empty; add a line such as "regularization.dropout" = [0.1, 0.3]')
     for dimension in dimensions.values():
@@ -216,12 +217,12 @@ def _entries(table: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]
             yield key, value
 
 
-def _dimension(key: str, written: Any, origin: str) -> Dimension:
+def _dimension(key: str, written: Any, origin: str, base: Recipe | None) -> Dimension:
     if not isinstance(written, list | Mapping):
         raise InputError(f"{origin} must be a list of choices or a range; a fixed value goes under [set]")
     entry = validate(_Entry, {"choices": written} if isinstance(written, list) else written, origin)
     when = {name: value if isinstance(value, list) else [value] for name, value in flatten(entry.when or {}).items()}
-    kind = _type_of(key)
+    kind = _type_of(key, base)
     if entry.choices is not None:
         choices = [float(value) if kind is float and type(value) is int else value for value in entry.choices]
         return Dimension(key, CategoricalDistribution(choices), when)
@@ -235,10 +236,11 @@ def _dimension(key: str, written: Any, origin: str) -> Dimension:
     return Dimension(key, IntDistribution(int(entry.low), int(entry.high), entry.log, int(entry.step or 1)), when)
 
 
-def _type_of(key: str) -> type | None:
+def _type_of(key: str, base: Recipe | None) -> type | None:
     """None for an unknown key, which `Space.check` reports with the recipe's own message."""
     key = SHORTHANDS.get(key, (key,))[0]
     defaults = [Recipe.model_validate({"model": {"kind": kind}}).flat() for kind in NETWORKS]
+    defaults += [base.flat()] if base else []
     return next((type(flat[key]) for flat in defaults if key in flat), None)
 
 

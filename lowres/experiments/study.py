@@ -53,11 +53,15 @@ class Study:
         # One lock for all studies, which may share a database whose tables are new.
         with plan.workspace.lock("studies"), self._lock, quiet_optuna():
             info, stored = plan.describe(), stored_info(plan.workspace, self.folder)
+            listed = TrialList.read_if_intact(self.folder.trials)
+            if stored and listed and all(trial.state == "RUNNING" for trial in listed.trials):
+                # No result depends on its plug-ins yet, so one that stopped the first trial may have been mended.
+                recipe = stored.recipe.model_copy(update={"plugins": info.recipe.plugins})
+                stored = stored.model_copy(update={"recipe": recipe})
             if stored:
                 _check_unchanged(stored, info)
                 info = stored.model_copy(update={"pruner": info.pruner})
             self._storage = open_storage(plan.workspace, self.folder)
-            listed = TrialList.read_if_intact(self.folder.trials)
             if not stored:
                 self._check_runs(listed.trials if listed else [])
             self.optuna = optuna.create_study(

@@ -3,12 +3,11 @@
 import math
 import statistics
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import optuna
-import tomli_w
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from lowres.collapse import is_collapsed
@@ -16,17 +15,16 @@ from lowres.experiments.greedy import greedy_progress, write_ablation
 from lowres.experiments.optuna_logging import quiet_optuna
 from lowres.experiments.study import Study, choose_finalists
 from lowres.experiments.study_design import Design
-from lowres.experiments.study_files import write_unless_edited
+from lowres.experiments.study_files import recipe_text, write_plugins, write_unless_edited
 from lowres.experiments.study_plan import StudyPlan
 from lowres.experiments.study_status import Objective, TrialRecord, contenders, direction, measure, merit, ranked
-from lowres.recipe import Recipe
 from lowres.records import RunResult, run_folder
 
 # With fewer, Optuna still answers, and often ranks first a setting that has no effect.
 MIN_IMPORTANCE_TRIALS = 30
 IMPORTANCE_TRIALS_PER_KEY = 3
-ADDED_SETTINGS = {"train.output_ratio"}
 GOOD_SHARE = 0.3  # of the trials, compared with the rest; Optuna's 0.1 would be three trials of thirty
+NOT_IN_FIRST_RELEASE = ("train.output_ratio",)  # so its best.toml lacks them without having been edited
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,10 @@ def conclude(study: Study) -> Answer:
     if design.steps:
         ablation_file = write_ablation(design, study.plan.size, greedy_progress(design, trials).changes, folder)
     if best:
-        earlier = (text for trial in leaders for text in _as_written(design.recipe(trial.params), design))
-        recipe_file = write_unless_edited(folder.best_recipe, design.recipe(best.params).to_toml(), earlier)
+        recipes = (design.recipe(trial.params) for trial in leaders)
+        earlier = (recipe_text(each, without=keys) for each in recipes for keys in ((), NOT_IN_FIRST_RELEASE))
+        write_plugins(design.sweep.recipe, folder.path)
+        recipe_file = write_unless_edited(folder.best_recipe, recipe_text(design.recipe(best.params)), earlier)
     study.write_trial_list(best.number if best else None)
     pruned = [trial for trial in trials if trial.state == "PRUNED"]
     return Answer(
@@ -96,15 +96,6 @@ def conclude(study: Study) -> Answer:
         ablation_file=ablation_file,
         updates_saved=sum(design.recipe(trial.params).train.max_updates - trial.updates for trial in pruned),
     )
-
-
-def _as_written(recipe: Recipe, design: Design) -> Iterator[str]:
-    """Today, and by the first release, which lacked the added settings."""
-    yield recipe.to_toml()
-    values = recipe.model_dump()
-    for section, name in (key.split(".") for key in design.implied.keys() & ADDED_SETTINGS):
-        values[section].pop(name, None)
-    yield tomli_w.dumps(values)
 
 
 def rerun_finalists(plan: StudyPlan, trials: Sequence[TrialRecord]) -> list[Finalist]:

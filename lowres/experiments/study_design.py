@@ -12,7 +12,7 @@ from lowres.experiments.pruners import PrunerSettings
 from lowres.experiments.samplers import SamplerSettings
 from lowres.experiments.space import Dimension, Point, Space, parse_space
 from lowres.experiments.study_status import SCORES, Objective
-from lowres.experiments.sweep import Sweep, load_recipe_of_sweep
+from lowres.experiments.sweep import Sweep
 from lowres.recipe import SHORTHANDS, Recipe
 from lowres.recipe_sections import Count, TransferSettings
 from lowres.settings import Settings, flatten
@@ -135,7 +135,7 @@ def load_design(sweep: Sweep) -> Design:
     if settings.steps:
         return _greedy_design(sweep, settings, settings.steps)
     origin = f"{sweep.path}: [study.space]"
-    space = parse_space(settings.space or {}, origin)
+    space = parse_space(settings.space or {}, origin, sweep.recipe)
     space.check(sweep.recipe, origin)
     enqueued = [
         _enqueued_point(sweep, space, entry, f"{sweep.path}: [study]: enqueue.{number}")
@@ -151,7 +151,7 @@ def _greedy_design(sweep: Sweep, settings: StudySettings, tables: list[dict[str,
     steps = []
     for number, table in enumerate(tables, 1):
         origin = f"{sweep.path}: [study]: steps.{number}"
-        step = parse_space(table, origin)
+        step = parse_space(table, origin, sweep.recipe)
         for dimension in step.dimensions:
             for key in dimensions.keys() & {dimension.key, *SHORTHANDS.get(dimension.key, ())}:
                 raise InputError(f"{origin}: {key} is already settled by an earlier step")
@@ -167,7 +167,7 @@ def _enqueued_point(sweep: Sweep, space: Space, entry: dict[str, Any], origin: s
     changes = flatten(entry)
     start = sweep.recipe
     if "recipe" in changes:
-        start = load_recipe_of_sweep(sweep.path, str(changes.pop("recipe"))).override(sweep.set, origin)
+        start = sweep.recipe_named(str(changes.pop("recipe")), origin)
     wanted = start.override(changes, origin).flat()
 
     def value_of(dimension: Dimension) -> Any:

@@ -21,7 +21,7 @@ from lowres.experiments.study_status import (
     trial_curve,
     trial_state,
 )
-from lowres.records import run_folder
+from lowres.records import Evaluation, RunResult, run_folder
 from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.charts.trials import trials_chart
@@ -215,16 +215,23 @@ def _label(study: StoredStudy, trial: TrialRecord) -> str:
     return f"trial {trial.number}: {', '.join(changes) or 'base recipe'}"
 
 
+def _evaluations(workspace: Workspace, runs: set[str]) -> list[Evaluation]:
+    """Of the models that these runs hold now."""
+    stored = stored_evaluations(workspace)
+    found = []
+    for run in sorted(runs & {run for each in stored for run in each.spec.runs}):
+        folder = run_folder(workspace, run)
+        with suppress(FileNotFoundError, Damaged):
+            if RunResult.read(folder.result).model_digest:
+                found += evaluations_of(workspace, folder)
+            else:  # from before models had digests, and not trained again since
+                found += [each for each in stored if each.spec.runs == (run,) and not each.model_digests]
+    return found
+
+
 def _translations(workspace: Workspace, studies: Sequence[StoredStudy]) -> Topic:
     """A study keeps no translations, so these come from `lowres evaluate` or a table; of the largest size with any."""
-    scored = {run for each in stored_evaluations(workspace) for run in each.spec.runs}
-    folders = [
-        run_folder(workspace, run) for run in scored & {trial.run for study in studies for trial in study.trials}
-    ]
-    evaluations = []
-    for folder in folders:
-        with suppress(FileNotFoundError, Damaged):  # a lost model has no translations
-            evaluations += evaluations_of(workspace, folder)
+    evaluations = _evaluations(workspace, {trial.run for study in studies for trial in study.trials})
     if_none = "A study keeps no translations."
     if best := studies[-1].best:
         if_none += f" After `lowres evaluate {best.run[:8]} --split valid`, those of its best trial appear here."

@@ -22,9 +22,8 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
     objectives, pruner = settings.objectives, settings.pruner
     if stored:
         was = stored.recipe.flat()
-        implied = {
-            key: was[key] for key, now in recipe.flat().items() if key not in stated and was.get(key, now) != now
-        }
+        unstated = recipe.model_copy(update={"plugins": ()}).flat().items()  # a plug-in's defaults are in its text
+        implied = {key: was[key] for key, now in unstated if key not in stated and was.get(key, now) != now}
         objectives = objectives if "objectives" in settings.model_fields_set else stored.objectives
         first = {"kind": "median", "startup_trials": 4, "grace_updates": max(1, round(was["train.max_updates"] / 2))}
         pruner = _kept_pruner(pruner, stored.pruner or first)  # the first release stored none
@@ -94,7 +93,7 @@ def _check_grace(design: Design) -> None:
 
 
 def _stated(recipe: Recipe) -> dict[str, Any]:
-    return flatten(recipe.model_dump(exclude_unset=True)) | {"model.kind": recipe.model.kind}
+    return flatten(recipe.model_dump(exclude_unset=True, exclude={"plugins"})) | {"model.kind": recipe.model.kind}
 
 
 def _first_score(objectives: list[Objective]) -> Objective | None:
