@@ -1,7 +1,7 @@
 """Training pairs as token ids, as the `pair` hooks see them."""
 
 import random
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import NamedTuple, Protocol
 
@@ -19,7 +19,7 @@ class Example(NamedTuple):
     guide: Guide | None = None  # [target tokens, source tokens]
 
 
-class EncodedCorpus:
+class EncodedCorpus(Sequence[Example]):
     """The pairs of one corpus that a run trains on. Each comes as new lists, which a hook may change."""
 
     def __init__(self, examples: Sequence[Example], subwords: Subwords) -> None:
@@ -35,12 +35,9 @@ class EncodedCorpus:
     def __len__(self) -> int:
         return len(self._examples)
 
-    def __getitem__(self, index: int) -> Example:
+    def __getitem__(self, index: int) -> Example:  # type: ignore[override]
         source, target, guide = self._examples[index]
         return Example(source.tolist(), target.tolist(), guide)  # type: ignore[union-attr]
-
-    def __iter__(self) -> Iterator[Example]:
-        return map(self.__getitem__, range(len(self)))
 
     def fits(self, example: Example) -> bool:
         """Whether a network can take it. One that it cannot is replaced by the plain pair."""
