@@ -21,7 +21,7 @@ from lowres.training.datamodule import TranslationDataModule
 from lowres.training.distributed import Team
 from lowres.training.modules import TranslationModule
 
-PAIRS, UPDATES, STOP = 24, 8, 5  # the stop lies inside the second epoch or later
+PAIRS, UPDATES, STOP = 8, 6, 4  # the stop lies past the first epoch
 SHORT = {"train.max_updates": UPDATES, "train.warmup_updates": 1, "train.batch_tokens": 128, "subwords.size": 320}
 SMALL = {"tiny": {"model.width": 16, "model.feedforward": 32}, "tiny-rnn": {"model.width": 16, "model.hidden": 16}}
 

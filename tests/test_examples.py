@@ -30,6 +30,7 @@ ON = {
     "r_drop.alpha": 5.0,
 }
 BOTH = pytest.mark.parametrize("base", [TRANSFORMER, RNN | {"model.input_feeding": True}], ids=["transformer", "rnn"])
+SIDES = ("source", "target")
 TEXT = Bitext(generated.splits()["train"][:600])
 
 
@@ -61,15 +62,18 @@ def assert_same_training(model, loss, expected):
 
 
 @pytest.mark.parametrize("key", ON)
-def test_an_example_uses_public_names_only_and_passes_the_authors_checks(key):
+def test_an_example_uses_public_names_only(key):
     tree = ast.parse(file_of(key).read_text())
     used = [node for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
     assert {node.attr for node in used if getattr(node.value, "id", "") == "lowres"} <= set(lowres.__all__)
     assert not [node.attr for node in used if node.attr.startswith("_") and node.attr != "_replace"]
     assert "from lowres" not in ast.unparse(tree)
-    recipe = None if key in ("drop_head.rate", "adversarial.radius") else "tiny"
-    checked = lowres.testing.check_regularizer(file_of(key), {key: ON[key]}, recipe=recipe)
-    assert checked == (["tiny", "tiny-rnn"] if key == "adversarial.radius" else ["tiny"])
+
+
+@pytest.mark.parametrize("key", [pytest.param(key, marks=() if "head" in key else pytest.mark.slow) for key in ON])
+def test_an_example_passes_the_authors_checks_in_each_network_that_has_its_sites(key):
+    checked = lowres.testing.check_regularizer(file_of(key), {key: ON[key]})
+    assert checked == (["tiny"] if key == "drop_head.rate" else ["tiny", "tiny-rnn"])
 
 
 def test_switch_out_changes_as_many_tokens_as_its_temperature_implies():
@@ -141,9 +145,6 @@ def test_adversarial_noise_averages_the_loss_before_and_after_a_normalized_step(
     attacked = cross_entropy(model, batch)[0]
     assert attacked > clean
     assert_same_training(model, loss, (clean + attacked) / 2)
-
-
-SIDES = ("source", "target")
 
 
 @BOTH

@@ -168,4 +168,4 @@ def test_the_authors_checks_fail_each_broken_plugin():
         (Forgetful, "forgetful", "resumed run differs"),
     ]:
         with pytest.raises(AssertionError, match=f"{name} in tiny: .*{problem}"):
-            lowres.testing.check_regularizer(plugin, {f"{name}.rate": 0.5})
+            lowres.testing.check_regularizer(plugin, {f"{name}.rate": 0.5, "model.layers": 1})
