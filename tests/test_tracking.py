@@ -1,4 +1,4 @@
-"""W&B, offline only: real runs are read back with W&B's own reader."""
+"""Offline W&B: real runs are read back with W&B's own reader."""
 
 # ruff: noqa: F401, F811  (imported fixtures)
 import random
@@ -65,7 +65,7 @@ def test_pruned_and_failed_runs_are_marked(offline, workspace):
         train(workspace, {"model.attention": "none"}, "tiny-rnn", should_prune=lambda point: True)
     (pruned,) = offline_runs(workspace)
     with pytest.raises(RunFailed):
-        train(workspace, {"train.learning_rate": 1e30})
+        train(workspace, {"train.learning_rate": 1e12})
     (failed,) = set(offline_runs(workspace)) - {pruned}
     marks = [(run["summary"]["state"], run["tags"], run["exit_code"]) for run in map(read_run, (pruned, failed))]
     assert marks == [("pruned", ["pruned"], 0), ("failed", ["failed"], 1)]

@@ -14,7 +14,6 @@ from wandb_support import KEY, logged_out, offline_runs, server, wandb_command
 from lowres.errors import Interrupted, RunPruned
 from lowres.records import run_folder
 from lowres.training.runtime import Runtime
-from lowres.training.tracking import Tracker
 from lowres.training.wandb_client import wandb_mode
 from lowres.training.wandb_connection import Connection
 from lowres.training.wandb_results import log_summary
@@ -79,15 +78,15 @@ def test_asking_for_online_without_a_usable_login_never_prompts(logged_out, monk
 
 
 def test_the_system_monitor_follows_wandbs_setting_and_is_off_offline(server, workspace, monkeypatch):
-    run = Connection(workspace, command()).open("online", resume=False)
+    run = Connection(workspace, command()).open("online", "never")
     run.finish()
     assert run.settings.x_disable_stats and not run.offline
     asked = []  # no run starts with the monitor on
     monkeypatch.setattr(wandb, "init", lambda settings, **_: asked.append(settings.x_disable_stats))
     wandb.setup().settings.x_disable_stats = False
-    Connection(workspace, command()).open("online", resume=False)
+    Connection(workspace, command()).open("online", "never")
     wandb.setup().settings.mode = "offline"
-    Connection(workspace, command()).open("offline", resume=False)
+    Connection(workspace, command()).open("offline", "never")
     assert asked == [False, True]
 
 
@@ -141,7 +140,7 @@ def test_a_run_trained_again_leaves_the_first_as_it_was(server, workspace):
         assert run.config["run"] == run_id
 
 
-def test_a_run_deleted_in_wandb_goes_on_under_another_id_with_its_validations(server, workspace, capsys):
+def test_a_run_deleted_in_wandb_goes_on_under_another_id_with_its_validations(server, impatient, workspace, capsys):
     prune(workspace)
     server.delete(request(workspace).id)
     result = train(workspace, runtime=command()).result
@@ -169,11 +168,10 @@ def test_a_failing_server_is_tried_once_and_a_sync_delivers_the_runs(failure, se
 
 
 @pytest.mark.parametrize("failure", [{"failure": 503}, {"stream_failure": 403}], ids=["dies", "refuses data"])
-def test_a_server_that_fails_during_a_run_loses_none_of_it(failure, server, impatient, workspace, capsys, monkeypatch):
-    monkeypatch.setenv("WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL", "0.1")
-
+def test_a_server_that_fails_during_a_run_loses_none_of_it(failure, server, impatient, workspace, capsys):
     def fail(point):
-        wait_until(lambda: any(run.history for run in server.runs.values()))
+        if "failure" in failure:  # so that a part has arrived; the client sends every 15 s
+            wait_until(lambda: any(run.history for run in server.runs.values()))
         vars(server).update(failure)
 
     result = train(workspace, runtime=command(), should_prune=fail).result

@@ -15,21 +15,15 @@ PROJECT = {"id": "project", "internalId": "project", "artifact": None, "entity":
 class Run:
     id: str
     fields: dict = field(default_factory=dict)
-    streams: dict = field(default_factory=dict)
-    """The lines of each streamed file, by their number."""
+    rows: dict = field(default_factory=dict)
+    """By W&B's step: `wandb sync` sends a half-delivered run again from its start, with the same steps."""
+    summary: dict = field(default_factory=dict)
     files: dict = field(default_factory=dict)
     exit_code: int | None = None
 
-    def lines(self, name):
-        return [line for _, line in sorted(self.streams.get(name, {}).items())]
-
     @property
     def history(self):
-        return [json.loads(line) for line in self.lines("wandb-history.jsonl")]
-
-    @property
-    def summary(self):
-        return json.loads((self.lines("wandb-summary.json") or ["{}"])[-1])
+        return [row for _, row in sorted(self.rows.items())]
 
     @property
     def config(self):
@@ -52,7 +46,7 @@ class Run:
             "project": PROJECT | {"name": self.fields["project"]},
             "summaryMetrics": json.dumps(self.summary),
             "historyLineCount": len(self.history),
-            "historyTail": json.dumps(self.lines("wandb-history.jsonl")[-1:]),
+            "historyTail": json.dumps([json.dumps(row) for row in self.history[-1:]]),
             "eventsLineCount": 0,
             "eventsTail": "[]",
             "logLineCount": 0,
@@ -67,7 +61,8 @@ class Server(ThreadingHTTPServer):
         super().__init__(("127.0.0.1", 0), Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.runs, self.views, self.requests = {}, [], []
-        self.deleted, self.stopped = set(), set()
+        self.deleted = set()
+        self.stops_first_run = False
         self.failure = self.stream_failure = None
         self.hangs, self.closing = False, threading.Event()
 
@@ -85,6 +80,9 @@ class Server(ThreadingHTTPServer):
 
     def of_type(self, job_type):
         return [run for run in self.runs.values() if run.fields.get("jobType") == job_type]
+
+    def is_stopped(self, run_id):
+        return self.stops_first_run and run_id == next(iter(self.runs))
 
     def delete(self, run_id):
         del self.runs[run_id]
@@ -108,11 +106,13 @@ class Server(ThreadingHTTPServer):
     def stream(self, run, request):
         if self.stream_failure:
             return self.stream_failure, {}
-        for name, chunk in request.get("files", {}).items():
-            run.streams.setdefault(name, {}).update(enumerate(chunk["content"], chunk["offset"]))
+        lines = {name: chunk["content"] for name, chunk in request.get("files", {}).items()}
+        run.rows |= {row["_step"]: row for row in map(json.loads, lines.get("wandb-history.jsonl", []))}
+        for line in lines.get("wandb-summary.json", []):
+            run.summary = json.loads(line)
         if request.get("complete"):
             run.exit_code = request.get("exitcode", 0)
-        return 200, {"limits": {}, "stopped": run.id in self.stopped}
+        return 200, {"limits": {}, "stopped": self.is_stopped(run.id)}
 
     def graphql(self, query, given):
         operation = re.search(r"(?:query|mutation)\s*(\w*)", query)[1]
@@ -128,7 +128,7 @@ class Server(ThreadingHTTPServer):
             run = self.runs.get(given["name"])
             data = {"model": PROJECT | {"name": given["project"], "bucket": run and run.bucket()}}
         elif operation == "RunStoppedStatus":
-            data = {"project": {"run": {"stopped": given["runId"] in self.stopped}}}
+            data = {"project": {"run": {"stopped": self.is_stopped(given["runId"])}}}
         elif operation == "CreateRunFiles":
             files = [{"name": name, "uploadUrl": f"{self.url}/upload/{given['run']}/{name}"} for name in given["files"]]
             data = {"createRunFiles": {"runID": given["run"], "uploadHeaders": [], "files": files}}

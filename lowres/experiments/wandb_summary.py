@@ -11,7 +11,7 @@ from lowres.recipe import SHORTHANDS
 from lowres.recipe_sections import Regularization
 from lowres.reports.grid import table_grid
 from lowres.reports.table import Table
-from lowres.reports.table_formats import caption
+from lowres.reports.table_caption import caption
 from lowres.training.runtime import Runtime
 from lowres.training.wandb_media import Rows
 from lowres.training.wandb_results import log_scores, log_summary
@@ -58,7 +58,7 @@ def log_table(workspace: Workspace, runtime: Runtime, group: str, table: Table) 
     whole = table.corpus.pairs["train"] if table.corpus else None
     cells: Rows = [
         {"row": row.number, "system": row.label, "size": parse_size(cell.size) or whole}
-        | {name: getattr(cell, name) for name in ("mean", "deviation", "found", "p_adjusted", "published")}
+        | {name: getattr(cell, name) for name in ("mean", "deviation", "found", "p_adjusted", "published", "collapses")}
         for row in table.rows
         for cell in row.cells
     ]

@@ -82,7 +82,7 @@ class Tracker:
         data = {"corpus": info.corpus.name, "size": info.size, "sample": info.sample, "seed": info.spec.seed}
         run = self._run = self._connection.open(
             ledger.wandb_id,
-            resume=resume,
+            "allow" if resume else "never",
             on_stop=self._stop.set,
             job_type="train",
             config=info.spec.recipe.flat() | data | {"run": info.id},

@@ -1,8 +1,9 @@
 """The wandb library, and what its own settings and login say. No failure of it may fail a run."""
 
 import os
+import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal
 
 from lowres.console import warn
@@ -32,17 +33,26 @@ def wandb_settings() -> Any:
     return quiet_wandb().setup().settings
 
 
+def is_disabled() -> bool:
+    """The variable beats wandb's files, so it spares the second that the import takes."""
+    return os.environ.get("WANDB_MODE") == "disabled" or bool(wandb_settings().mode == "disabled")
+
+
 def wandb_mode() -> Mode:
     """Online only if wandb's settings allow it and wandb finds a login. It never prompts, and asks no server."""
-    if os.environ.get("WANDB_MODE") == "disabled":  # the variable beats the files, and the import takes a second
-        return "disabled"
-    mode = wandb_settings().mode
-    if mode == "disabled":
+    if is_disabled():
         return "disabled"
     with contained("W&B's login is unusable"):
-        if mode not in ("offline", "dryrun") and quiet_wandb().login(prompt=False, verify=False):
+        if wandb_settings().mode not in ("offline", "dryrun") and quiet_wandb().login(prompt=False, verify=False):
             return "online"
     return "offline"
+
+
+def end_service() -> None:
+    """wandb starts a new one when it needs one. Until then no process holds a run's id, or passes the service on."""
+    if "wandb" in sys.modules:
+        with suppress(SystemExit):  # how wandb tells that its service ended badly
+            quiet_wandb().teardown()
 
 
 def wandb_project(runtime: Runtime | None = None) -> str:

@@ -3,16 +3,19 @@
 import secrets
 import shlex
 import shutil
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from lowres.console import note, warn
 from lowres.training.runtime import Runtime
 from lowres.training.wandb_client import (
     Mode,
     contained,
+    end_service,
+    is_disabled,
     quiet_wandb,
     sends_text,
     wandb_mode,
@@ -20,6 +23,8 @@ from lowres.training.wandb_client import (
     wandb_settings,
 )
 from lowres.workspace import Workspace, write_bytes
+
+Resume = Literal["never", "allow", "must"]
 
 TIMEOUT_SECONDS = {"init_timeout": 10, "finish_timeout": 15}  # wandb's own are 90 s, and for ever
 OFFLINE_PREFIX = "offline-"  # `wandb sync` passes over a folder without it
@@ -38,27 +43,31 @@ class Connection:
     def mode(self) -> Mode:
         """The first process of a command to ask decides for all of them, and tells the user."""
         with contained("W&B is off"):
-            if not self._decision.exists():
-                if (mode := wandb_mode()) == "disabled":
-                    return mode
-                with self.workspace.lock("wandb"):
-                    if not self._decision.exists():
-                        note(self._describe(mode))
-                        write_bytes(self._decision, mode.encode())
-            return "online" if self._decision.read_bytes() == b"online" and wandb_mode() == "online" else "offline"
+            if is_disabled():
+                return "disabled"
+            with self.workspace.lock("wandb"):
+                if not self._decision.exists():
+                    note(self._describe(mode := wandb_mode()))
+                    write_bytes(self._decision, mode.encode())
+            return wandb_mode() if self._decision.read_bytes() == b"online" else "offline"
         return "disabled"
 
-    def open(self, run_id: str, *, resume: bool, **details: Any) -> Any:
-        """The run, under another id if the server refuses this one. None when W&B is off."""
-        mode = self.mode()
-        if mode == "online" and self.unsynced(run_id):
+    def open(self, run_id: str, resume: Resume, on_stop: Callable[[], None] = lambda: None, **details: Any) -> Any:
+        """The run, under another id if the server refuses this one. None if W&B is off or lacks a `must`."""
+        start, mode = partial(self._init, on_stop=on_stop, details=details), self.mode()
+        if mode == "online" and self._awaits_sync(run_id):
             note(f"W&B: {run_id} stays offline, as its start is not uploaded yet; {self._remedy}")
         elif mode == "online":
             try:
-                return self._open_online(run_id, resume, details)
+                try:
+                    return start(run_id, "online", resume)
+                except Exception as error:
+                    if not _refuses_id(error):
+                        raise
+                return None if resume == "must" else start(spare_id(run_id), "online", "never")
             except Exception as error:
                 self._go_offline(f"could not start a run ({error})")
-        return None if mode == "disabled" else self._init(run_id, "offline", "allow" if resume else None, details)
+        return None if mode == "disabled" else start(run_id, "offline", None if resume == "never" else "allow")
 
     def close(self, run: Any, exit_code: int = 0) -> None:
         """A run that did not reach the server whole becomes an offline run: its folder has all of it."""
@@ -76,7 +85,7 @@ class Connection:
         """One for each time that the run was opened."""
         return [path.parent for path in self.folder.glob(f"*run-*/run-{run_id}.wandb")]
 
-    def unsynced(self, run_id: str) -> bool:
+    def _awaits_sync(self, run_id: str) -> bool:
         offline = [folder for folder in self.folders(run_id) if folder.name.startswith(OFFLINE_PREFIX)]
         return any(not any(folder.glob("*.synced")) for folder in offline)
 
@@ -100,16 +109,9 @@ class Connection:
         warn(f"W&B's server {reason}. The rest of this command is recorded offline; {self._remedy}")
         write_bytes(self._decision, b"offline")
 
-    def _open_online(self, run_id: str, resume: bool, details: dict[str, Any]) -> Any:
-        try:
-            return self._init(run_id, "online", "allow" if resume else "never", details)
-        except Exception as error:
-            # Ids come from content, so another workspace may have sent this one, or the user may have deleted it.
-            if not (isinstance(error, quiet_wandb().errors.UsageError) or "deleted" in str(error)):
-                raise
-        return self._init(spare_id(run_id), "online", "never", details)
-
-    def _init(self, run_id: str, mode: Mode, resume: str | None, details: dict[str, Any]) -> Any:
+    def _init(
+        self, run_id: str, mode: Mode, resume: Resume | None, on_stop: Callable[[], None], details: dict[str, Any]
+    ) -> Any:
         wandb, own = quiet_wandb(), wandb_settings()
         settings = wandb.Settings(
             console="off",
@@ -120,10 +122,9 @@ class Connection:
             x_save_requirements=False,
             finish_timeout_raises=True,
             stop_on_fatal_error=False,
-            stop_fn=details.get("on_stop", lambda: None),
+            stop_fn=on_stop,
             **{name: seconds for name, seconds in TIMEOUT_SECONDS.items() if name not in own.model_fields_set},
         )
-        named = {key: value for key, value in details.items() if key != "on_stop"}
         earlier = self.folders(run_id)
         try:
             return wandb.init(
@@ -133,14 +134,18 @@ class Connection:
                 resume=resume,
                 reinit="create_new",
                 settings=settings,
-                **named,
+                **details,
             )
         except Exception:
-            with suppress(SystemExit):  # how wandb tells that its service ended badly
-                wandb.teardown()  # until then, the service holds the id
+            end_service()
             for folder in set(self.folders(run_id)) - set(earlier):
                 shutil.rmtree(folder)
             raise
+
+
+def _refuses_id(error: Exception) -> bool:
+    """Ids come from content, so another workspace may have sent this one, or the user may have deleted it."""
+    return isinstance(error, quiet_wandb().errors.UsageError) or "deleted" in str(error)
 
 
 def spare_id(run_id: str) -> str:
@@ -150,3 +155,4 @@ def spare_id(run_id: str) -> str:
 def announce(workspace: Workspace, runtime: Runtime) -> None:
     """Say where runs will go, before workers start whose own output may lie in a log."""
     Connection(workspace, runtime).mode()
+    end_service()  # workers would share it: one on another node cannot, and a killed one would leave its run open

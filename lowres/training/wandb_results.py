@@ -6,7 +6,7 @@ from typing import Any
 from lowres.identity import ID_LENGTH, digest_of
 from lowres.records import Evaluation
 from lowres.training.runtime import Runtime
-from lowres.training.wandb_client import contained, wandb_mode, wandb_project
+from lowres.training.wandb_client import contained, is_disabled, wandb_project
 from lowres.training.wandb_connection import Connection
 from lowres.training.wandb_ledger import Ledger, read_ledger
 from lowres.training.wandb_media import Rows, log_tables
@@ -22,22 +22,21 @@ def log_scores(workspace: Workspace, runtime: Runtime, row: int, label: str, eva
         return
     with contained("W&B got no scores"), workspace.lock(f"wandb-{run_id}"):
         ledger, key = read_ledger(workspace, run_id), f"{runtime.wandb_group}/{evaluation.split}"
-        if not ledger:
+        if not ledger or is_disabled():
             return
         scored_row, scored_evaluation = ledger.scored.get(key, (row, ""))
         if scored_row < row or (scored_row, scored_evaluation) == (row, evaluation.id):
             return
         connection = Connection(workspace, runtime)
         identity = ledger.model_dump(include={"project", "group", "name"})
-        if not (run := connection.open(ledger.wandb_id, resume=True, job_type="train", tags=["finished"], **identity)):
-            return
-        try:
-            run.config.update({"row": row, "system": label}, allow_val_change=True)
-            scores = evaluation.scores.model_dump()
-            run.summary.update({f"{SCORE_PREFIXES[evaluation.split]}/{name}": scores[name] for name in scores})
-            ledger.wandb_id, ledger.scored[key] = run.id, (row, evaluation.id)
-        finally:
-            connection.close(run)
+        if run := connection.open(ledger.wandb_id, "must", job_type="train", **identity):
+            try:
+                run.config.update({"row": row, "system": label}, allow_val_change=True)
+                prefix = SCORE_PREFIXES[evaluation.split]
+                run.summary.update({f"{prefix}/{name}": value for name, value in evaluation.scores})
+            finally:
+                connection.close(run)
+        ledger.scored[key] = (row, evaluation.id)
         ledger.write(workspace, run_id)
 
 
@@ -46,14 +45,14 @@ def log_summary(
 ) -> None:
     """A run that sums up its group. Its id is a digest of its content, so a repeated command adds no second one."""
     with contained("W&B got no summary"):
-        if wandb_mode() == "disabled":
+        if is_disabled():
             return
         identity = {"project": wandb_project(runtime), "group": group, "name": f"{group}-summary"}
         run_id = digest_of([identity["project"], group, values, tables])[:ID_LENGTH]
         if read_ledger(workspace, run_id):
             return
         connection = Connection(workspace, runtime)
-        if not (run := connection.open(run_id, resume=True, job_type="summary", **identity)):
+        if not (run := connection.open(run_id, "allow", job_type="summary", **identity)):
             return
         ledger = Ledger.model_validate({"wandb_id": run.id, "finished": True, **identity})
         try:
