@@ -85,9 +85,11 @@ class Command:
         self.status: int | None = None
         self._alive, held_by_all = os.pipe()
         sys.stdout.flush()
+        handler = signal.signal(signal.SIGINT, signal.SIG_DFL)  # for the moment before the fork runs lowres
         self.pid = os.fork()
         if not self.pid:
             self._become(arguments, folder)
+        signal.signal(signal.SIGINT, handler)
         os.setpgid(self.pid, self.pid)
         os.close(held_by_all)
 

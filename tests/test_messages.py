@@ -58,6 +58,12 @@ def test_a_warning_is_shown_once_in_each_command(lowres, monkeypatch):
     assert lowres().err == lowres().err == "warning: a\nwarning: b\n"
 
 
+def test_running_out_of_memory_is_one_message(lowres, monkeypatch):
+    monkeypatch.setattr(cli, "build_app", lambda: bytearray(2**60))
+    done = lowres()
+    assert done.status == 1 and done.err.startswith("error: out of memory")
+
+
 @pytest.mark.parametrize(
     ("typed", "message"),
     [

@@ -10,7 +10,7 @@ import time
 
 import pytest
 
-from lowres.errors import Interrupted, RunFailed
+from lowres.errors import InputError, Interrupted, RunFailed
 
 SWALLOWERS = {
     "a finalizer": """
@@ -79,6 +79,12 @@ def test_cleanup_runs_to_its_end_unless_ctrl_c_comes_again(tmp_path):
     assert run_as_command(tmp_path, body) == (130, "saved\n", "error: stopped by SIGINT\n")
 
 
+def test_ctrl_c_while_the_command_line_is_imported_gives_no_traceback(tmp_path):
+    (tmp_path / "cyclopts.py").write_text("import signal; signal.raise_signal(signal.SIGINT)")
+    done = subprocess.run([sys.executable, "-m", "lowres"], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stderr) == (-signal.SIGINT, b"")
+
+
 class Unpickled:
     """A follower calls `function(argument)` as it starts, before the rendezvous."""
 
@@ -101,6 +107,16 @@ def lead(follow):
 def test_a_follower_that_dies_before_the_rendezvous_fails_the_run():
     with pytest.raises(RunFailed, match="one of its 2 processes ended with status 9"):
         lead(Unpickled(os._exit, 9))
+
+
+def refuse(team):
+    raise InputError("only the follower saw this")
+
+
+@pytest.mark.slow
+def test_an_error_of_a_follower_alone_reaches_the_user():
+    with pytest.raises(InputError, match="only the follower saw this"):
+        lead(refuse)
 
 
 def stall(team):

@@ -73,6 +73,8 @@ def run(arguments: Sequence[str], stops: AbstractContextManager[None] | None = N
         return 0
     except (LowresError, Interrupted) as error:
         return _fail(error, error.exit_status)
+    except MemoryError:
+        return _fail("out of memory; use a smaller input, or a machine with more memory", 1)
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush complains too
         return 128 + signal.SIGPIPE
@@ -85,7 +87,6 @@ def run(arguments: Sequence[str], stops: AbstractContextManager[None] | None = N
 def main() -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8")
-    signal.signal(signal.SIGINT, signal.SIG_DFL)  # once the command is over, Ctrl-C needs no traceback
     sys.exit(run(sys.argv[1:], StopOnSignals((signal.SIGINT, signal.SIGTERM), echoes=False)))
 
 

@@ -87,8 +87,11 @@ def leading(size: int, device: torch.device, follow: Callable[[Team], object]) -
             _wait_until_ready(pipes)
             yield _join(0, *meeting)
         except (RuntimeError, EOFError, ConnectionError) as error:
-            for follower in followers:
+            for follower, pipe in zip(followers, pipes, strict=True):
                 follower.join(timeout=1)
+                with suppress(EOFError, ConnectionError):
+                    if pipe.poll() and (its_error := pipe.recv()):
+                        raise its_error from None
                 if follower.exitcode:
                     cause = f"one of its {size} processes ended with status {follower.exitcode}"
                     raise SurroundingsFailed(cause) from error
@@ -135,10 +138,13 @@ def _follow(
     threading.Thread(target=_end_with_leader, daemon=True).start()
     signal.signal(signal.SIGINT, lambda *_: None)  # rank 0 hears a Ctrl-C too, and ends this process
     signal.pthread_sigmask(signal.SIG_UNBLOCK, STOP_SIGNALS)
-    with suppress(EOFError, ConnectionError, LowresError, Interrupted):  # rank 0 is gone, or reports the same
+    with suppress(EOFError, ConnectionError, Interrupted):  # rank 0 is gone, or stops too
         leader.send(None)
         leader.recv()
-        follow(_join(rank, size, device_type, address))
+        try:
+            follow(_join(rank, size, device_type, address))
+        except LowresError as error:
+            leader.send(error)  # rank 0 reads it unless it has met the same
 
 
 def _end_with_leader() -> None:
