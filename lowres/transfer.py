@@ -1,15 +1,13 @@
 """From the names in a recipe's `[transfer]` section to the pairs and the parent run that they stand for."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from lowres.console import counted, note, warn
-from lowres.data.catalog import open_corpus, warn_of_unknown
+from lowres.console import counted, warn
+from lowres.data.borrowing import Borrowed, borrow, held_out_text, labels_of, oriented
+from lowres.data.catalog import warn_of_unknown
 from lowres.data.corpus import (
-    SPLITS,
     Bitext,
     Corpus,
     CorpusInfo,
@@ -19,61 +17,16 @@ from lowres.data.corpus import (
     store_corpus,
     stored_corpus,
 )
-from lowres.data.forms import fitting_bleu_tokenizer
-from lowres.data.lengths import Lengths, with_limits
-from lowres.data.overlap import SharedText, count_shared, find_labels
+from lowres.data.lengths import with_limits
+from lowres.data.overlap import count_shared
 from lowres.data.subsets import select_subset
-from lowres.data.survey import validation_scoring
 from lowres.errors import InputError
-from lowres.identity import ID_LENGTH, RunSpec, digest_of, digest_of_pairs
+from lowres.identity import ID_LENGTH, RunSpec, digest_of
 from lowres.recipe import Recipe
 from lowres.recipe_sections import TransferSettings
 from lowres.records import HelperInfo, RunFolder, RunResult, find_finished_run, run_folder
 from lowres.settings import validate
 from lowres.workspace import Workspace
-
-
-@dataclass(frozen=True)
-class Borrowed:
-    """Part of another corpus, without the pairs that share text with the main pair's validation or test set."""
-
-    corpus: Corpus
-    turned: bool
-    pairs: list[Pair]
-    left_out: int
-    valid: list[Pair]
-    """The other corpus's validation set, likewise. It chooses a parent's checkpoint."""
-
-    @property
-    def languages(self) -> tuple[str, str]:
-        return _oriented([self.corpus.info.languages], self.turned)[0]
-
-    @cached_property
-    def digest(self) -> str:
-        return digest_of_pairs(self.pairs)
-
-    @cached_property
-    def as_parent(self) -> CorpusInfo:
-        """What a parent's run id takes from the corpus that `store_parent_corpus` will make."""
-        info, tokenizer = self.corpus.info, self.corpus.info.bleu_tokenizer
-        if self.turned:
-            tokenizer = fitting_bleu_tokenizer([target for _, target in self.pairs], self.languages[1], info.tokenized)
-        values = {
-            "digests": {"valid": digest_of_pairs(self.valid)},
-            "lengths": Lengths.of(self.pairs),
-            "bleu_tokenizer": tokenizer,
-            "scoring": validation_scoring(self.pairs, self.valid, tokenizer),
-        }
-        return info.model_copy(update=values)
-
-    def report(self, role: str, main: Corpus) -> None:
-        info = self.corpus.info
-        note(
-            f"{role} {info.name}: {len(self.pairs):,} pairs, {' to '.join(self.languages)}; {self.left_out:,} more "
-            f"share text with the validation or test set of {main.info.name} and are left out"
-        )
-        if info.form != main.info.form:
-            warn(f"{role} {info.name} is {info.form} text but {main.info.name} is {main.info.form}")
 
 
 def run_spec(recipe: Recipe, corpus: CorpusInfo | None, train_digest: str, seed: int, **borrowed: str) -> RunSpec:
@@ -134,7 +87,7 @@ def stand_in_id(named: RunSpec) -> str:
 def source_digests(settings: TransferSettings, main: Corpus) -> dict[str, str]:
     """What each name in `settings` stands for today."""
     named = [(key, part) for key in ("helpers", "parent_corpus") for part in _parts(getattr(settings, key))]
-    digests = {part: _borrow_named(part, main, key).digest[:ID_LENGTH] for key, part in named}
+    digests = {part: borrow(part, main, key).digest[:ID_LENGTH] for key, part in named}
     if settings.parent:
         digests[settings.parent] = _clean_parent(settings.parent, main).id
     return digests
@@ -146,10 +99,8 @@ class Transfer:
     def __init__(self, recipe: Recipe, main: Corpus, seed: int) -> None:
         self.recipe, self.main, self.seed = recipe, main, seed
         settings = recipe.transfer
-        self.helpers = [_borrow_named(part, main, "helpers") for part in _parts(settings.helpers)]
-        self.parent_data = (
-            _borrow_named(settings.parent_corpus, main, "parent_corpus") if settings.parent_corpus else None
-        )
+        self.helpers = [borrow(part, main, "helpers") for part in _parts(settings.helpers)]
+        self.parent_data = borrow(settings.parent_corpus, main, "parent_corpus") if settings.parent_corpus else None
 
     def run_spec(self, train_digest: str) -> RunSpec:
         info, recipe, parent = self.main.info, self.recipe, self.parent_id()
@@ -189,7 +140,7 @@ class Transfer:
         data = self.parent_data
         assert data is not None
         info = data.as_parent
-        test = _oriented(data.corpus.read("test"), data.turned)
+        test = oriented(data.corpus.read("test"), data.turned)
         splits: dict[Split, list[Pair]] = {"train": data.pairs, "valid": data.valid, "test": test}
         labels = info.model_dump(include={"tokenized", "lowercased", "generated", "bleu_tokenizer", "processing"})
         labels["moses_source"] = "tokenize" in info.processing if data.turned else info.moses_source
@@ -213,7 +164,7 @@ def seen_in_training(workspace: Workspace, result: RunResult, corpus: Corpus, sp
         seen = [pair for _, pairs in _training_text(workspace, result) for pair in pairs]
     except InputError:
         return None
-    return count_shared([corpus.read(split)], seen, _labels(corpus))[0]
+    return count_shared([corpus.read(split)], seen, labels_of(corpus))[0]
 
 
 def _training_text(workspace: Workspace, result: RunResult) -> Iterator[tuple[str, list[Pair]]]:
@@ -230,7 +181,7 @@ def _training_text(workspace: Workspace, result: RunResult) -> Iterator[tuple[st
         names = [helper.corpus for helper in result.helpers]
         parts = _parts(result.spec.recipe.transfer.helpers)
         prepared = all(prepared_corpus(workspace, name) for name in names)  # opening one could start a download
-        helpers = [_borrow_named(part, corpus, "helpers") for part in parts] if prepared else []
+        helpers = [borrow(part, corpus, "helpers") for part in parts] if prepared else []
         if _helper_digest(corpus.info, helpers) != result.spec.helper_digest:
             raise InputError(f"its helpers are not here; prepare {' and '.join(names)} as for run {result.id}")
         yield from ((helper.corpus.info.digest, helper.pairs) for helper in helpers)
@@ -249,7 +200,7 @@ def _clean_parent(name: str, main: Corpus) -> RunResult:
     key = (main.workspace.root, parent.id, main.info.digest)
     if key in _CLEAN_PARENTS:
         return parent
-    held_out, sets = _held_out_text(main), f"the validation or test set of {main.info.name}"
+    held_out, sets = held_out_text(main), f"the validation or test set of {main.info.name}"
     try:
         parts = [pairs for digest, pairs in _training_text(main.workspace, parent) if digest != main.info.digest]
     except InputError as error:
@@ -270,14 +221,6 @@ def _helper_digest(main: CorpusInfo, helpers: Sequence[Borrowed]) -> str:
     return digest_of([main.languages, [(one.digest, one.languages) for one in helpers]]) if helpers else ""
 
 
-def _labels(corpus: Corpus) -> set[str]:
-    return find_labels([pair for split in SPLITS for pair in corpus.read(split)])
-
-
-def _held_out_text(main: Corpus) -> SharedText:
-    return SharedText([*main.read("valid"), *main.read("test")], _labels(main), passages=True)
-
-
 def _named_parent(name: str, workspace: Workspace) -> RunFolder:
     try:
         return find_finished_run(workspace, name)
@@ -287,38 +230,3 @@ def _named_parent(name: str, workspace: Workspace) -> RunFolder:
 
 def _parts(listed: str) -> list[str]:
     return listed.split(", ") if listed else []
-
-
-def _borrow_named(part: str, main: Corpus, key: str) -> Borrowed:
-    name, size, direction = [*part.split(":"), "", ""][:3]
-    try:
-        corpus = open_corpus(main.workspace, name)
-        directions = ["-".join(languages) for languages in (corpus.info.languages, corpus.info.languages[::-1])]
-        if direction and direction not in directions:
-            raise InputError(f"the direction is {direction} but must be {' or '.join(directions)}")
-        borrowed = _borrow(corpus, size or "full", 1, direction not in ("", directions[0]), main)
-        if not borrowed.pairs:
-            raise InputError(f"every pair shares text with the validation or test set of {main.info.name}")
-        if key == "parent_corpus" and not borrowed.valid:
-            raise InputError(f"all of its validation set shares text with the held-out sets of {main.info.name}")
-    except InputError as error:
-        raise InputError(f"transfer.{key}: {part}: {error}") from None
-    return borrowed
-
-
-_BORROWED: dict[tuple[object, ...], Borrowed] = {}
-
-
-def _borrow(corpus: Corpus, size: int | str, sample: int, turned: bool, main: Corpus) -> Borrowed:
-    """A table or a study asks for the same part once for each of its runs, so the answer is kept."""
-    key = (corpus.folder, corpus.info.model_dump_json(), size, sample, turned, main.info.digest)
-    if key not in _BORROWED:
-        held_out = _held_out_text(main)
-        pairs = select_subset(corpus, size, sample).read()
-        kept, valid = (_oriented(held_out.absent_from(part), turned) for part in (pairs, corpus.read("valid")))
-        _BORROWED[key] = Borrowed(corpus, turned, kept, len(pairs) - len(kept), valid)
-    return _BORROWED[key]
-
-
-def _oriented(pairs: list[Pair], turned: bool) -> list[Pair]:
-    return [(target, source) for source, target in pairs] if turned else pairs
