@@ -73,7 +73,7 @@ def test_running_out_of_memory_is_one_message(lowres, monkeypatch):
         ("export a b c", "`lowres export` has no place for c; type `lowres export RUN FOLDER`"),
         ("export a", "FOLDER is missing; type `lowres export RUN FOLDER`"),
         ("study quickstart --sizes 5k 10k", "join several with commas"),
-        ("train tiny mine", "--corpus is missing; type `lowres train RECIPE [SETTINGS ...] --corpus CORPUS`"),
+        ("evaluate", "RUN is missing; type `lowres evaluate RUN [MORE_RUNS ...]`"),
         ("train tiny --corpus", "--corpus needs a value after it"),
         ("train tiny --corpus a --seed x", "--seed takes a whole number, not 'x'"),
         ("study quickstart --trials 1.5x", "--trials takes a whole number, not '1.5x'"),
