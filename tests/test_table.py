@@ -341,6 +341,14 @@ def test_rows_whose_vocabularies_leave_out_different_pairs_are_refused_before_tr
     assert [cell["left_out"] for cell in cells(lowres("table", sweep, "--json").json)] == [0, 0]
 
 
+def test_one_pair_in_over_a_thousand_does_not_refuse_a_table(lowres, workspace, sweep, monkeypatch):
+    prepare(workspace, splits=SPLITS | {"train": [(f"s{n}", "t" * (40 if n == 0 else 1)) for n in range(1200)]})
+    rows = '[table]\n[[table.rows]]\n[[table.rows]]\nset = {"subwords.kind" = "char"}'
+    sweep.write_text(HEAD.replace("max_updates = 120", "max_length = 30") + rows)
+    tried = ending_with(RunPruned("stopped"), monkeypatch)
+    assert "left out 1 training pair" in lowres("table", sweep).err and len(tried) == 2
+
+
 def test_a_run_with_new_weights_gets_a_new_score_whatever_is_recorded(lowres, finished, trained, sweep):
     before = lowres("table", sweep, "--json").json
     give_model_of(finished, runs_of(before, 2)[0], to=runs_of(before, 1)[0])

@@ -13,6 +13,8 @@ from lowres.recipe_sections import Regularization
 from lowres.records import RunResult, check_precision, run_folder
 from lowres.transfer import Transfer
 
+TOLERATED_SHARE = 0.001  # rows that differ in so few of their pairs may train, though they get no test
+
 
 def check_published(ablation: Ablation) -> None:
     settings = ablation.settings
@@ -66,8 +68,10 @@ def _check_same_pairs(corpus: Corpus, column: Sequence[Entry]) -> None:
     for limit, rows in by_limit.items():
         if not limit or len(rows) < 2:
             continue
-        counts = {number: _left_out(corpus, column[0], recipe) for number, recipe in rows.values()}
-        if len(set(counts.values()) - {None}) > 1:
+        main = Bitext(select_subset(corpus, column[0].size, column[0].sample).read(), corpus.info.languages)
+        counts = {number: _left_out(corpus, main, recipe) for number, recipe in rows.values()}
+        known = [count for count in counts.values() if count is not None]
+        if known and max(known) - min(known) > TOLERATED_SHARE * len(main.pairs):
             listed = ", ".join(f"{count:,} in row {number}" for number, count in counts.items() if count is not None)
             raise InputError(
                 f"train.max_length = {limit} leaves out different training pairs at size {column[0].size} ({listed}), "
@@ -75,13 +79,12 @@ def _check_same_pairs(corpus: Corpus, column: Sequence[Entry]) -> None:
             )
 
 
-def _left_out(corpus: Corpus, entry: Entry, recipe: Recipe) -> int | None:
+def _left_out(corpus: Corpus, main: Bitext, recipe: Recipe) -> int | None:
     from lowres.data.training_pairs import TrainingPairs, learn_subwords  # imports torch
 
-    main = Bitext(select_subset(corpus, entry.size, entry.sample).read(), corpus.info.languages)
-    bitexts = [main, *Transfer(recipe, corpus, entry.seed).bitexts()]
+    bitexts = [main, *Transfer(recipe, corpus, seed=1).bitexts()]
     unaligned = recipe.model_copy(update={"regularization": Regularization()})
     try:
-        return TrainingPairs([main], learn_subwords(bitexts, recipe), unaligned, entry.seed).left_out
+        return TrainingPairs([main], learn_subwords(bitexts, recipe), unaligned, seed=1).left_out
     except InputError:  # that row will fail by itself
         return None

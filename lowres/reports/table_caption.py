@@ -46,7 +46,10 @@ def _marks(table: Table) -> Iterator[str]:
             f"For a test, run lowres table {_way_to_more_runs(table)}."
         )
     if rows := [row.number for row in table.rows if any(cell.untested == "other pairs" for cell in row.cells)]:
-        yield f"No arrow where a row trained on other pairs than its baseline: {_rows(rows)}."
+        yield (
+            f"No arrow where a row trained on other pairs than its baseline ({_rows(rows)}); "
+            "train.max_length = 0 gives every row the same."
+        )
 
 
 def _gaps(table: Table) -> Iterator[str]:
