@@ -87,7 +87,10 @@ def workspace_contents(
         groups.append(sweep.name)
         cells = (cell for row in load_ablation(sweep).rows for cell in row.recipes.values())
         recipes = [recipe.flat() for cell in cells for recipe in cell]
-        shared = [key for key in recipes[0] if all(key in recipe for recipe in recipes)]
-        keys += [key for key in shared if len({recipe[key] for recipe in recipes}) > 1]
+        for key in dict.fromkeys(key for recipe in recipes for key in recipe):
+            values = {repr(recipe.get(key)) for recipe in recipes}
+            is_of_one_kind = key.startswith("model.") and not all(key in recipe for recipe in recipes)
+            if len(values) > 1 and not is_of_one_kind:  # `model.kind` is the axis for those
+                keys.append(key)
     tables = [table for section in sweep.sections for table in TABLES[section]]
     return WorkspaceContents(name or sweep.name, groups, list(dict.fromkeys(keys)), tables)

@@ -59,8 +59,10 @@ class Supervisor(Callback):
         }
         if self.module._average:
             self.stateful["average"] = self.module._average
-        for name in ("optimizer", "schedule"):
-            if self.checkpoint.states:
+        if self.module.hooks:
+            self.stateful["hooks"] = self.module.hooks
+        for name in ("optimizer", "schedule", "hooks"):
+            if name in self.checkpoint.states:
                 self.stateful[name].load_state_dict(self.checkpoint.states[name])
         self.checkpoint.states = {}
         self.unread_nll: Tensor | float = 0.0
