@@ -17,7 +17,7 @@ from lowres.bias.challenge import FINGERPRINTS, read_challenge
 from lowres.data import files
 from lowres.data import json_lines as json_reader
 from lowres.data.archive import unpack
-from lowres.data.definitions import Archive
+from lowres.data.definitions import Archive, load_definition
 from lowres.data.files import read_text, split_lines, stream_lines
 from lowres.data.readers import read_split
 from lowres.errors import InputError
@@ -123,6 +123,14 @@ def test_toml_past_a_limit_is_refused(tmp_path, text, message):
     (tmp_path / "a.toml").write_text(text)
     with pytest.raises(InputError, match=f"a.toml .*{message}"):
         read_toml(tmp_path / "a.toml")
+
+
+@pytest.mark.parametrize("load", [load_definition])
+def test_an_endless_chain_of_extends_is_refused(tmp_path, load):
+    for number in range(40):
+        (tmp_path / f"{number}.toml").write_text(f'extends = "{number + 1}.toml"')
+    with pytest.raises(InputError, match=r"0\.toml extends a chain of more than the limit of 32 files"):
+        load(tmp_path / "0.toml")
 
 
 @given(st.lists(st.sampled_from([b"a", b"\xc3\xa4", b"\n", b"\r", b"\r\n", b"\xe2\x80\xa8", b" ", b"\0", b"\xff"])))
