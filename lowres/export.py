@@ -27,6 +27,7 @@ def export_run(run: RunFolder, destination: Path, scores: Sequence[CardScore]) -
         exported.weights: run.weights.read_bytes(),
         exported.subwords: run.subwords.read_bytes(),
         destination / RECIPE_NAME: result.spec.recipe.to_toml().encode(),
+        **{destination / name: text for name, text in result.spec.recipe.plugin_files().items()},
         destination / CARD_NAME: model_card(result, scores).encode(),
         exported.result: f"{record}\n".encode(),  # last, because it marks the folder as complete
     }

@@ -28,6 +28,7 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
     if result.left_out is None:
         left_out = " Any that were longer than `train.max_length` were left out; their number was not recorded."
     precisions = " and ".join(sorted({stretch.precision for stretch in result.provenance}))
+    plugins = "".join(f" --plugin {name}" for name in spec.recipe.plugin_files())
     sections = [
         f"# Translation model, {source} to {target}",
         f"A model of kind `{spec.recipe.model.kind}` with {result.parameters:,} parameters and a vocabulary of "
@@ -63,7 +64,7 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
         + ", ".join(f"{package} {version}" for package, version in last.versions.items())
         + f". {_preparation(corpus)}, this repeats it:",
         f"```sh\nlowres train {RECIPE_NAME} --corpus {corpus.name} --size {result.size} --sample {result.sample} "
-        f"--seed {spec.seed}\n```",
+        f"--seed {spec.seed}{plugins}\n```",
     ]
     return "\n\n".join(sections) + "\n"
 

@@ -53,6 +53,8 @@ class Provenance(BaseModel):
     threads: int
     processes: int
     precision: str
+    edited_code: str | None = None
+    """A digest of the training code, if some of it was not committed."""
 
 
 class HelperInfo(BaseModel):

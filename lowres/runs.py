@@ -1,12 +1,13 @@
 """The one function that returns, resumes or trains a run. Studies and tables all go through it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
 from lowres.console import note
 from lowres.data.corpus import stored_corpus
 from lowres.data.subsets import Subset, select_subset
+from lowres.edits import check_code
 from lowres.errors import RunFailed
 from lowres.failures import UnfitSettings
 from lowres.identity import RunSpec
@@ -72,6 +73,7 @@ def get_or_train(
     with workspace.holding(run_lock_name(run_id), f"another process to finish run {run_id}"):
         if outcome := _finished(folder, runtime):
             return outcome
+        request.recipe.require_plugins()
         from lowres.training.fit import fit  # torch takes seconds to import, and a finished run needs none
 
         subset, transfer = request.subset, request.transfer
@@ -98,16 +100,16 @@ def get_or_train(
         return RunOutcome(result, cached=False, resumed_from=result.provenance[-1].from_update)
 
 
-def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime) -> RunOutcome:
+def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins: Sequence[str] = ()) -> RunOutcome:
     """`get_or_train` for the run with this id, whoever began it. If its record or model is damaged it trains anew."""
     folder = find_run(workspace, name)
     result = RunResult.read_if_intact(folder.result)
     info = result or RunInfo.read(folder.info, f"delete {folder.path}, and repeat the command that started the run")
-    if result and _is_whole(folder):
-        check_precision(result.id, result.provenance, runtime.precision)
-        return RunOutcome(result, cached=True, resumed_from=0)
+    if result and _is_whole(folder) and (outcome := _finished(folder, runtime)):
+        return outcome
     subset = select_subset(stored_corpus(workspace, info.corpus), info.size, info.sample)
-    request = RunRequest(info.spec.recipe, subset, info.spec.seed)
+    request = RunRequest(info.spec.recipe.with_plugins(plugins), subset, info.spec.seed)
+    request.recipe.require_plugins()
     if result and runtime.precision == "auto":
         runtime = runtime.model_copy(update={"precision": result.provenance[-1].precision})
     if request.id != info.id:
@@ -124,6 +126,7 @@ def _finished(folder: RunFolder, runtime: Runtime) -> RunOutcome | None:
     if not (result := folder.read_result()):
         return None
     check_precision(result.id, result.provenance, runtime.precision)
+    check_code(result.id, [stretch.edited_code for stretch in result.provenance], folder.path)
     if not RunInfo.read_if_intact(folder.info):
         with suppress(OSError):  # a workspace may be read-only
             RunInfo(**{name: getattr(result, name) for name in RunInfo.model_fields}).write(folder.info)

@@ -6,7 +6,7 @@ import shutil
 
 import pytest
 from corpus_support import write_aligned
-from run_support import PAIRS, TRAIN, store, train
+from run_support import PAIRS, TRAIN, store, train, truncate
 
 from lowres.evaluation import get_or_evaluate
 from lowres.identity import Decoding
@@ -98,3 +98,19 @@ def test_the_cards_commands_repeat_the_run_in_an_empty_workspace(workspace, lowr
     monkeypatch.chdir(tmp_path / "model")
     prepare, repeat = map(shlex.split, re.findall("lowres ((?:prepare|train) [^`\n]*)", card))
     assert lowres(*prepare, *files).status == 0 and lowres(*repeat, "--json").json["run"] == run
+
+
+def test_the_cards_command_repeats_a_run_with_a_plug_in(workspace, lowres, tmp_path, monkeypatch):
+    store(workspace)
+    (tmp_path / "scale.py").write_text(
+        "import lowres\n\n\nclass Scale(lowres.Regularizer):\n    by: float = 1.0\n\n"
+        "    def embeddings(self, embedded):\n        return embedded * self.by\n"
+    )
+    run = lowres(*TRAIN, "scale.by=2", "--plugin", tmp_path / "scale.py", "--json").json["run"]
+    lowres("export", run, tmp_path / "model")
+    monkeypatch.chdir(tmp_path / "model")
+    truncate(run_folder(workspace, run).weights)
+    assert "--plugin" in lowres("train", run).error and run_folder(workspace, run).result.exists()
+    assert lowres("train", run, "--plugin", "plugins/scale.py", "--json").json["run"] == run
+    repeat = re.search("lowres (train .*)", (tmp_path / "model/README.md").read_text())[1]
+    assert lowres(*shlex.split(repeat), "--json").json["run"] == run

@@ -14,7 +14,7 @@ from lowres.errors import LowresError, RunFailed
 from lowres.failures import failed_for_its_settings
 from lowres.records import run_folder, run_state
 from lowres.runs import get_or_train
-from lowres.training import fit
+from lowres.training.causes import as_failure
 from lowres.training.runtime import Runtime
 from lowres.workspace import atomic_file, write_bytes
 
@@ -124,7 +124,7 @@ def test_a_missing_gpu_a_blocked_write_and_a_damaged_corpus_are_not(workspace):
 def test_a_gpu_that_another_process_filled_is_not_the_settings_fault(ours, is_too_big, monkeypatch):
     monkeypatch.setattr(torch.cuda, "mem_get_info", lambda device: (2, 80))
     monkeypatch.setattr(torch.cuda, "memory_reserved", lambda device: ours)
-    failure = fit._as_failure(torch.OutOfMemoryError(), torch.device("cuda", 0))
+    failure = as_failure(torch.OutOfMemoryError(), torch.device("cuda", 0))
     assert failed_for_its_settings(failure) == is_too_big
 
 

@@ -27,6 +27,8 @@ def export(run: str, folder: Path, /, *, as_json: JsonFlag = False) -> None:
     if not any(score.evaluation.split == "test" for score in scores):
         note(f"the model card has no test score; for one, run `lowres evaluate {run_id}` before exporting")
     if as_json:
-        print_json({"run": run_id, "folder": str(folder.resolve()), "files": [path.name for path in files]})
+        print_json(
+            {"run": run_id, "folder": str(folder.resolve()), "files": [str(path.relative_to(folder)) for path in files]}
+        )
     else:
         print(f"exported run {run_id} to {folder}")

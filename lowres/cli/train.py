@@ -22,6 +22,7 @@ def train(
     sample: int = 1,
     seed: int = 1,
     processes: int = 1,
+    plugin: tuple[str, ...] = (),
     hardware: Hardware = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
@@ -43,11 +44,14 @@ def train(
         Decides the initial weights, the batch order and the noise.
     processes
         Share each batch among this many processes (DDP), one per GPU.
+    plugin
+        A Python file with plug-ins of your own; may be repeated.
     """
     workspace, overrides = Workspace(), parse_overrides(settings)
     runtime = hardware.runtime(processes=processes, varied=tuple(overrides))
     if corpus is not None:
-        resolved = load_recipe(recipe, overrides)
+        resolved = load_recipe(recipe, overrides, plugin)
+        resolved.warn_of_idle_plugins()
         subset = select_subset(open_corpus(workspace, corpus), size, sample)
         outcome = get_or_train(workspace, RunRequest(resolved, subset, seed), runtime)
         check_model(run_folder(workspace, outcome.result.id), outcome.result)
@@ -56,7 +60,7 @@ def train(
     elif settings or (size, sample, seed) != ("full", 1, 1):
         raise InputError(f"run {recipe} has its own settings, subset and seed; for others, give a recipe and --corpus")
     else:
-        outcome = finish_stored_run(workspace, recipe, runtime)
+        outcome = finish_stored_run(workspace, recipe, runtime, plugin)
     result = outcome.result
     if as_json:
         print_json(

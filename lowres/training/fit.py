@@ -18,8 +18,9 @@ from lowres.console import note, progress, warn
 from lowres.data.batches import BatchStream
 from lowres.data.subsets import Subset
 from lowres.data.subwords import Subwords
-from lowres.errors import InputError, RunFailed, RunPruned
-from lowres.failures import SurroundingsFailed, UnfitSettings
+from lowres.edits import check_code
+from lowres.errors import InputError, RunPruned
+from lowres.failures import UnfitSettings
 from lowres.models.network import Network
 from lowres.records import (
     RunFolder,
@@ -32,10 +33,11 @@ from lowres.records import (
     model_digest,
     run_folder,
 )
+from lowres.training.causes import as_failure
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
 from lowres.training.distributed import Team, leading
-from lowres.training.hardware import Hardware, is_out_of_memory
+from lowres.training.hardware import Hardware
 from lowres.training.memory import tune_memory
 from lowres.training.modules import TranslationModule
 from lowres.training.provenance import describe
@@ -46,8 +48,6 @@ from lowres.training.supervisor import Observers, Supervisor
 from lowres.training.validation import row_multiple
 from lowres.transfer import Transfer
 from lowres.workspace import Damaged, Workspace, partial_files, write_bytes
-
-OTHERS_GPU_SHARE = 0.15  # more of a GPU's memory than a CUDA context takes, so another process holds it
 
 
 def fit(
@@ -66,6 +66,7 @@ def fit(
     check_precision(
         info.id, checkpoint.history.provenance, runtime.precision, f"delete {folder.checkpoint} to start anew"
     )
+    check_code(info.id, [stretch.edited_code for stretch in checkpoint.history.provenance], folder.path)
     data = _load_data(info, subset, transfer, _kept_subwords(folder, checkpoint))
     subwords_sha256 = hashlib.sha256(data.subword_model).hexdigest()
     if checkpoint.history.subwords_sha256 not in ("", subwords_sha256):
@@ -85,6 +86,8 @@ def fit(
             folder.checkpoint.unlink(missing_ok=True)
         corpora = [subset.corpus, *(helper.corpus for helper in transfer.helpers)]
         write_bytes(folder.subwords, data.subword_model, [corpus.folder / "train.source" for corpus in corpora])
+        for name, text in info.spec.recipe.plugin_files().items():
+            write_bytes(folder.path / name, text)
         info.write(folder.info)
         RunProgress(update=history.update, curve=history.curve).write(folder.progress)
         samples = partial(take_samples, info, data._validation, checkpoint, hardware)
@@ -96,7 +99,7 @@ def fit(
             network = _train(info, data, checkpoint, folder, hardware, team, stop, observers)
         result = _finish(info, network, checkpoint, folder, data.left_out)
     except BaseException as error:
-        failure = _as_failure(error, hardware.device)
+        failure = as_failure(error, hardware.device)
         ended = type(failure)(f"run {info.id} failed: {failure}{_kept(folder)}") if failure else error
         state = _state_after(ended)
         with suppress(OSError):  # the disk may be full
@@ -187,7 +190,9 @@ def _train(
         Trainer(
             accelerator=hardware.device.type,
             devices=team.size if first_gpu is None else list(range(first_gpu, first_gpu + team.size)),
-            strategy=DDPStrategy(find_unused_parameters=skips_layers, broadcast_buffers=False)
+            strategy=DDPStrategy(
+                find_unused_parameters=skips_layers or bool(module.plugin_parameters), broadcast_buffers=False
+            )
             if team.size > 1
             else "auto",
             plugins=[team],
@@ -223,28 +228,6 @@ def _finish(info: RunInfo, network: Network, checkpoint: Checkpoint, folder: Run
     for spent in (folder.checkpoint, folder.progress):
         spent.unlink(missing_ok=True)
     return result
-
-
-def _as_failure(error: BaseException, device: torch.device) -> RunFailed | None:
-    """The cause in a user's words, or None when `error` is no failure of the run itself."""
-    if isinstance(error, RunFailed):
-        return error
-    if isinstance(error, OSError):
-        cause = f"{error.filename}: {error.strerror}" if error.filename else error
-        return SurroundingsFailed(f"it could not be saved ({cause})")
-    if not is_out_of_memory(error):
-        return None
-    if device.type == "cuda" and _is_shared(device):
-        return SurroundingsFailed(f"out of memory, since another process holds part of {device}; free it and repeat")
-    return RunFailed("out of memory; lower train.batch_tokens and raise train.accumulation, or choose a smaller model")
-
-
-def _is_shared(gpu: torch.device) -> bool:
-    try:
-        free, total = torch.cuda.mem_get_info(gpu)
-    except RuntimeError:  # too full even for a context
-        return True
-    return total - free - torch.cuda.memory_reserved(gpu) > OTHERS_GPU_SHARE * total
 
 
 def _state_after(error: BaseException) -> RunState:

@@ -8,6 +8,7 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
+from lowres.edits import edited_code
 from lowres.records import Provenance
 from lowres.training.hardware import Hardware
 from lowres.version import __version__
@@ -26,6 +27,7 @@ def describe(hardware: Hardware, processes: int, from_update: int) -> Provenance
         threads=hardware.threads,
         processes=processes,
         precision=hardware.precision,
+        edited_code=edited_code(),
     )
 
 
