@@ -24,6 +24,7 @@ from lowres.experiments.study import Study
 from lowres.experiments.study_design import load_design
 from lowres.experiments.study_effects import effects_topic
 from lowres.experiments.study_reading import find_studies
+from lowres.experiments.study_status import StudyInfo
 from lowres.experiments.sweep import load_sweep
 from lowres.recipe_sections import TrainSettings
 
@@ -47,15 +48,18 @@ def test_short_targets_are_ranked_by_chrf_and_the_output_says_so(lowres, sweep, 
     lines = lowres("study", sweep(**names)).out.splitlines()
     assert lines[0].endswith("ranked by valid chrF++") and lines[-1].startswith("best: trial 1,")
     assert tomllib.loads(Path(lines[-1].split()[-1]).read_text())["train"]["validation_metric"] == "chrf"
-    assert "too short for BLEU" in lowres("study", sweep("other", objectives="bleu", **names)).error
 
 
-def test_a_stored_study_whose_bleu_is_always_zero_still_finds_the_better_trial(lowres, sweep, names, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr("lowres.experiments.study_settling.fitting_metric", lambda corpus: "bleu")
-        lowres("study", sweep(**names), "--trials", 1)
-    study = lowres("study", sweep(**names), "--json").json
+def test_trials_whose_bleu_is_zero_are_told_apart_by_chrf(lowres, sweep, names):
+    study = lowres("study", sweep(objectives="bleu", **names), "--json").json
     assert (study["objectives"], study["best"]["number"]) == (["bleu"], 1)
+
+
+def test_a_first_release_study_whose_bleu_had_to_be_zero_names_the_way_out(lowres, sweep, names, workspace):
+    path = workspace.studies / lowres("study", sweep(objectives="bleu", **names), "--json").json["study"] / "study.json"
+    StudyInfo.read(path).model_copy(update={"pruner": None}).write(path)  # that release stored none
+    assert "Start a new study with --name" in lowres("study", sweep(**names)).error
+    assert lowres("study", sweep(**names), "--name", "new", "--json").json["objectives"] == ["chrf"]
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,7 @@ from lowres.experiments.pruners import PrunerSettings
 from lowres.experiments.study_design import Design
 from lowres.experiments.study_status import SCORES, Objective, StudyInfo
 from lowres.recipe import Recipe
+from lowres.scoring import measures
 from lowres.settings import flatten
 
 METRIC = "train.validation_metric"
@@ -44,11 +45,13 @@ def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | Non
     """As `settle`, and refuse a measure that cannot rank the trials, or a pruner that could never act."""
     _check_grace(design)
     settled = settle(design, stored, corpus)
-    _check_measures(settled, corpus, is_new=stored is None)
+    _check_measures(settled, is_new=stored is None)
+    if stored and corpus:
+        _check_bleu_could_move(stored, corpus)
     return settled
 
 
-def _check_measures(design: Design, corpus: Corpus | None, is_new: bool) -> None:
+def _check_measures(design: Design, is_new: bool) -> None:
     settings, origin = design.settings, f"{design.sweep.path}: [study]"
     pruned_by = settings.pruner.metric if settings.has_learning_curve else None
     varied = [each.key for each in design.space.dimensions if design.steps or each.count > 1 or each.when]
@@ -61,11 +64,6 @@ def _check_measures(design: Design, corpus: Corpus | None, is_new: bool) -> None
         )
     if not is_new:
         return
-    if "bleu" in (*settings.objectives, pruned_by) and corpus and (fitting := fitting_metric(corpus)) != "bleu":
-        raise InputError(
-            f"{origin}: the targets of {corpus.info.name} are too short for BLEU, which needs four words; "
-            f'give "{fitting}" in place of "bleu" in objectives, pruner.metric and {METRIC}'
-        )
     if score := _first_score(settings.objectives):
         if METRIC in design.space.distributions:
             raise InputError(f"{origin}: the objective {score} picks the checkpoints; take {METRIC} out of the space")
@@ -73,6 +71,17 @@ def _check_measures(design: Design, corpus: Corpus | None, is_new: bool) -> None
             raise InputError(
                 f"{origin}: the objective is {score}, but the recipe picks checkpoints by {metric}; "
                 f'put "{METRIC}" = "{score}" under [set], or change the objective'
+            )
+
+
+def _check_bleu_could_move(stored: StudyInfo, corpus: Corpus) -> None:
+    """BLEU now drops its order for very short references, so new trials would beat all of the first release's."""
+    if stored.pruner is None and "bleu" in stored.objectives:
+        references = [target for _, target in corpus.read("valid")]
+        if "order" in measures(references, corpus.info.bleu_tokenizer)["bleu"].departures:
+            raise InputError(
+                f"study {stored.name} cannot resume: its BLEU was 0 whatever a model wrote, since no validation "
+                "target has four words. Start a new study with --name; by default it is ranked by chrF++"
             )
 
 
