@@ -2,8 +2,9 @@
 
 from pathlib import Path
 
-from lowres.data.corpus import Pair, store_corpus
-from lowres.workspace import Workspace, read_lines
+from lowres.data.corpora.storing import store_corpus
+from lowres.store.corpora import Pair
+from lowres.store.workspace import Workspace, read_lines
 
 PAIRS = 5000
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from measure import print_table, run_lowres
 
-from lowres.workspace import read_lines, write_lines
+from lowres.store.workspace import read_lines, write_lines
 
 
 def splice(first: str, second: str) -> str:

@@ -12,15 +12,15 @@ import torch
 from measure import Figures, alternate, median, print_table, spread
 
 from lowres import Translator
-from lowres.data.corpus import stored_corpus
-from lowres.data.subwords import END, Subwords
-from lowres.decoding.beam_search import beam_search
-from lowres.decoding.text import length_sorted_batches
-from lowres.identity import Decoding
-from lowres.records import RunResult, find_finished_run
+from lowres.core.settings.runtime import Runtime
+from lowres.data.batching.subwords import END, Subwords
+from lowres.data.corpora.storing import stored_corpus
+from lowres.models.decoding.beam_search import beam_search
+from lowres.models.decoding.text import length_sorted_batches
+from lowres.store.identity import Decoding
+from lowres.store.runs import RunResult, find_finished_run
+from lowres.store.workspace import Workspace
 from lowres.training.hardware import Hardware
-from lowres.training.runtime import Runtime
-from lowres.workspace import Workspace
 
 RATE = "sentences_per_second"
 

@@ -10,11 +10,11 @@ from typing import Any
 import torch
 from measure import TUNED_ALLOCATOR, Figures, run_json
 
-from lowres.data.corpus import Pair
-from lowres.data.subwords import END, Subwords
-from lowres.recipe import Recipe
-from lowres.recipe_sections import RNNSettings
-from lowres.workspace import write_lines
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.sections import RNNSettings
+from lowres.data.batching.subwords import END, Subwords
+from lowres.store.corpora import Pair
+from lowres.store.workspace import write_lines
 
 VERSION = "0.6.4"
 ENVIRONMENT = Path(__file__).resolve().parent / ".eole"

@@ -9,12 +9,12 @@ import torch
 from bench_corpus import store_bench_corpus
 from measure import print_table
 
-from lowres.data.catalog import open_corpus
-from lowres.data.subsets import select_subset
-from lowres.recipe import load_recipe
-from lowres.runs import RunRequest, get_or_train
-from lowres.training.runtime import Runtime
-from lowres.workspace import Workspace
+from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.runtime import Runtime
+from lowres.data.corpora.catalog import open_corpus
+from lowres.data.corpora.subsets import select_subset
+from lowres.runs.train import RunRequest, get_or_train
+from lowres.store.workspace import Workspace
 
 
 def main() -> None:

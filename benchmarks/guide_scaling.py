@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 from corpus_scaling import splice
 
-from lowres.data.guides import fit_guides
-from lowres.data.subwords import Subwords
-from lowres.recipe_sections import SubwordSettings
-from lowres.workspace import read_lines
+from lowres.core.settings.sections import SubwordSettings
+from lowres.data.batching.guides import fit_guides
+from lowres.data.batching.subwords import Subwords
+from lowres.store.workspace import read_lines
 
 
 def main() -> None:

@@ -11,10 +11,10 @@ import torch
 from torch import Tensor, nn
 
 from lowres import TranslationDataModule, load_recipe
-from lowres.data.packing import Packed
-from lowres.data.subwords import PAD
-from lowres.models.transformer import sinusoids
-from lowres.recipe_sections import MAX_TOKENS, TransformerSettings
+from lowres.core.settings.sections import MAX_TOKENS, TransformerSettings
+from lowres.data.batching.packing import Packed
+from lowres.data.batching.subwords import PAD
+from lowres.models.transformer.network import sinusoids
 
 UNTIMED_UPDATES = 4
 

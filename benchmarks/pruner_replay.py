@@ -15,8 +15,8 @@ from pathlib import Path
 import optuna
 from optuna.trial import TrialState
 
-from lowres.experiments.pruners import CurveReporter, PrunerSettings, make_pruner
-from lowres.records import RunResult
+from lowres.experiments.studies.pruners import CurveReporter, PrunerSettings, make_pruner
+from lowres.store.runs import RunResult
 
 RECORDED = Path(__file__).parent / "curves" / "iwslt14-5k"
 

@@ -13,8 +13,8 @@ import optuna
 from optuna.distributions import CategoricalDistribution
 from optuna.trial import TrialState, create_trial
 
-from lowres.experiments.samplers import SamplerSettings, propose
-from lowres.experiments.space import Dimension, Space
+from lowres.experiments.studies.samplers import SamplerSettings, propose
+from lowres.experiments.studies.space import Dimension, Space
 
 COLUMNS = ("subwords", "layers", "width", "feedforward", "heads", "learning_rate")
 TOLERANCE = 0.5

@@ -9,12 +9,12 @@ import resource
 import tempfile
 from pathlib import Path
 
-from lowres.experiments.study_design import load_design
-from lowres.experiments.study_plan import plan_studies
-from lowres.experiments.study_worker import work
+from lowres.core.settings.runtime import Runtime
+from lowres.experiments.studies.design import load_design
+from lowres.experiments.studies.plan import plan_studies
+from lowres.experiments.studies.worker import work
 from lowres.experiments.sweep import load_sweep
-from lowres.training.runtime import Runtime
-from lowres.workspace import Workspace
+from lowres.store.workspace import Workspace
 
 SWEEP = """
 corpus = "generated"

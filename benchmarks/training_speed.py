@@ -15,14 +15,14 @@ from bench_corpus import store_bench_corpus
 from measure import TUNED_ALLOCATOR, Figures, alternate, median, print_table, run_json, run_lowres, spread
 from torch.utils.flop_counter import FlopCounterMode
 
-from lowres.data.batches import Batch
-from lowres.data.corpus import Pair
-from lowres.data.subwords import Subwords
+from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.runtime import Runtime
+from lowres.data.batching.batches import Batch
+from lowres.data.batching.subwords import Subwords
 from lowres.models.build import build_network
-from lowres.recipe import Recipe, load_recipe
+from lowres.store.corpora import Pair
+from lowres.store.workspace import Workspace
 from lowres.training.hardware import Hardware
-from lowres.training.runtime import Runtime
-from lowres.workspace import Workspace
 
 UNTIMED_UPDATES = 4
 RATE = "tokens_per_second"

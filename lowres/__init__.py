@@ -6,17 +6,17 @@ The names in `__all__` are the public API. Everything else may change between re
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from lowres.version import __version__
+from lowres.core.version import __version__
 
 if TYPE_CHECKING:
-    from lowres.data.examples import Example
-    from lowres.errors import InputError, LowresError
-    from lowres.recipe import Recipe, load_recipe
-    from lowres.recipe_sections import Amount, Rate
+    from lowres.core.errors import InputError, LowresError
+    from lowres.core.settings.recipe import Recipe, load_recipe
+    from lowres.core.settings.sections import Amount, Rate
+    from lowres.data.batching.examples import Example
     from lowres.regularizers.base import Regularizer
+    from lowres.runs.translator import Translator
     from lowres.training.datamodule import TranslationDataModule
     from lowres.training.modules import RNNModule, TransformerModule, TranslationModule
-    from lowres.translator import Translator
 
 __all__ = [
     "Amount",
@@ -37,14 +37,14 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
-    "data.examples": ("Example",),
-    "errors": ("InputError", "LowresError"),
-    "recipe": ("Recipe", "load_recipe"),
-    "recipe_sections": ("Amount", "Rate"),
+    "data.batching.examples": ("Example",),
+    "core.errors": ("InputError", "LowresError"),
+    "core.settings.recipe": ("Recipe", "load_recipe"),
+    "core.settings.sections": ("Amount", "Rate"),
     "regularizers.base": ("Regularizer",),
     "training.datamodule": ("TranslationDataModule",),
     "training.modules": ("RNNModule", "TransformerModule", "TranslationModule"),
-    "translator": ("Translator",),
+    "runs.translator": ("Translator",),
 }
 
 

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 from lowres import cli
-from lowres.workspace import Workspace
+from lowres.store.workspace import Workspace
 
 # Tests never reach W&B, and run side by side on one thread each.
 os.environ.update(WANDB_MODE="disabled", WANDB_ERROR_REPORTING="false", OMP_NUM_THREADS="1", MKL_NUM_THREADS="1")

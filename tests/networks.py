@@ -4,10 +4,10 @@ import random
 
 import torch
 
-from lowres.data.packing import Packed
-from lowres.data.subwords import END, START
+from lowres.core.settings.recipe import Recipe
+from lowres.data.batching.packing import Packed
+from lowres.data.batching.subwords import END, START
 from lowres.models.build import build_network
-from lowres.recipe import Recipe
 
 VOCABULARY = 23
 TRANSFORMER = {"model.layers": 2, "model.width": 16, "model.feedforward": 24, "model.heads": 4}

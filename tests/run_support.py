@@ -6,12 +6,12 @@ import shlex
 
 import pytest
 
-from lowres.data.corpus import prepared_corpus, store_corpus
-from lowres.data.subsets import select_subset
-from lowres.errors import RunPruned
-from lowres.recipe import load_recipe
-from lowres.runs import RunRequest, get_or_train
-from lowres.training.runtime import Runtime
+from lowres.core.errors import RunPruned
+from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.runtime import Runtime
+from lowres.data.corpora.storing import prepared_corpus, store_corpus
+from lowres.data.corpora.subsets import select_subset
+from lowres.runs.train import RunRequest, get_or_train
 
 SETTINGS = {
     "model.width": 16,

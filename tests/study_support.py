@@ -8,8 +8,8 @@ from dataclasses import dataclass, field
 import pytest
 import tomli_w
 
-from lowres.errors import RunPruned
-from lowres.records import Provenance, RunProgress, RunResult, Validation, run_folder
+from lowres.core.errors import RunPruned
+from lowres.store.runs import Provenance, RunProgress, RunResult, Validation, run_folder
 
 DROPOUT = "regularization.dropout"
 SMOOTHING = "regularization.label_smoothing"
@@ -83,7 +83,7 @@ class FakeTraining:
 @pytest.fixture
 def in_process(monkeypatch):
     """The study's one worker is this process."""
-    monkeypatch.setattr("lowres.experiments.study_worker.run_workers", lambda work, _, runtime, *rest: work(runtime))
+    monkeypatch.setattr("lowres.experiments.studies.worker.run_workers", lambda work, _, runtime, *rest: work(runtime))
 
 
 @pytest.fixture

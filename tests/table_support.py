@@ -2,7 +2,7 @@
 
 import shutil
 
-from lowres.records import run_folder
+from lowres.store.runs import run_folder
 
 
 def give_model_of(workspace, donor, to):

@@ -12,10 +12,10 @@ from typing import NoReturn
 from cyclopts import App, CycloptsError, Parameter
 
 from lowres.cli.usage import explain
-from lowres.console import each_warning_once, logger
-from lowres.errors import Ended, Interrupted, LowresError
+from lowres.core.errors import Ended, Interrupted, LowresError
+from lowres.core.messages import each_warning_once, logger
+from lowres.core.version import __version__
 from lowres.training.signals import StopOnSignals
-from lowres.version import __version__
 
 COMMANDS = {
     "prepare": "prepare:prepare",

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from lowres.bias.challenge import open_challenge, read_translations
-from lowres.bias.judge import get_or_translate, judge
-from lowres.bias.languages import language_code, supported, target_language
-from lowres.bias.measures import BIAS_NAMES, MIN_FOUND, BiasMetric, BiasResult
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.translate import DEFAULT_SEARCH, Search
-from lowres.console import warn
-from lowres.errors import InputError
-from lowres.records import RunResult, find_finished_run
-from lowres.workspace import Workspace, read_lines
+from lowres.core.errors import InputError
+from lowres.core.messages import warn
+from lowres.experiments.bias.challenge import open_challenge, read_translations
+from lowres.experiments.bias.judge import get_or_translate, judge
+from lowres.experiments.bias.languages import language_code, supported, target_language
+from lowres.experiments.bias.measures import BIAS_NAMES, MIN_FOUND, BiasMetric, BiasResult
+from lowres.store.runs import RunResult, find_finished_run
+from lowres.store.workspace import Workspace, read_lines
 
 MEANINGS: dict[BiasMetric, str] = {
     "accuracy": "% of entities given the right gender",

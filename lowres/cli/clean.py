@@ -1,9 +1,9 @@
 """`lowres clean`."""
 
-from lowres.cleanup import free_space
 from lowres.cli.common import JsonFlag, print_json
-from lowres.console import counted
-from lowres.workspace import Workspace
+from lowres.core.messages import counted
+from lowres.store.cleanup import free_space
+from lowres.store.workspace import Workspace
 
 
 def clean(*, dry_run: bool = False, as_json: JsonFlag = False) -> None:

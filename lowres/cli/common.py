@@ -7,8 +7,9 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from lowres.settings import validate
-from lowres.training.runtime import Precision, Runtime
+from lowres.core.settings.loading import validate
+from lowres.core.settings.runtime import Precision, Runtime
+from lowres.reports.dashboards.wandb.observer import WandbObserver
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
 
@@ -21,7 +22,7 @@ class Hardware:
     threads: Annotated[int | None, Parameter(help="CPU threads of each process.")] = None
 
     def runtime(self, **others: Any) -> Runtime:
-        return validate(Runtime, asdict(self) | others)
+        return validate(Runtime, asdict(self) | {"observer": WandbObserver()} | others)
 
 
 AUTOMATIC = Hardware()

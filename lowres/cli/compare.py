@@ -4,18 +4,18 @@ from dataclasses import asdict
 from typing import Literal
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
-from lowres.collapse import collapse_sign
-from lowres.console import warn
-from lowres.errors import InputError
-from lowres.evaluation import get_or_evaluate, hypotheses_path
-from lowres.identity import Decoding
-from lowres.records import RunResult, find_finished_run
-from lowres.reports.compare import Comparison, compare_runs
-from lowres.reports.labels import format_value
-from lowres.scored_corpus import corpus_to_score
-from lowres.settings import validate
-from lowres.significance import METRIC_NAMES
-from lowres.workspace import Workspace, read_lines
+from lowres.core.errors import InputError
+from lowres.core.messages import warn
+from lowres.core.settings.labels import format_value
+from lowres.core.settings.loading import validate
+from lowres.experiments.verdicts.compare import Comparison, compare_runs
+from lowres.metrics.collapse import collapse_sign
+from lowres.metrics.significance import METRIC_NAMES
+from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
+from lowres.runs.scored_corpus import corpus_to_score
+from lowres.store.identity import Decoding
+from lowres.store.runs import RunResult, find_finished_run
+from lowres.store.workspace import Workspace, read_lines
 
 
 def compare(

@@ -6,10 +6,10 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from lowres.cli.study import split_sizes
-from lowres.console import note
-from lowres.errors import InputError, LowresError, until_stopped
+from lowres.core.errors import InputError, LowresError, until_stopped
+from lowres.core.messages import note
 from lowres.experiments.sweep import Sweep, load_sweep
-from lowres.workspace import Workspace
+from lowres.store.workspace import Workspace
 
 DEFAULT_PORT = 8080
 
@@ -56,12 +56,12 @@ def _serve(sweep: Sweep, sizes: list[str] | None, name: str | None, port: int) -
     if "study" not in sweep.sections:
         raise InputError(f"{sweep.path} has no [study] section for optuna-dashboard; `lowres report` shows a table")
     _require("optuna-dashboard")
-    from lowres.experiments.study_answer import importances
-    from lowres.experiments.study_dashboard import HOST, Dashboard, open_server
-    from lowres.experiments.study_design import load_design
-    from lowres.experiments.study_effects import too_few_trials
-    from lowres.experiments.study_reading import absent_hint, find_studies
-    from lowres.experiments.study_storage import database_errors
+    from lowres.experiments.studies.answer import importances
+    from lowres.experiments.studies.design import load_design
+    from lowres.experiments.studies.reading import absent_hint, find_studies
+    from lowres.experiments.studies.storage import database_errors
+    from lowres.reports.dashboards.optuna_server import HOST, Dashboard, open_server
+    from lowres.reports.html.study_effects import too_few_trials
 
     workspace, design = Workspace(), load_design(sweep)
     studies, absent = find_studies(workspace, design, sizes, name)
@@ -80,10 +80,16 @@ def _serve(sweep: Sweep, sizes: list[str] | None, name: str | None, port: int) -
 
 
 def _save_workspace(sweep: Sweep | None, sizes: list[str] | None, name: str | None) -> None:
-    from lowres.training.wandb_client import quiet_wandb, sends_text, wandb_mode, wandb_project, wandb_settings
+    from lowres.reports.dashboards.wandb.client import (
+        quiet_wandb,
+        sends_text,
+        wandb_mode,
+        wandb_project,
+        wandb_settings,
+    )
 
     _require("wandb-workspaces")
-    from lowres.experiments.wandb_summary import workspace_contents
+    from lowres.reports.dashboards.wandb.summary import workspace_contents
 
     contents = workspace_contents(Workspace(), sweep, sizes, name)
     if wandb_mode() != "online":
@@ -92,7 +98,7 @@ def _save_workspace(sweep: Sweep | None, sizes: list[str] | None, name: str | No
             "or use `lowres report`, which needs no account"
         )
     wandb = quiet_wandb()
-    from lowres.reports.wandb_workspace import build_workspace
+    from lowres.reports.dashboards.wandb.workspace import build_workspace
 
     try:
         entity = wandb_settings().entity or wandb.Api().default_entity

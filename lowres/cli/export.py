@@ -3,10 +3,10 @@
 from pathlib import Path
 
 from lowres.cli.common import JsonFlag, print_json
-from lowres.console import note
-from lowres.export import export_run, scores_for_card
-from lowres.records import RunResult, find_finished_run
-from lowres.workspace import Workspace
+from lowres.core.messages import note
+from lowres.runs.export import export_run, scores_for_card
+from lowres.store.runs import RunResult, find_finished_run
+from lowres.store.workspace import Workspace
 
 
 def export(run: str, folder: Path, /, *, as_json: JsonFlag = False) -> None:

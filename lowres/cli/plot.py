@@ -8,12 +8,12 @@ from cyclopts import App
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
 from lowres.cli.report import EVERYTHING, View
 from lowres.cli.translate import DEFAULT_SEARCH, Search
-from lowres.console import note
-from lowres.errors import InputError
+from lowres.core.errors import InputError
+from lowres.core.messages import note
 from lowres.experiments.sweep import load_sweep
-from lowres.records import RunResult, find_finished_run
 from lowres.reports.document import TopicName
-from lowres.workspace import Workspace, write_bytes
+from lowres.store.runs import RunResult, find_finished_run
+from lowres.store.workspace import Workspace, write_bytes
 
 FORMATS = (".png", ".svg", ".pdf")
 
@@ -98,9 +98,9 @@ def attention(
     if any("\ud800" <= character <= "\udfff" for character in sentence):  # how Python passes on undecodable bytes
         raise InputError("the sentence is not UTF-8")
     folder = find_finished_run(Workspace(), run)
-    from lowres.drawing.attention import draw_attention
-    from lowres.drawing.canvas import render
-    from lowres.translator import Translator
+    from lowres.reports.charts.drawing.attention import draw_attention
+    from lowres.reports.charts.drawing.canvas import render
+    from lowres.runs.translator import Translator
 
     source, target, weights = Translator([folder], hardware.runtime()).attention(sentence, search.decoding())
     _, layers, heads, _ = weights.shape

@@ -7,11 +7,12 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from lowres.cli.common import JsonFlag, print_json
-from lowres.console import note
-from lowres.data.checks import Droppable
-from lowres.data.corpus import SPLITS, BleuTokenizer, Step, prepared_corpus
-from lowres.errors import InputError
-from lowres.workspace import Workspace
+from lowres.core.errors import InputError
+from lowres.core.messages import note
+from lowres.data.corpora.checks import Droppable
+from lowres.data.corpora.storing import prepared_corpus
+from lowres.store.corpora import SPLITS, BleuTokenizer, Step
+from lowres.store.workspace import Workspace
 
 
 def prepare(
@@ -66,8 +67,8 @@ def prepare(
     bleu_tokenizer
         sacrebleu's tokenizer for every score on this corpus; by default one that fits the target text.
     """
-    from lowres.data.catalog import prepare_named
-    from lowres.data.preparation import Selection, prepare_files
+    from lowres.data.corpora.catalog import prepare_named
+    from lowres.data.corpora.preparation import Selection, prepare_files
 
     workspace = Workspace()
     flags: dict[Step, bool] = {"nfc": nfc is not False, "tokenize": tokenize, "lowercase": lowercase}

@@ -9,14 +9,14 @@ from cyclopts import Parameter
 from lowres.cli.common import JsonFlag, print_json
 from lowres.cli.study import split_sizes
 from lowres.cli.table import Part
-from lowres.errors import InputError
-from lowres.experiments.ablation import load_ablation
+from lowres.core.errors import InputError
 from lowres.experiments.sweep import Sweep, load_sweep
-from lowres.experiments.table_checks import check_published
-from lowres.experiments.table_making import plan_table
+from lowres.experiments.tables.ablation import load_ablation
+from lowres.experiments.tables.checks import check_published
+from lowres.experiments.tables.making import plan_table
+from lowres.experiments.tables.metrics import TableMetric
 from lowres.reports.document import Chapter
-from lowres.reports.table_metrics import TableMetric
-from lowres.workspace import Workspace, write_bytes
+from lowres.store.workspace import Workspace, write_bytes
 
 Section = Literal["table", "study"]
 OPTIONS_OF: dict[Section, tuple[str, ...]] = {
@@ -55,7 +55,7 @@ class View:
         return [{"table": self._table, "study": self._study}[section](workspace, sweep) for section in sections]
 
     def _table(self, workspace: Workspace, sweep: Sweep) -> Chapter:
-        from lowres.experiments.table_report import table_chapter
+        from lowres.reports.html.table_report import table_chapter
 
         ablation = load_ablation(sweep, metric=self.metric, split=self.split, baseline=self.baseline)
         if self.published:
@@ -65,8 +65,8 @@ class View:
         return table_chapter(plan, self.published)
 
     def _study(self, workspace: Workspace, sweep: Sweep) -> Chapter:
-        from lowres.experiments.study_design import load_design
-        from lowres.experiments.study_report import study_chapter
+        from lowres.experiments.studies.design import load_design
+        from lowres.reports.html.study_report import study_chapter
 
         return study_chapter(workspace, load_design(sweep), split_sizes(self.sizes), self.name)
 
@@ -86,7 +86,7 @@ def report(sweep: str, /, *, output: Path | None = None, view: View = EVERYTHING
     """
     if output and output.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"{output} must end in .html; `lowres plot` writes figures as PNG, SVG or PDF")
-    from lowres.reports.page import to_html
+    from lowres.reports.html.page import to_html
 
     loaded = load_sweep(sweep, view.corpus, plugins=view.plugin)
     chapters = view.chapters(Workspace(), loaded)

@@ -4,12 +4,12 @@ from dataclasses import asdict
 from typing import Any
 
 from lowres.cli.common import JsonFlag, print_columns, print_json
-from lowres.data.corpus import corpus_names
-from lowres.data.subsets import format_size
-from lowres.errors import InputError
-from lowres.experiments.study_status import list_studies
-from lowres.records import run_folder, run_ids, run_state
-from lowres.workspace import Workspace, disk_use
+from lowres.core.errors import InputError
+from lowres.data.corpora.subsets import format_size
+from lowres.store.corpora import corpus_names
+from lowres.store.runs import run_folder, run_ids, run_state
+from lowres.store.studies import list_studies
+from lowres.store.workspace import Workspace, disk_use
 
 
 def status(*, as_json: JsonFlag = False) -> None:

@@ -7,15 +7,15 @@ from typing import TYPE_CHECKING, Any
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
-from lowres.console import format_duration, note
-from lowres.errors import RunFailed
-from lowres.experiments.study_status import Objective, TrialRecord, format_score, objective_name, ranked, state_name
+from lowres.core.errors import RunFailed
+from lowres.core.messages import format_duration, note
 from lowres.experiments.sweep import load_sweep
-from lowres.workspace import Workspace
+from lowres.store.studies import Objective, TrialRecord, format_score, objective_name, ranked, state_name
+from lowres.store.workspace import Workspace
 
 if TYPE_CHECKING:
-    from lowres.experiments.study_answer import Answer
-    from lowres.experiments.study_cost import StudyCost
+    from lowres.experiments.studies.answer import Answer
+    from lowres.experiments.studies.cost import StudyCost
 
 
 def study(
@@ -51,19 +51,19 @@ def study(
     dry_run
         Check the sweep and estimate the cost, without training.
     """
-    from lowres.experiments.study_answer import conclude
-    from lowres.experiments.study_design import load_design
-    from lowres.experiments.study_plan import plan_studies, size_labels
-    from lowres.experiments.study_storage import database_errors
-    from lowres.experiments.study_worker import run_studies
-    from lowres.experiments.wandb_summary import log_study
+    from lowres.experiments.studies.answer import conclude
+    from lowres.experiments.studies.design import load_design
+    from lowres.experiments.studies.plan import plan_studies, size_labels
+    from lowres.experiments.studies.storage import database_errors
+    from lowres.experiments.studies.worker import run_studies
+    from lowres.reports.dashboards.wandb.summary import log_study
 
     workspace = Workspace()
     design = load_design(load_sweep(sweep, corpus, plugins=plugin))
     runtime, launch = hardware.runtime(), workers.launch()
     labels = size_labels(design, split_sizes(sizes))
     if dry_run:
-        from lowres.experiments.study_cost import check_sources, estimate_cost
+        from lowres.experiments.studies.cost import check_sources, estimate_cost
 
         check_sources(workspace, design)
         total = design.total(trials)

@@ -11,21 +11,21 @@ from cyclopts import Parameter
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
-from lowres.console import counted, format_duration, note
-from lowres.errors import InputError, RunFailed
-from lowres.estimate import Estimator
-from lowres.experiments.ablation import Ablation, load_ablation, size_name
+from lowres.core.errors import InputError, RunFailed
+from lowres.core.messages import counted, format_duration, note
+from lowres.data.corpora.transfer import warn_of_missing
 from lowres.experiments.sweep import load_sweep
-from lowres.experiments.table_checks import check_published
-from lowres.experiments.table_making import fill_table, plan_table
-from lowres.experiments.table_plan import Selection, TablePlan
-from lowres.experiments.wandb_summary import log_table
-from lowres.reports import table_formats
-from lowres.reports.result_records import export_records
-from lowres.reports.table_latex import to_latex
-from lowres.reports.table_metrics import TableMetric
-from lowres.transfer import warn_of_missing
-from lowres.workspace import Workspace
+from lowres.experiments.tables.ablation import Ablation, load_ablation, size_name
+from lowres.experiments.tables.checks import check_published
+from lowres.experiments.tables.making import fill_table, plan_table
+from lowres.experiments.tables.metrics import TableMetric
+from lowres.experiments.tables.plan import Selection, TablePlan
+from lowres.experiments.tables.result_records import export_records
+from lowres.reports.dashboards.wandb.summary import log_table
+from lowres.reports.tables import formats as table_formats
+from lowres.reports.tables.latex import to_latex
+from lowres.runs.estimate import Estimator
+from lowres.store.workspace import Workspace
 
 Choice = TypeVar("Choice")
 FORMATS = {"md": table_formats.to_markdown, "latex": to_latex, "csv": table_formats.to_csv}

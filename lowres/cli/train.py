@@ -3,14 +3,14 @@
 import re
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
-from lowres.console import format_duration
-from lowres.data.catalog import open_corpus
-from lowres.data.subsets import select_subset
-from lowres.errors import InputError
-from lowres.recipe import load_recipe, parse_overrides
-from lowres.records import check_model, run_folder
-from lowres.runs import RunRequest, finish_stored_run, get_or_train
-from lowres.workspace import Workspace
+from lowres.core.errors import InputError
+from lowres.core.messages import format_duration
+from lowres.core.settings.recipe import load_recipe, parse_overrides
+from lowres.data.corpora.catalog import open_corpus
+from lowres.data.corpora.subsets import select_subset
+from lowres.runs.train import RunRequest, finish_stored_run, get_or_train
+from lowres.store.runs import check_model, run_folder
+from lowres.store.workspace import Workspace
 
 
 def train(

@@ -8,15 +8,15 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
-from lowres.collapse import collapse_sign
-from lowres.console import warn
-from lowres.data.files import stream_lines
-from lowres.errors import InputError
-from lowres.identity import Decoding
-from lowres.records import RunFolder, RunResult, find_finished_run
-from lowres.scored_corpus import corpus_to_score
-from lowres.settings import validate
-from lowres.workspace import Workspace, read_lines
+from lowres.core.errors import InputError
+from lowres.core.messages import warn
+from lowres.core.settings.loading import validate
+from lowres.data.readers.files import stream_lines
+from lowres.metrics.collapse import collapse_sign
+from lowres.runs.scored_corpus import corpus_to_score
+from lowres.store.identity import Decoding
+from lowres.store.runs import RunFolder, RunResult, find_finished_run
+from lowres.store.workspace import Workspace, read_lines
 
 LINES_AT_ONCE = 10_000  # sorted by length together; bounds memory on a long input
 
@@ -67,7 +67,7 @@ def translate(
     if n_best is not None and not 1 <= n_best <= decoding.beam:
         raise InputError(f"--n-best is {n_best} but must be between 1 and the beam width, {decoding.beam}")
     folders = _find(Workspace(), run, *more_runs)
-    from lowres.translator import Translator
+    from lowres.runs.translator import Translator
 
     translator = Translator(folders, runtime)
     at_once = 1 if sys.stdin.isatty() else LINES_AT_ONCE
@@ -113,7 +113,7 @@ def evaluate(
     corpus
         Take them from this corpus instead of the one that the run was trained on.
     """
-    from lowres.evaluation import get_or_evaluate, hypotheses_path
+    from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
 
     workspace = Workspace()
     folders = _find(workspace, run, *more_runs)

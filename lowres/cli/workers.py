@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from lowres.launch import Launch
+from lowres.experiments.workers.launch import Launch
 
 
 @Parameter(name="*", group="Workers")

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from lowres.console import warn
-from lowres.errors import InputError
-from lowres.plugin_settings import PluginSettings
-from lowres.workspace import Workspace
+from lowres.core.errors import InputError
+from lowres.core.messages import warn
+from lowres.core.settings.plugin_settings import PluginSettings
+from lowres.store.workspace import Workspace
 
 
 def stored_plugins(missing: Path, sweep: Path) -> list[PluginSettings]:

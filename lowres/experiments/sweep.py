@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from lowres.errors import InputError
+from lowres.core.errors import InputError
+from lowres.core.plugins.sources import Named
+from lowres.core.settings.loading import Settings, SettingsT, find_toml, read_toml, validate
+from lowres.core.settings.plugin_settings import PluginSettings
+from lowres.core.settings.recipe import Recipe, load_recipe, plugin_paths, plugin_sections
 from lowres.experiments.stored_plugins import stored_plugins
-from lowres.plugin_settings import PluginSettings
-from lowres.plugins import Named
-from lowres.recipe import Recipe, load_recipe, plugin_paths, plugin_sections
-from lowres.settings import Settings, SettingsT, find_toml, read_toml, validate
 
 
 class _SweepFile(Settings):

@@ -7,10 +7,10 @@ Their weights come as [target rows, heads, longest source].
 import torch
 from torch import Tensor, nn
 
-from lowres.data.packing import Packed
-from lowres.models.layout import join_heads, pad, split_heads
-from lowres.models.precision import widened
-from lowres.models.regularizers import Dropout
+from lowres.data.batching.packing import Packed
+from lowres.models.fast.dropout import Dropout
+from lowres.models.fast.layout import join_heads, pad, split_heads
+from lowres.models.fast.precision import widened
 
 
 class LexicalShortcut(nn.Module):

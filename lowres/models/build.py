@@ -1,10 +1,10 @@
 """From a recipe to its network."""
 
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.sections import RNNSettings
 from lowres.models.network import Network
-from lowres.models.rnn import RNN
-from lowres.models.transformer import Transformer
-from lowres.recipe import Recipe
-from lowres.recipe_sections import RNNSettings
+from lowres.models.rnn.network import RNN
+from lowres.models.transformer.network import Transformer
 
 
 def build_network(recipe: Recipe, vocabulary_size: int) -> Network:

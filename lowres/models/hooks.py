@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from torch import Tensor
 
-from lowres.data.packing import Packed
-from lowres.models.regularizers import surviving_layers
-from lowres.recipe_sections import NetworkSettings, RNNSettings
+from lowres.core.settings.sections import NetworkSettings, RNNSettings
+from lowres.data.batching.packing import Packed
+from lowres.models.fast.dropout import surviving_layers
 
 
 class LayerTap:

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol, Self
 import torch
 from torch import Tensor
 
-from lowres.data.packing import Packed
+from lowres.data.batching.packing import Packed
 
 
 class State(Protocol):

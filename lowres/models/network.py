@@ -7,17 +7,17 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lowres.data.batches import Batch
-from lowres.data.packing import Packed
-from lowres.data.subwords import PAD, UNKNOWN
+from lowres.core.settings.sections import NetworkSettings, Regularization
+from lowres.data.batching.batches import Batch
+from lowres.data.batching.packing import Packed
+from lowres.data.batching.subwords import PAD, UNKNOWN
 from lowres.models.aligning import LexicalShortcut
-from lowres.models.consistency import consistency_loss
+from lowres.models.fast.consistency import consistency_loss
+from lowres.models.fast.dropout import dropped_words
+from lowres.models.fast.losses import smoothed_cross_entropy
+from lowres.models.fast.products import wide_product
 from lowres.models.hooks import UNTAPPED, Taps
 from lowres.models.interface import Step
-from lowres.models.losses import smoothed_cross_entropy
-from lowres.models.products import wide_product
-from lowres.models.regularizers import dropped_words
-from lowres.recipe_sections import NetworkSettings, Regularization
 
 
 class Decoded(NamedTuple):

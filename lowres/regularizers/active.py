@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from lowres.errors import InputError
-from lowres.plugins import own_traceback, plugin_name
-from lowres.recipe import Recipe
+from lowres.core.errors import InputError
+from lowres.core.plugins.sources import own_traceback, plugin_name
+from lowres.core.settings.recipe import Recipe
 from lowres.regularizers.base import Regularizer
 from lowres.regularizers.guided_alignment import GuidedAlignment
 from lowres.regularizers.word_swap import WordSwap

@@ -7,11 +7,11 @@ from typing import ClassVar
 
 from torch import nn
 
-from lowres.errors import InputError, did_you_mean
+from lowres.core.errors import InputError, did_you_mean
+from lowres.core.plugins.sources import plugin_name
+from lowres.core.settings.plugin_settings import TrainingPlugin
+from lowres.core.settings.sections import NetworkSettings
 from lowres.models.hooks import sites_of
-from lowres.plugin_settings import TrainingPlugin
-from lowres.plugins import plugin_name
-from lowres.recipe_sections import NetworkSettings
 
 HOOKS = {
     "setup": ("network",),

@@ -8,12 +8,12 @@ from typing import Protocol, Self
 import torch
 from torch import Tensor, nn
 
-from lowres.data.packing import Packed
-from lowres.data.subwords import END, START
-from lowres.errors import InputError
+from lowres.core.errors import InputError
+from lowres.data.batching.packing import Packed
+from lowres.data.batching.subwords import END, START
+from lowres.models.fast.precision import widened
 from lowres.models.hooks import LayerTap, Taps
 from lowres.models.network import Decoded, Network
-from lowres.models.precision import widened
 
 
 @dataclass(frozen=True)

@@ -7,12 +7,12 @@ from contextlib import AbstractContextManager
 import torch
 from torch import Tensor, nn
 
-from lowres.data.batches import Batch
-from lowres.data.packing import Packed
-from lowres.data.subwords import PAD
-from lowres.errors import InputError
+from lowres.core.errors import InputError
+from lowres.core.settings.recipe import Recipe
+from lowres.data.batching.batches import Batch
+from lowres.data.batching.packing import Packed
+from lowres.data.batching.subwords import PAD
 from lowres.models.network import Network
-from lowres.recipe import Recipe
 from lowres.regularizers.active import Hook, active_regularizers, hooks_of
 from lowres.regularizers.base import HOOKS, Regularizer
 from lowres.regularizers.forward import Forward, Inputs, Recorder, Rows

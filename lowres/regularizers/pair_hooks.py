@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
-from lowres.data.examples import EncodedCorpus, Example, Rewrite
-from lowres.data.subwords import END, PAD, START
-from lowres.errors import InputError
-from lowres.plugins import own_traceback
-from lowres.recipe import Recipe
+from lowres.core.errors import InputError
+from lowres.core.plugins.sources import own_traceback
+from lowres.core.settings.recipe import Recipe
+from lowres.data.batching.examples import EncodedCorpus, Example, Rewrite
+from lowres.data.batching.subwords import END, PAD, START
 from lowres.regularizers.active import Hook, active_regularizers, hooks_of
 
 

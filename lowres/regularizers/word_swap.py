@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from lowres.data.examples import EncodedCorpus, Example
-from lowres.data.guides import Guide
+from lowres.data.batching.examples import EncodedCorpus, Example
+from lowres.data.batching.guides import Guide
 from lowres.regularizers.base import Regularizer
 
 COMMON_WORDS = 100  # the most frequent target words carry the grammar, and stay

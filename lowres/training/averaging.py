@@ -5,8 +5,8 @@ import copy
 import torch
 from torch import Tensor, nn
 
+from lowres.core.settings.sections import TrainSettings
 from lowres.models.network import Network
-from lowres.recipe_sections import TrainSettings
 
 
 class WeightAverage(nn.Module):

@@ -2,8 +2,8 @@
 
 import torch
 
-from lowres.errors import RunFailed
-from lowres.failures import SurroundingsFailed
+from lowres.core.errors import RunFailed
+from lowres.core.failures import SurroundingsFailed
 from lowres.training.hardware import is_out_of_memory
 
 OTHERS_GPU_SHARE = 0.15  # more of a GPU's memory than a CUDA context takes, so another process holds it

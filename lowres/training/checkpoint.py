@@ -10,10 +10,10 @@ import torch
 from pydantic import BaseModel
 from torch import Tensor, nn
 
-from lowres.console import note
-from lowres.records import Provenance, RunFolder, Validation
-from lowres.version import FORMAT_VERSION
-from lowres.workspace import atomic_file, check_format
+from lowres.core.messages import note
+from lowres.core.version import FORMAT_VERSION
+from lowres.store.runs import Provenance, RunFolder, Validation
+from lowres.store.workspace import atomic_file, check_format
 
 Weights = dict[str, Tensor]
 

@@ -6,22 +6,22 @@ from typing import Self
 
 from pytorch_lightning import LightningDataModule
 
-from lowres.console import warn
-from lowres.data.batches import BatchStream
-from lowres.data.catalog import open_corpus
-from lowres.data.corpus import Bitext, Pair
-from lowres.data.lengths import Lengths, with_limits
-from lowres.data.subsets import select_subset
-from lowres.data.subwords import Subwords
-from lowres.data.training_pairs import TrainingPairs, learn_subwords
-from lowres.errors import InputError
-from lowres.recipe import Recipe
-from lowres.recipe_sections import TransferSettings
+from lowres.core.errors import InputError
+from lowres.core.messages import warn
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.sections import TransferSettings
+from lowres.data.batching.batches import BatchStream
+from lowres.data.batching.subwords import Subwords
+from lowres.data.batching.training_pairs import TrainingPairs, learn_subwords
+from lowres.data.corpora.catalog import open_corpus
+from lowres.data.corpora.subsets import select_subset
+from lowres.data.corpora.transfer import Transfer
 from lowres.regularizers.pair_hooks import PairHooks
+from lowres.store.corpora import Bitext, Pair
+from lowres.store.lengths import Lengths, with_limits
+from lowres.store.workspace import Workspace
 from lowres.training.parent import Parent
 from lowres.training.validation import ValidationSet, evenly_spaced, row_multiple
-from lowres.transfer import Transfer
-from lowres.workspace import Workspace
 
 
 class TranslationDataModule(LightningDataModule):

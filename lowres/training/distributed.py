@@ -17,9 +17,9 @@ import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
 from torch import distributed
 
-from lowres.console import logger
-from lowres.errors import Interrupted, LowresError
-from lowres.failures import SurroundingsFailed
+from lowres.core.errors import Interrupted, LowresError
+from lowres.core.failures import SurroundingsFailed
+from lowres.core.messages import logger
 from lowres.training.signals import STOP_SIGNALS, signals_held
 
 MEETING_TIMEOUT = timedelta(seconds=60)  # from when every process has said that it is ready

@@ -13,16 +13,17 @@ import torch
 from pytorch_lightning import Trainer
 from pytorch_lightning.strategies import DDPStrategy
 
-from lowres.collapse import collapse_sign
-from lowres.console import note, progress, warn
-from lowres.data.batches import BatchStream
-from lowres.data.subsets import Subset
-from lowres.data.subwords import Subwords
-from lowres.edits import check_code
-from lowres.errors import InputError, RunPruned
-from lowres.failures import UnfitSettings
+from lowres.core.errors import InputError, RunPruned
+from lowres.core.failures import UnfitSettings
+from lowres.core.messages import note, progress, warn
+from lowres.core.settings.runtime import Runtime
+from lowres.data.batching.batches import BatchStream
+from lowres.data.batching.subwords import Subwords
+from lowres.data.corpora.subsets import Subset
+from lowres.data.corpora.transfer import Transfer
+from lowres.metrics.collapse import collapse_sign
 from lowres.models.network import Network
-from lowres.records import (
+from lowres.store.runs import (
     RunFolder,
     RunInfo,
     RunProgress,
@@ -33,21 +34,20 @@ from lowres.records import (
     model_digest,
     run_folder,
 )
+from lowres.store.workspace import Damaged, Workspace, partial_files, write_bytes
 from lowres.training.causes import as_failure
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
 from lowres.training.distributed import Team, leading
+from lowres.training.edits import check_code
 from lowres.training.hardware import Hardware
 from lowres.training.memory import tune_memory
 from lowres.training.modules import TranslationModule
 from lowres.training.provenance import describe
-from lowres.training.runtime import Runtime
 from lowres.training.samples import take_samples
 from lowres.training.signals import DeferredStop
 from lowres.training.supervisor import Observers, Supervisor
 from lowres.training.validation import row_multiple
-from lowres.transfer import Transfer
-from lowres.workspace import Damaged, Workspace, partial_files, write_bytes
 
 
 def fit(
@@ -77,7 +77,7 @@ def fit(
     history.provenance.append(describe(hardware, runtime.processes, history.update))
     begins = f"resuming at update {history.update:,}" if history.update else f"{info.size:,} pairs"
     note(f"run {info.id}: {begins}, {hardware.precision} on {hardware.device}")
-    observers = Observers(should_prune=should_prune)
+    observers = Observers(runtime.observer.follow_run(), should_prune=should_prune)
     follow = partial(_follow, info, subset, transfer, folder, hardware)
     try:
         for leftover in partial_files(folder.path):

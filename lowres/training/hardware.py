@@ -9,8 +9,8 @@ from pathlib import Path
 
 import torch
 
-from lowres.errors import InputError
-from lowres.training.runtime import Runtime
+from lowres.core.errors import InputError
+from lowres.core.settings.runtime import Runtime
 
 
 @dataclass(frozen=True)

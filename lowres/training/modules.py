@@ -8,12 +8,12 @@ from pytorch_lightning import LightningModule
 from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
-from lowres.data.batches import Batch
-from lowres.errors import InputError
+from lowres.core.errors import InputError
+from lowres.core.settings.plugin_settings import PluginSettings
+from lowres.core.settings.recipe import Recipe
+from lowres.data.batching.batches import Batch
 from lowres.models.build import build_network
 from lowres.models.network import Network
-from lowres.plugin_settings import PluginSettings
-from lowres.recipe import Recipe
 from lowres.regularizers.network_hooks import NetworkHooks
 from lowres.training.averaging import WeightAverage
 from lowres.training.datamodule import TranslationDataModule

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
+from lowres.core.settings.sections import TrainSettings
 from lowres.models.network import Network
-from lowres.recipe_sections import TrainSettings
 from lowres.training.muon import MuonWithAdamW
 
 

@@ -7,11 +7,11 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from lowres.data.subwords import Subwords
-from lowres.errors import InputError
+from lowres.core.errors import InputError
+from lowres.core.settings.recipe import Recipe
+from lowres.data.batching.subwords import Subwords
 from lowres.models.network import Network
-from lowres.recipe import Recipe
-from lowres.records import RunFolder, RunResult
+from lowres.store.runs import RunFolder, RunResult
 from lowres.training.trained import load_trained
 
 

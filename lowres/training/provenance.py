@@ -8,10 +8,10 @@ from functools import cache
 from importlib import metadata
 from pathlib import Path
 
-from lowres.edits import edited_code
-from lowres.records import Provenance
+from lowres.core.version import __version__
+from lowres.store.runs import Provenance
+from lowres.training.edits import edited_code
 from lowres.training.hardware import Hardware
-from lowres.version import __version__
 
 LIBRARIES = ("torch", "pytorch-lightning", "numpy", "sentencepiece", "sacrebleu")
 

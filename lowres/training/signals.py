@@ -10,7 +10,7 @@ from multiprocessing import resource_tracker
 from types import FrameType
 from typing import Any, Self
 
-from lowres.errors import Interrupted
+from lowres.core.errors import Interrupted
 
 # Slurm announces pre-emption with one of the user signals.
 STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGUSR1, signal.SIGUSR2)

@@ -10,16 +10,16 @@ import torch
 from pytorch_lightning import Callback, LightningModule, Trainer
 from torch import Tensor
 
-from lowres.data.batches import Batch, BatchStream
-from lowres.errors import Interrupted, RunFailed, RunPruned
-from lowres.recipe_sections import TrainSettings
-from lowres.records import RunFolder, RunProgress, Validation
+from lowres.core.errors import Interrupted, RunFailed, RunPruned
+from lowres.core.observer import RunObserver
+from lowres.core.settings.sections import TrainSettings
+from lowres.data.batching.batches import Batch, BatchStream
+from lowres.store.runs import RunFolder, RunProgress, Validation
 from lowres.training.checkpoint import Checkpoint, copy_weights
 from lowres.training.distributed import Team
 from lowres.training.hardware import Hardware
 from lowres.training.modules import TranslationModule
 from lowres.training.signals import DeferredStop
-from lowres.training.tracking import Tracker, validation_values
 from lowres.training.validation import ValidationSet, validate
 
 READ_LOSS_EVERY = 10  # updates; reading it makes the host wait for a GPU
@@ -31,7 +31,7 @@ UNTIMED_UPDATES = 4  # after each start, while buffers and kernels are set up
 class Observers:
     """Who hears of a run's progress. Under DDP only rank 0 has any."""
 
-    tracker: Tracker = field(default_factory=Tracker)
+    tracker: RunObserver = field(default_factory=RunObserver)
     show: Callable[[int, str], None] = lambda update, detail: None
     should_prune: Callable[[Validation], bool] | None = None
 
@@ -161,7 +161,7 @@ class Supervisor(Callback):
         history.curve.append(point)
         if history.best(self.settings.validation_metric) is point:
             self.checkpoint.best_weights = copy_weights(self.module.validated_network)
-        self.observers.tracker.log(history.update, validation_values(point))
+        self.observers.tracker.log(history.update, point.logged())
         return point
 
     def _out_of_patience(self) -> bool:

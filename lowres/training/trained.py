@@ -7,13 +7,13 @@ from typing import NamedTuple
 import safetensors.torch
 import torch
 
-from lowres.data.subwords import Subwords
+from lowres.data.batching.subwords import Subwords
 from lowres.models.build import build_network
 from lowres.models.network import Network
-from lowres.records import RunFolder, RunResult, check_model, damaged_model
+from lowres.store.runs import RunFolder, RunResult, check_model, damaged_model
+from lowres.store.workspace import write_bytes
 from lowres.training.checkpoint import weights_sha256
 from lowres.training.hardware import is_out_of_memory
-from lowres.workspace import write_bytes
 
 
 class Trained(NamedTuple):

@@ -7,15 +7,15 @@ from typing import Any
 import torch
 from torch import distributed
 
-from lowres.data.batches import Batch, cut_by_budget
-from lowres.data.corpus import Pair
-from lowres.data.lengths import PLAIN_OUTPUT_RATIO
-from lowres.data.subwords import Subwords
-from lowres.decoding.text import translate_lines
-from lowres.identity import Decoding
+from lowres.core.settings.sections import MAX_TOKENS
+from lowres.data.batching.batches import Batch, cut_by_budget
+from lowres.data.batching.subwords import Subwords
+from lowres.metrics.scoring import score
+from lowres.models.decoding.text import translate_lines
 from lowres.models.network import Network
-from lowres.recipe_sections import MAX_TOKENS
-from lowres.scoring import score
+from lowres.store.corpora import Pair
+from lowres.store.identity import Decoding
+from lowres.store.lengths import PLAIN_OUTPUT_RATIO
 
 LOSS_BATCH_TOKENS = 2048
 

@@ -8,8 +8,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
-from lowres.recipe import Recipe
-from lowres.records import Validation
+from lowres.core.settings.recipe import Recipe
 from lowres.reports.charts.layout import (
     LINE_HEIGHT,
     add_legend,
@@ -18,6 +17,7 @@ from lowres.reports.charts.layout import (
     style_of,
 )
 from lowres.reports.document import Chart, Topic
+from lowres.store.runs import Validation
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.ticker import FuncFormatter, NullLocator
 
+from lowres.core.settings.labels import format_value
 from lowres.reports.charts.layout import (
     BLUE,
     DARK,
@@ -25,7 +26,6 @@ from lowres.reports.charts.layout import (
     wrapped,
 )
 from lowres.reports.document import Chart
-from lowres.reports.labels import format_value
 
 MOST_TICKED_VALUES = 8
 BAR_COLORS = {"better": BLUE, "worse": RED, "neither": GRAY, "untested": BLUE}

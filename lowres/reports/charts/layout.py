@@ -7,7 +7,7 @@ from typing import Any
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from lowres.drawing.canvas import render
+from lowres.reports.charts.drawing.canvas import render
 from lowres.reports.document import Chart
 
 WIDTH = 7.0  # inches: both columns of a paper

@@ -10,7 +10,7 @@ from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import NullLocator
 
-from lowres.data.subsets import format_size
+from lowres.data.corpora.subsets import format_size
 from lowres.reports.charts.layout import (
     BLUE,
     DARK,

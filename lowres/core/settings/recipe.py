@@ -1,0 +1,308 @@
+"""A recipe as a whole: which settings go together, and loading and overriding them."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Self
+
+import tomli_w
+from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, model_serializer, model_validator
+
+from lowres.core.errors import InputError
+from lowres.core.messages import warn
+from lowres.core.plugins.sources import Named, load
+from lowres.core.settings.first_values import first_recipe_values
+from lowres.core.settings.loading import Settings, find_toml, flatten, read_toml, validate
+from lowres.core.settings.plugin_settings import PluginSettings, TrainingPlugin
+from lowres.core.settings.sections import (
+    NetworkSettings,
+    Regularization,
+    RNNSettings,
+    SubwordSettings,
+    TrainSettings,
+    TransferSettings,
+    TransformerSettings,
+)
+
+NETWORKS: dict[str, type[NetworkSettings]] = {"transformer": TransformerSettings, "rnn": RNNSettings}
+SHORTHANDS = {"model.layers": ("model.encoder_layers", "model.decoder_layers")}
+
+
+class Recipe(Settings):
+    """Subwords, network, regularization, training and transfer. Build one with `load_recipe`."""
+
+    subwords: SubwordSettings = SubwordSettings()
+    model: TransformerSettings | RNNSettings = Field(default=TransformerSettings(), discriminator="kind")
+    regularization: Regularization = Regularization()
+    train: TrainSettings = TrainSettings()
+    transfer: TransferSettings = TransferSettings()
+    plugins: tuple[PluginSettings, ...] = ()
+    """Those that are loaded, on or off, in the order of their names, which is the order in which they act."""
+
+    @model_serializer(mode="wrap")
+    def _without_empty_plugins(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        return {name: section for name, section in dump(self).items() if name != "plugins" or section}
+
+    @model_validator(mode="after")
+    def _refuse_ignored_settings(self) -> Self:
+        changed = flatten(self.model_dump(exclude_defaults=True, exclude={"plugins"}))
+        for key, reason in self._ignored_settings().items():
+            if key in changed:
+                raise ValueError(f"{key} would be ignored: {reason}")
+        return self
+
+    def _ignored_settings(self) -> dict[str, str]:
+        ignored = {}
+        if self.subwords.kind != "bpe":
+            ignored["regularization.subword_dropout"] = "it needs subwords.kind = bpe"
+        if self.subwords.kind == "char":
+            ignored["subwords.size"] = "a character vocabulary holds every character"
+        rates, train = self.regularization, self.train
+        if not (rates.source_word_dropout or rates.target_word_dropout):
+            ignored["regularization.word_dropout_form"] = "both word dropout rates are 0"
+        if not rates.simcut:
+            ignored["regularization.simcut_rate"] = "regularization.simcut is 0"
+        if train.optimizer != "muon":
+            ignored["train.muon_learning_rate"] = "train.optimizer is not muon"
+        if train.schedule != "wsd":
+            ignored["train.decay_share"] = "train.schedule is not wsd"
+        if train.ema_decay:
+            ignored["train.average_last"] = "train.ema_decay already averages the weights"
+        if not self.transfer.helpers:
+            ignored["transfer.temperature"] = "transfer.helpers names no corpus"
+        if self.transfer.parent:
+            ignored["transfer.parent_corpus"] = "transfer.parent already names the parent"
+        model = self.model
+        if isinstance(model, TransformerSettings):
+            for name in ("embedding_dropout", "hidden_dropout"):
+                ignored[f"regularization.{name}"] = "only an RNN has it; use regularization.dropout"
+            return ignored
+        ignored["regularization.activation_dropout"] = "an RNN has no feed-forward blocks"
+        for stack, layers in (("encoder", model.encoder_layers), ("decoder", model.decoder_layers)):
+            if not model.residual or layers == 1:
+                ignored[f"regularization.{stack}_layerdrop"] = (
+                    f"an RNN can skip layers only with model.residual = true and two or more {stack} layers"
+                )
+        if model.encoder_layers == model.decoder_layers == 1:
+            ignored["model.residual"] = "it joins layers, and each stack has only one"
+        if model.window == "global":
+            ignored["model.window_radius"] = "model.window is global"
+        if model.arrangement == "bahdanau":
+            ignored["model.input_feeding"] = "Bahdanau's arrangement feeds the context instead"
+        if model.attention == "none":
+            keys = ["model.window", "model.arrangement", "model.input_feeding", "model.lexical_shortcut"]
+            keys += ["regularization.attention_dropout", "regularization.guided_alignment"]
+            ignored |= dict.fromkeys(keys, "model.attention is none")
+        return ignored
+
+    def flat(self) -> dict[str, Any]:
+        """Every setting under its dotted key, and the digest of each plug-in's source."""
+        own = flatten(self.model_dump(exclude={"plugins"}))
+        return own | {key: value for plugin in self.plugins for key, value in plugin.flat().items()}
+
+    def override(self, changes: Mapping[str, Any], origin: str | Path | None = None) -> "Recipe":
+        """A validated copy with `changes` (dotted or nested keys) applied. `origin` starts any error message."""
+        try:
+            return _build(_merge(self._stated(), changes), self.plugins, origin)
+        except InputError as error:
+            message = str(error)
+            for short, (first, _) in SHORTHANDS.items():
+                if short in (flat := flatten(changes)) and first not in flat:
+                    message = message.replace(first, short)
+            raise InputError(message) from None
+
+    def with_plugins(self, plugins: Iterable[Named | PluginSettings]) -> "Recipe":
+        """A copy that also has the settings of these plug-ins: Python files, which this runs, or classes."""
+        known = {plugin.name: plugin for plugin in self.plugins}
+        for new in plugin_sections(plugins):
+            if new.name in (*Recipe.model_fields, "decoding", "extends", "recipe"):
+                raise InputError(f"a plug-in cannot be named {new.name}, which recipes use already; rename its class")
+            if known.setdefault(new.name, new).source != new.source:
+                raise InputError(f"two different plug-ins are named {new.name}; leave one out, or rename its class")
+            if new.source.may_run:  # a record's plug-in, whose file the user has now named
+                known[new.name] = known[new.name].model_copy(update={"source": new.source})
+        return self.model_copy(update={"plugins": tuple(known[name] for name in sorted(known))})
+
+    def without_idle_plugins(self) -> "Recipe":
+        if all(plugin.is_on for plugin in self.plugins):
+            return self
+        return self.model_copy(update={"plugins": tuple(plugin for plugin in self.plugins if plugin.is_on)})
+
+    def require_plugins(self) -> None:
+        """Refuse to train with a plug-in that only a record has given."""
+        for plugin in self.without_idle_plugins().plugins:
+            if not plugin.source.may_run:
+                raise InputError(
+                    f"training needs the plug-in {plugin.name}, and lowres never runs the code in a record; name its "
+                    f"file with --plugin (each run keeps a copy as plugins/{plugin.name}.py)"
+                )
+
+    def warn_of_idle_plugins(self) -> None:
+        for plugin in self.plugins:
+            if not plugin.is_on:
+                values = ", ".join(f"{plugin.name}.{key} = {value}" for key, value in plugin.values.items())
+                warn(f"the plug-in {plugin.name} is off, since every setting has its default ({values})")
+
+    def plugin_files(self) -> dict[str, bytes]:
+        """A copy of each plug-in, by its path from a folder that keeps this recipe."""
+        return {f"plugins/{plugin.name}.py": plugin.source.text.encode() for plugin in self.plugins}
+
+    def to_toml(self) -> str:
+        """It names no plug-in's file, so loading it runs no code. They are given again, as with --plugin."""
+        needs = "".join(f"# Needs the plug-in {plugin.name}; name its file with --plugin.\n" for plugin in self.plugins)
+        return needs + tomli_w.dumps(self._sections(self.model_dump()))
+
+    def to_files(self, name: str, only_stated: bool = False) -> dict[str, bytes]:
+        """A recipe file of this name that loads as it is, and the copies of the plug-ins that it names."""
+        copies = self.plugin_files()
+        sections = self._sections(_nested(self._stated()) if only_stated else self.model_dump())
+        return copies | {name: tomli_w.dumps(({"plugins": list(copies)} if copies else {}) | sections).encode()}
+
+    def _sections(self, dumped: dict[str, Any]) -> dict[str, Any]:
+        dumped.pop("plugins", None)
+        return dumped | {plugin.name: plugin.values for plugin in self.plugins}
+
+    def _stated(self) -> dict[str, Any]:
+        return flatten(self.model_dump(exclude_unset=True, exclude={"plugins"})) | {"model.kind": self.model.kind}
+
+
+def plugin_sections(plugins: Iterable[Named | PluginSettings]) -> list[PluginSettings]:
+    """The sections that these plug-ins add to a recipe. A file may also hold other kinds of plug-in."""
+    sections = []
+    for named in [plugins] if isinstance(plugins, str | Path | type) else plugins:
+        if isinstance(named, PluginSettings):
+            sections.append(named)
+        else:
+            sections += [PluginSettings.of(text, one) for text, one in load(named) if issubclass(one, TrainingPlugin)]
+    return sections
+
+
+def plugin_paths(written: Any, file: Path) -> list[Path]:
+    """What `plugins = [...]` names in a recipe or a sweep."""
+    names = [written] if isinstance(written, str) else written
+    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
+        raise InputError(f'{file}: plugins must be a list of Python files, such as ["noise.py"]')
+    return [file.parent / Path(name).expanduser() for name in names]
+
+
+def _with_first_values(stored: Any) -> Any:
+    if not isinstance(stored, dict) or (kind := flatten(stored).get("model.kind")) not in NETWORKS:
+        return stored
+    first = _nested(first_recipe_values(kind))
+    return first | {name: first[name] | section if name in first else section for name, section in stored.items()}
+
+
+StoredRecipe = Annotated[Recipe, BeforeValidator(_with_first_values)]
+"""A recipe in a record. A setting that was added since it was written had its first value, not today's default."""
+
+
+def load_recipe(
+    name: str | Path, overrides: Mapping[str, Any] | None = None, plugins: Iterable[Named | PluginSettings] = ()
+) -> Recipe:
+    """The recipe in a TOML file, or the shipped one of that name, with `plugins` loaded and `overrides` applied."""
+    recipe = _load(find_toml(name, "recipes"), (), plugin_sections(plugins))
+    return recipe.override(overrides) if overrides else recipe
+
+
+def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
+    """KEY=VALUE arguments. A value is read as TOML, or else taken as text, so words need no quotes."""
+    overrides = {}
+    for argument in arguments:
+        key, equals, text = (part.strip() for part in argument.partition("="))
+        if not (key and equals):
+            raise InputError(f"{argument!r} is not of the form KEY=VALUE, such as regularization.dropout=0.3")
+        try:
+            overrides[key] = tomllib.loads(f"value = {'0' if text.startswith('.') else ''}{text}")["value"]
+        except tomllib.TOMLDecodeError:
+            overrides[key] = text
+        if key == "transfer.parent" and not isinstance(overrides[key], str):  # an id may look like a number
+            overrides[key] = text
+    return overrides
+
+
+def recipe_keys(kind: str) -> list[str]:
+    """Every key that a recipe for this kind of network takes."""
+    return [*Recipe.model_validate({"model": {"kind": kind}}).flat(), *SHORTHANDS]
+
+
+def _load(path: Path, extended_by: tuple[Path, ...], plugins: Sequence[PluginSettings]) -> Recipe:
+    if path.resolve() in extended_by:
+        raise InputError(f"{path} extends itself")
+    values = read_toml(path)
+    if not flatten(values):
+        raise InputError(f'{path} holds no settings; to start from a shipped recipe, write extends = "small"')
+    plugins = [*plugins, *plugin_sections(plugin_paths(values.pop("plugins", []), path))]
+    if "extends" not in values:
+        return Recipe().with_plugins(plugins).override(values, path)
+    try:
+        parent = find_toml(str(values.pop("extends")), "recipes", path.parent)
+    except InputError as error:
+        raise InputError(f"{path}: extends: {error}") from None
+    return _load(parent, (*extended_by, path.resolve()), plugins).override(values, path)
+
+
+def _merge(stated: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
+    flat = flatten(changes)
+    if flat.get("model.kind", stated["model.kind"]) != stated["model.kind"]:
+        shared = {f"model.{name}" for name in NetworkSettings.model_fields}
+        stated = {key: value for key, value in stated.items() if key in shared or not key.startswith("model.")}
+    if flat.get("subwords.kind") == "char":
+        stated = {key: value for key, value in stated.items() if key != "subwords.size"}
+    expanded = {key: flat[short] for short, keys in SHORTHANDS.items() if short in flat for key in keys}
+    return stated | expanded | {key: value for key, value in flat.items() if key not in SHORTHANDS}
+
+
+def _build(flat: dict[str, Any], plugins: Sequence[PluginSettings], origin: str | Path | None) -> Recipe:
+    prefix = f"{origin}: " if origin else ""
+    kind = str(flat["model.kind"])
+    if kind not in NETWORKS:
+        raise InputError(f"{prefix}model.kind is {kind!r} but must be 'transformer' or 'rnn'")
+    known = [*recipe_keys(kind), *(f"{plugin.name}.{key}" for plugin in plugins for key in plugin.values)]
+    for key in flat:
+        if key not in known:
+            raise InputError(prefix + _explain_unknown(key, kind, known))
+    sections = _nested(flat)
+    try:
+        plugins = tuple(plugin.with_values(sections.pop(plugin.name, {})) for plugin in plugins)
+        recipe = validate(Recipe, sections | ({"plugins": plugins} if plugins else {}))
+        for plugin in plugins:
+            if plugin.is_on and plugin.source.may_run:
+                plugin.build().check_network(recipe.model)
+    except InputError as error:
+        raise InputError(f"{prefix}{error}") from None
+    return recipe
+
+
+def _nested(flat: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    nested: dict[str, dict[str, Any]] = {}
+    for key, value in flat.items():
+        section, name = key.split(".")
+        nested.setdefault(section, {})[name] = value
+    return nested
+
+
+def _explain_unknown(key: str, kind: str, known: list[str]) -> str:
+    for other in NETWORKS:
+        if key in recipe_keys(other):
+            return f"{key} would be ignored: it belongs to model.kind = {other}, not {kind}"
+    section, dot, _ = key.partition(".")
+    if key == "plugins":
+        return "plugins is no setting; write it at the top of a recipe or a sweep, or pass --plugin"
+    hint = suggest_key(key, [*known, "extends", "plugins"])
+    if dot and not difflib.get_close_matches(section, {one.partition(".")[0] for one in known}):
+        hint += f"{' If' if hint else '; if'} {section} is a plug-in, name its file with --plugin"
+    return f"unknown setting {key}{hint}"
+
+
+def suggest_key(wrong: str, known: Iterable[str]) -> str:
+    """As `did_you_mean`. A method with a setting for each side is known by its own name too, not taken for another."""
+    by_name: dict[str, list[str]] = {}
+    for key in known:
+        name = key.rpartition(".")[2]
+        by_name.setdefault(name, []).append(key)
+        if sideless := re.fullmatch("(?:source|target|encoder|decoder)_(.*drop.*)", name):
+            by_name.setdefault(sideless[1], []).append(key)
+    nearest = difflib.get_close_matches(wrong.rpartition(".")[2], by_name, n=1)
+    return f"; did you mean {' or '.join(by_name[nearest[0]])}?" if nearest else ""

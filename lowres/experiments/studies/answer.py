@@ -1,0 +1,159 @@
+"""What a study found: its winner, how the finalists fared when trained again, and which settings mattered."""
+
+import math
+import statistics
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import optuna
+from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
+
+from lowres.experiments.studies.design import Design
+from lowres.experiments.studies.files import recipe_text, write_plugins, write_unless_edited
+from lowres.experiments.studies.greedy import greedy_progress, write_ablation
+from lowres.experiments.studies.optuna_logging import quiet_optuna
+from lowres.experiments.studies.plan import StudyPlan
+from lowres.experiments.studies.study import Study, choose_finalists
+from lowres.metrics.collapse import is_collapsed
+from lowres.store.runs import RunResult, run_folder
+from lowres.store.studies import Objective, TrialRecord, contenders, direction, measure, merit, ranked
+
+# With fewer, Optuna still answers, and often ranks first a setting that has no effect.
+MIN_IMPORTANCE_TRIALS = 30
+IMPORTANCE_TRIALS_PER_KEY = 3
+GOOD_SHARE = 0.3  # of the trials, compared with the rest; Optuna's 0.1 would be three trials of thirty
+NOT_IN_FIRST_RELEASE = ("train.output_ratio",)  # so its best.toml lacks them without having been edited
+
+
+@dataclass(frozen=True)
+class Finalist:
+    trial: TrialRecord
+    runs: list[str]
+    values: list[float | None]
+    """Of the reruns; None for one that failed."""
+    collapsed: bool
+    """In one of the reruns."""
+
+    @property
+    def mean(self) -> float | None:
+        """Without the trial's own value, which was chosen for being high."""
+        values = [value for value in self.values if value is not None]
+        return statistics.fmean(values) if len(values) == len(self.values) else None
+
+
+@dataclass(frozen=True)
+class Answer:
+    name: str
+    size: str
+    design: Design
+    trials: list[TrialRecord]
+    best: TrialRecord | None
+    recipe_file: Path | None
+    finalists: list[Finalist]
+    """Best first."""
+    pareto: list[TrialRecord]
+    importances: dict[str, float] | None
+    trials_for_importances: int
+    ablation_file: Path | None
+    updates_saved: int
+    """What pruned trials lacked to reach `train.max_updates`; early stopping might have saved a part as well."""
+
+    @property
+    def share_saved(self) -> float:
+        return self.updates_saved / max(1, self.updates_saved + sum(trial.updates for trial in self.trials))
+
+
+def conclude(study: Study) -> Answer:
+    """Choose the winner, and write its recipe and a greedy search's ablation into the study's folder."""
+    design, folder, trials = study.design, study.folder, study.trials()
+    objectives = study.settings.objectives
+    leaders = ranked(trials, objectives[0])
+    finalists = rerun_finalists(study.plan, trials)
+    best = finalists[0].trial if finalists else next(iter(leaders), None)
+    ablation_file = recipe_file = None
+    if design.steps:
+        ablation_file = write_ablation(design, study.plan.size, greedy_progress(design, trials).changes, folder)
+    if best:
+        recipes = (design.recipe(trial.params) for trial in leaders)
+        earlier = (recipe_text(each, without=keys) for each in recipes for keys in ((), NOT_IN_FIRST_RELEASE))
+        write_plugins(design.sweep.recipe, folder.path)
+        recipe_file = write_unless_edited(folder.best_recipe, recipe_text(design.recipe(best.params)), earlier)
+    study.write_trial_list(best.number if best else None)
+    pruned = [trial for trial in trials if trial.state == "PRUNED"]
+    return Answer(
+        name=study.plan.name,
+        size=study.plan.size,
+        design=design,
+        trials=trials,
+        best=best,
+        recipe_file=recipe_file,
+        finalists=finalists,
+        pareto=pareto_front(objectives, trials) if len(objectives) > 1 else [],
+        importances=importances(design, trials),
+        trials_for_importances=trials_for_importances(design),
+        ablation_file=ablation_file,
+        updates_saved=sum(design.recipe(trial.params).train.max_updates - trial.updates for trial in pruned),
+    )
+
+
+def rerun_finalists(plan: StudyPlan, trials: Sequence[TrialRecord]) -> list[Finalist]:
+    """Best first, by the reruns that have finished."""
+    settings = plan.design.settings
+    objective = settings.objectives[0]
+    finalists = []
+    for trial in choose_finalists(plan.design, trials):
+        runs = [plan.request(trial.params, rerun).id for rerun in range(1, settings.reruns + 1)]
+        results = [RunResult.read_if_intact(run_folder(plan.workspace, run).result) for run in runs]
+        values = [measure(objective, result) if result else None for result in results]
+        finalists.append(Finalist(trial, runs, values, any(is_collapsed(result.best) for result in results if result)))
+    return sorted(finalists, key=lambda each: (each.collapsed, each.mean is None, -merit(objective, each.mean or 0)))
+
+
+@quiet_optuna()
+def pareto_front(objectives: Sequence[Objective], trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    """The trials that no other beats on all objectives, best on the first one first."""
+    complete = contenders(trials, objectives[0])
+    copy = optuna.create_study(directions=[direction(objective) for objective in objectives])
+    copy.add_trials(optuna.create_trial(values=trial.values) for trial in complete)
+    return [complete[trial.number] for trial in copy.best_trials]
+
+
+def trials_for_importances(design: Design) -> int:
+    return max(MIN_IMPORTANCE_TRIALS, IMPORTANCE_TRIALS_PER_KEY * len(design.space.dimensions))
+
+
+def judged(trials: Sequence[TrialRecord]) -> list[TrialRecord]:
+    return [trial for trial in trials if trial.state in ("COMPLETE", "PRUNED")]
+
+
+@quiet_optuna()
+def importances(design: Design, trials: Sequence[TrialRecord]) -> dict[str, float] | None:
+    """For the first objective. The evaluator needs only an order, so it gets each trial's place in that.
+
+    Pruned trials must count: those that are left all have good values of the setting that matters most.
+    """
+    objective, trials = design.settings.objectives[0], judged(trials)
+
+    def standing(trial: TrialRecord) -> tuple[float, ...]:
+        if trial.values:
+            return (1, not trial.collapsed, merit(objective, trial.values[0]), trial.tiebreak)
+        return (0, trial.updates, -math.inf if trial.last_report is None else trial.last_report)
+
+    places = {each: place for place, each in enumerate(sorted(set(map(standing, trials))))}
+    if design.steps or len({trial.run for trial in trials}) < trials_for_importances(design) or len(places) == 1:
+        return None
+    copy = optuna.create_study(direction="maximize")
+    distributions = design.space.distributions
+    copy.add_trials(
+        optuna.create_trial(
+            value=places[standing(trial)],
+            params=trial.params,
+            distributions={key: distributions[key] for key in trial.params},
+        )
+        for trial in trials
+    )
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        evaluator = PedAnovaImportanceEvaluator(target_quantile=GOOD_SHARE)
+        return {key: float(share) for key, share in get_param_importances(copy, evaluator=evaluator).items()}

@@ -1,0 +1,184 @@
+"""The `[study]` section of a sweep, checked in full before any data is read or any run trained."""
+
+import random
+from dataclasses import dataclass, field
+from typing import Annotated, Any, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from lowres.core.errors import InputError
+from lowres.core.settings.loading import Settings, flatten
+from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.core.settings.sections import Count, TransferSettings
+from lowres.data.corpora.subsets import parse_size
+from lowres.experiments.studies.pruners import PrunerSettings
+from lowres.experiments.studies.samplers import SamplerSettings
+from lowres.experiments.studies.space import Dimension, Point, Space, parse_space
+from lowres.experiments.sweep import Sweep
+from lowres.store.studies import SCORES, Objective
+
+MAX_TRIALS = 100_000
+Few = Annotated[int, Field(ge=0, le=100, strict=True)]
+
+
+class StudySettings(Settings):
+    sizes: Annotated[list[Any], Field(min_length=1)] = Field(default=["full"])
+    """Training pairs. Each size is a study of its own."""
+    sample: Count = 1
+    seed: Annotated[int, Field(ge=0, lt=2**31, strict=True)] = 1
+    """Of every trial's run, and of the sampler."""
+    trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
+    """Per size, pruned and failed ones included. A grid or a greedy search needs no number."""
+    objectives: Annotated[list[Objective], Field(min_length=1)] = Field(default=["bleu"])
+    """Where the sweep states none, `settle` chooses."""
+    sampler: SamplerSettings = SamplerSettings()
+    pruner: PrunerSettings = PrunerSettings()
+    finalists: Few = 3
+    """The best trials, which are trained again to choose the winner."""
+    reruns: Annotated[Few, Field(gt=0)] = 2
+    """Of each finalist, each on the next sample with the next seed."""
+    space: dict[str, Any] | None = None
+    enqueue: list[dict[str, Any]] = Field(default=[])
+    """The first trials: values for keys of the space, and a `recipe` to take the others from."""
+    steps: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
+    """A greedy search: small spaces, tried one after another."""
+
+    @field_validator("sampler", "pruner", mode="before")
+    @classmethod
+    def _name_alone(cls, value: Any) -> Any:
+        return value if isinstance(value, dict | Settings) else {"kind": value}
+
+    @field_validator("sizes", "objectives", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return value if isinstance(value, list) else [value]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if (self.space is None) == (self.steps is None):
+            raise ValueError("give either [study.space], or [[study.steps]] for a greedy search")
+        if len(set(self.objectives)) < len(self.objectives):
+            raise ValueError("an objective is repeated")
+        for size in self.sizes:
+            parse_size(size)
+        if self.steps and len(self.objectives) > 1:
+            raise ValueError("a greedy search keeps one winner, so it takes one objective")
+        ignored = {}
+        if self.steps:
+            ignored = dict.fromkeys(("sampler", "pruner", "enqueue", "finalists", "reruns"), "in a greedy search")
+        elif len(self.objectives) > 1:
+            ignored = dict.fromkeys(("pruner", "finalists", "reruns"), "with several objectives")
+        elif not self.has_learning_curve:
+            ignored = {"pruner": f"with the objective {self.objectives[0]}"}
+        if self.finalists == 0:
+            ignored["reruns"] = "with finalists = 0"
+        switched_off = {"pruner": self.pruner.kind == "none", "finalists": self.finalists == 0}
+        for key, reason in ignored.items():
+            if key in self.model_fields_set and not switched_off.get(key):
+                raise ValueError(f"{key} would be ignored {reason}")
+        return self
+
+    @property
+    def has_one_ranking(self) -> bool:
+        """Whether all trials compete on one number, as pruning and finalists need."""
+        return not self.steps and len(self.objectives) == 1
+
+    @property
+    def has_learning_curve(self) -> bool:
+        return self.has_one_ranking and self.objectives[0] in SCORES
+
+
+@dataclass(frozen=True)
+class Design:
+    sweep: Sweep
+    settings: StudySettings
+    space: Space
+    """In a greedy search, all its steps together."""
+    enqueued: list[Point]
+    grid: list[Point]
+    """Empty unless the sampler is `grid`."""
+    steps: list[list[Point]]
+    """The candidates of each greedy step."""
+    implied: Point = field(default_factory=dict)
+    """What `settle` added to the sweep's recipe."""
+
+    def recipe(self, point: Point) -> Recipe:
+        return self.sweep.recipe.override(point)
+
+    def transfers(self) -> list[TransferSettings]:
+        """Settings that between them name every corpus and parent that a trial may borrow from."""
+        named = [
+            TransferSettings.model_validate({dimension.key.removeprefix("transfer."): value})
+            for dimension in self.space.dimensions
+            if dimension.key in ("transfer.helpers", "transfer.parent", "transfer.parent_corpus")
+            for value in dimension.values()
+        ]
+        return [self.sweep.recipe.transfer, *named]
+
+    @property
+    def everything(self) -> int:
+        """The trials of a whole grid or greedy search; 0 for any other."""
+        return 1 + sum(map(len, self.steps)) if self.steps else len(self.grid)
+
+    def total(self, trials: int | None) -> int:
+        """The most trials that one size gets, when `trials` is what the command line asked for."""
+        if trials is not None and not 1 <= trials <= MAX_TRIALS:
+            raise InputError(f"--trials is {trials} but must be from 1 to {MAX_TRIALS:,}")
+        limits = [limit for limit in (trials or self.settings.trials, self.everything) if limit]
+        if not limits:
+            raise InputError(f"{self.sweep.path}: [study]: trials is missing; set it, or pass --trials")
+        return min(limits)
+
+
+def load_design(sweep: Sweep) -> Design:
+    settings = sweep.section("study", StudySettings)
+    if settings.steps:
+        return _greedy_design(sweep, settings, settings.steps)
+    origin = f"{sweep.path}: [study.space]"
+    space = parse_space(settings.space or {}, origin, sweep.recipe)
+    space.check(sweep.recipe, origin)
+    enqueued = [
+        _enqueued_point(sweep, space, entry, f"{sweep.path}: [study]: enqueue.{number}")
+        for number, entry in enumerate(settings.enqueue, 1)
+    ]
+    grid = space.grid(origin) if settings.sampler.kind == "grid" else []
+    random.Random(settings.seed).shuffle(grid)  # so that a part of the grid is a fair sample of it
+    return Design(sweep, settings, space, enqueued, grid, [])
+
+
+def _greedy_design(sweep: Sweep, settings: StudySettings, tables: list[dict[str, Any]]) -> Design:
+    dimensions: dict[str, Dimension] = {}
+    steps = []
+    for number, table in enumerate(tables, 1):
+        origin = f"{sweep.path}: [study]: steps.{number}"
+        step = parse_space(table, origin, sweep.recipe)
+        for dimension in step.dimensions:
+            for key in dimensions.keys() & {dimension.key, *SHORTHANDS.get(dimension.key, ())}:
+                raise InputError(f"{origin}: {key} is already settled by an earlier step")
+        dimensions |= {dimension.key: dimension for dimension in step.dimensions}
+        # Any earlier step may have kept the base recipe's value, or won with one of its own.
+        step.check(sweep.recipe, origin)
+        Space(tuple(dimensions.values())).check(sweep.recipe, origin)
+        steps.append(step.grid(origin))
+    return Design(sweep, settings, Space(tuple(dimensions.values())), [], [], steps)
+
+
+def _enqueued_point(sweep: Sweep, space: Space, entry: dict[str, Any], origin: str) -> Point:
+    changes = flatten(entry)
+    start = sweep.recipe
+    if "recipe" in changes:
+        start = sweep.recipe_named(str(changes.pop("recipe")), origin)
+    wanted = start.override(changes, origin).flat()
+
+    def value_of(dimension: Dimension) -> Any:
+        value = changes.get(dimension.key, wanted.get(SHORTHANDS.get(dimension.key, (dimension.key,))[0]))
+        if not dimension.holds(value):
+            raise InputError(f"{origin}: {dimension.key} is {value}, outside the space ({dimension})")
+        return value
+
+    point = space.point(value_of)
+    reached = sweep.recipe.override(point, origin).flat()
+    for key, value in wanted.items():
+        if reached.get(key) != value and key != "train.checkpoint_every":
+            raise InputError(f"{origin}: {key} is {value}, but the space leaves it at {reached.get(key)}")
+    return point

@@ -1,0 +1,44 @@
+"""The files that a study writes for its user, who may then edit them."""
+
+import itertools
+import tomllib
+from collections.abc import Iterable
+from pathlib import Path
+
+import tomli_w
+
+from lowres.core.messages import note
+from lowres.core.settings.recipe import Recipe
+from lowres.store.workspace import write_bytes
+
+
+def recipe_text(recipe: Recipe, only_stated: bool = False, without: Iterable[str] = ()) -> str:
+    """It names the copies of its plug-ins that `write_plugins` makes."""
+    values = tomllib.loads(recipe.to_files("", only_stated)[""].decode())
+    for section, name in (key.split(".") for key in without):
+        values[section].pop(name, None)
+    return tomli_w.dumps({section: held for section, held in values.items() if held})
+
+
+def write_plugins(recipe: Recipe, folder: Path) -> None:
+    for name, content in recipe.plugin_files().items():
+        if not (path := folder / name).exists():
+            write_bytes(path, content)
+        elif path.read_bytes() != content:
+            note(f"{path} differs from the study's plug-in, so it is kept; delete it to get the study's in its place")
+
+
+def write_unless_edited(path: Path, text: str, earlier: Iterable[str]) -> Path:
+    """Write `text` to `path`, or under a numbered name if that holds none of the `earlier` texts. Returns where."""
+    ours = itertools.chain([text], earlier)
+    target, numbers = path, itertools.count(2)
+    while target.exists():
+        held = target.read_bytes()
+        ours, unseen = itertools.tee(ours)  # most often the first matches, and the others are never made
+        if any(held == each.encode() for each in unseen):
+            break
+        target = path.with_stem(f"{path.stem}-{next(numbers)}")
+    write_bytes(target, text.encode())
+    if target != path:
+        note(f"{path} differs from what the study wrote, so it is kept; delete it to get {target.name} in its place")
+    return target

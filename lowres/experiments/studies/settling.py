@@ -1,0 +1,118 @@
+"""What a sweep leaves open: a new study takes it from its corpus and today's defaults, a stored one from its record."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from lowres.core.errors import InputError
+from lowres.core.settings.loading import flatten
+from lowres.core.settings.recipe import Recipe
+from lowres.data.corpora.survey import fitting_metric
+from lowres.experiments.studies.design import Design
+from lowres.experiments.studies.pruners import PrunerSettings
+from lowres.metrics.scoring import measures
+from lowres.store.corpora import Corpus
+from lowres.store.studies import SCORES, Objective, StudyInfo
+
+METRIC = "train.validation_metric"
+
+
+def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> Design:
+    """The design that one study runs with. `corpus` is needed only for a new one, and None while it is unprepared."""
+    settings, recipe = design.settings, design.sweep.recipe
+    stated = _stated(recipe)
+    objectives, pruner = settings.objectives, settings.pruner
+    if stored:
+        was = stored.recipe.flat()
+        unstated = recipe.model_copy(update={"plugins": ()}).flat().items()  # a plug-in's defaults are in its text
+        implied = {key: was[key] for key, now in unstated if key not in stated and was.get(key, now) != now}
+        objectives = objectives if "objectives" in settings.model_fields_set else stored.objectives
+        first = {"kind": "median", "startup_trials": 4, "grace_updates": max(1, round(was["train.max_updates"] / 2))}
+        pruner = _kept_pruner(pruner, stored.pruner or first)  # the first release stored none
+    else:
+        if "objectives" not in settings.model_fields_set:
+            objectives = [stated.get(METRIC) or (fitting_metric(corpus) if corpus else objectives[0])]
+        score = _first_score(objectives)
+        implied = {METRIC: score} if score and METRIC not in stated and score != recipe.train.validation_metric else {}
+    try:
+        recipe = recipe.override(implied)
+    except InputError:  # they do not go with the sweep's changes, which the study then names
+        implied = {}
+    settings = settings.model_copy(update={"objectives": objectives, "pruner": pruner})
+    return replace(design, sweep=replace(design.sweep, recipe=recipe), settings=settings, implied=implied)
+
+
+def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> Design:
+    """As `settle`, and refuse a measure that cannot rank the trials, or a pruner that could never act."""
+    _check_grace(design)
+    settled = settle(design, stored, corpus)
+    _check_measures(settled, is_new=stored is None)
+    if stored and corpus:
+        _check_bleu_could_move(stored, corpus)
+    return settled
+
+
+def _check_measures(design: Design, is_new: bool) -> None:
+    settings, origin = design.settings, f"{design.sweep.path}: [study]"
+    pruned_by = settings.pruner.metric if settings.has_learning_curve else None
+    varied = [each.key for each in design.space.dimensions if design.steps or each.count > 1 or each.when]
+    changing = [key for key in varied if key.startswith(("subwords.", "transfer."))]
+    if changing and "loss" in (*settings.objectives, pruned_by):
+        needs_name = not is_new and "loss" in settings.objectives
+        raise InputError(
+            f"{origin}: {changing[0]} changes the vocabulary, and a loss per subword cannot be compared across "
+            f'vocabularies; give "chrf" in place of "loss"{", and a new --name" if needs_name else ""}'
+        )
+    if not is_new:
+        return
+    if score := _first_score(settings.objectives):
+        if METRIC in design.space.distributions:
+            raise InputError(f"{origin}: the objective {score} picks the checkpoints; take {METRIC} out of the space")
+        if (metric := design.sweep.recipe.train.validation_metric) != score:
+            raise InputError(
+                f"{origin}: the objective is {score}, but the recipe picks checkpoints by {metric}; "
+                f'put "{METRIC}" = "{score}" under [set], or change the objective'
+            )
+
+
+def _check_bleu_could_move(stored: StudyInfo, corpus: Corpus) -> None:
+    """BLEU now drops its order for very short references, so new trials would beat all of the first release's."""
+    if stored.pruner is None and "bleu" in stored.objectives:
+        references = [target for _, target in corpus.read("valid")]
+        if "order" in measures(references, corpus.info.bleu_tokenizer)["bleu"].departures:
+            raise InputError(
+                f"study {stored.name} cannot resume: its BLEU was 0 whatever a model wrote, since no validation "
+                "target has four words. Start a new study with --name; by default it is ranked by chrF++"
+            )
+
+
+def _check_grace(design: Design) -> None:
+    grace = design.settings.pruner.grace_updates
+    if grace is None or not design.settings.has_learning_curve:
+        return
+    train, searched = design.sweep.recipe.train, {each.key: each.values() for each in design.space.dimensions}
+    longest = max(searched.get("train.max_updates", [train.max_updates]))
+    intervals = searched.get("train.validate_every", [train.validate_every])
+    last_judged = max((longest - 1) // interval * interval for interval in intervals)
+    if grace > last_judged:
+        lower = f"lower it to {last_judged:,} or less" if last_judged else "lower train.validate_every"
+        raise InputError(
+            f"{design.sweep.path}: [study]: pruner.grace_updates is {grace:,}, but no run validates between then and "
+            f'its end at update {longest:,}, so none would be pruned; {lower}, or set pruner = "none"'
+        )
+
+
+def _stated(recipe: Recipe) -> dict[str, Any]:
+    return flatten(recipe.model_dump(exclude_unset=True, exclude={"plugins"})) | {"model.kind": recipe.model.kind}
+
+
+def _first_score(objectives: list[Objective]) -> Objective | None:
+    return next((objective for objective in objectives if objective in SCORES), None)
+
+
+def _kept_pruner(pruner: PrunerSettings, stored: dict[str, Any]) -> PrunerSettings:
+    stated = pruner.model_dump(exclude_unset=True)
+    if stated.get("kind", stored["kind"]) == stored["kind"]:
+        with suppress(ValueError):  # a stated key that the stored kind would ignore means the default kind
+            return PrunerSettings.model_validate(stored | stated)
+    return pruner

@@ -1,0 +1,252 @@
+"""The `[table]` section of a sweep file, and the recipe, decoding and label that each of its rows stands for."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import Field, ValidationInfo, field_validator
+
+from lowres.core.errors import InputError, did_you_mean
+from lowres.core.settings.labels import describe_changes
+from lowres.core.settings.loading import Settings, flatten, validate
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.sections import Count
+from lowres.data.corpora.subsets import format_size, parse_size
+from lowres.experiments.sweep import Sweep
+from lowres.experiments.tables.metrics import TableMetric
+from lowres.store.identity import Decoding
+
+RowName = Any  # a number from 1, or a label; `find_row` checks it
+Value = TypeVar("Value")
+MAX_SAMPLES = 1000
+
+
+class RowSettings(Settings):
+    label: str = ""
+    recipe: str = ""
+    recipe_by_size: dict[str, str] = Field(default_factory=dict)
+    set: dict[str, Any] = Field(default_factory=dict)
+    decoding: dict[str, Any] = Field(default_factory=dict)
+    ensemble: tuple[RowName, ...] = ()
+    published: dict[str, Annotated[float, Field(strict=True)]] = Field(default_factory=dict)
+
+
+class PublishedSettings(Settings):
+    source: str
+    metric: TableMetric = "bleu"
+    note: str = ""
+
+
+class TableSettings(Settings):
+    sizes: list[Any] = Field(default=["full"], min_length=1)
+    samples: list[Count] = Field(default=[1], min_length=1, max_length=MAX_SAMPLES)
+    seed: Annotated[int, Field(ge=0, lt=2**32, strict=True)] | None = None
+    mode: Literal["cumulative", "independent", "leave-one-out"] = "cumulative"
+    metric: TableMetric = "bleu"
+    split: Literal["test", "valid"] = "test"
+    baseline: RowName = None
+    decoding: Decoding = Decoding()
+    published: PublishedSettings | None = None
+    rows: Annotated[list[RowSettings], Field(min_length=1)]
+
+    @field_validator("sizes", "samples")
+    @classmethod
+    def _once_each(cls, values: list[Any], info: ValidationInfo) -> list[Any]:
+        values = [size_name(size) for size in values] if info.field_name == "sizes" else values
+        if repeated := [value for index, value in enumerate(values) if value in values[:index]]:
+            raise ValueError(f"{repeated[0]} is listed twice")
+        return values
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int
+    label: str
+    recipes: Mapping[str, tuple[Recipe, ...]]
+    """By size: one, or the members of an ensemble."""
+    decoding: Decoding
+    baseline: int | None
+    """The row that this one is tested against."""
+    published: Mapping[str, float]
+
+
+@dataclass(frozen=True)
+class Ablation:
+    sweep: Sweep
+    settings: TableSettings
+    rows: tuple[Row, ...]
+
+    def record_folders(self, given: Sequence[Path] | None = None) -> Sequence[Path]:
+        """Those given, or else the one beside the sweep's file."""
+        for folder in given or []:
+            if not folder.is_dir():
+                raise InputError(f"--records {folder} is not a folder")
+        return [self.sweep.path.parent / "records" / self.sweep.name] if given is None else given
+
+    def seed(self, sample: int) -> int:
+        return sample if self.settings.seed is None else self.settings.seed
+
+
+def size_name(size: Any) -> str:
+    """One spelling for 5000, "5,000" and "5K"."""
+    return format_size(parse_size(size))
+
+
+def find_row(name: RowName, rows: Sequence[Row], origin: str) -> Row:
+    """The row with this number or label."""
+    matches = [row for row in rows if str(row.number) == str(name)] or [row for row in rows if row.label == name]
+    if len(matches) > 1:
+        raise InputError(f"{origin}: several rows have the label {name!r}; give the row's number")
+    if not matches:
+        hint = did_you_mean(str(name), [row.label for row in rows])
+        raise InputError(f"{origin}: {name!r} is not the number or label of one of rows 1 to {len(rows)}{hint}")
+    return matches[0]
+
+
+def load_ablation(sweep: Sweep, **changes: Any) -> Ablation:
+    """Resolve and check every row. `changes` replace settings of the `[table]` section, unless they are None."""
+    settings = sweep.section("table", TableSettings)
+    settings = settings.model_copy(update={key: value for key, value in changes.items() if value is not None})
+    columns = [_RowBuilder(sweep, settings, size).build() for size in settings.sizes]
+    rows = [_across_sizes(by_size) for by_size in zip(*columns, strict=True)]
+    if settings.baseline is not None:
+        named = find_row(settings.baseline, rows, "baseline" if changes.get("baseline") else f"{sweep.path}: baseline")
+        rows = [replace(row, baseline=None if row is named else named.number) for row in rows]
+    return Ablation(sweep, settings, tuple(rows))
+
+
+def _across_sizes(by_size: Sequence[Row]) -> Row:
+    recipes = {size: recipes for row in by_size for size, recipes in row.recipes.items()}
+    return replace(by_size[0], recipes=recipes, label=" / ".join(dict.fromkeys(row.label for row in by_size)))
+
+
+@dataclass(frozen=True)
+class _System:
+    recipe: Recipe
+    decoding: Decoding
+
+    def flat(self) -> dict[str, Any]:
+        return self.recipe.flat() | flatten({"decoding": self.decoding.model_dump()})
+
+    def changed(self, rows: Iterable[RowSettings], origin: str) -> "_System":
+        recipe: dict[str, Any] = {}
+        decoding = self.decoding.model_dump()
+        for row in rows:  # merged first, since one row's setting may be valid only beside another's
+            recipe |= flatten(row.set)
+            decoding |= row.decoding
+        return _System(self.recipe.override(recipe, origin), validate(Decoding, decoding, f"{origin}: decoding"))
+
+
+class _RowBuilder:
+    """Resolves the rows at one size. The first, and each with a `recipe`, starts a group that later rows build on."""
+
+    def __init__(self, sweep: Sweep, settings: TableSettings, size: str) -> None:
+        self.sweep, self.settings, self.size = sweep, settings, size
+        self.rows: list[Row] = []
+        self.start = self.parent = _System(sweep.recipe, settings.decoding)
+        self.parent_number = 0
+        self.ingredients: dict[int, RowSettings] = {}
+
+    def build(self) -> list[Row]:
+        for number in range(1, len(self.settings.rows) + 1):
+            self._add(number)
+        return self.rows
+
+    def _add(self, number: int) -> None:
+        written, origin = self.settings.rows[number - 1], f"{self.sweep.path}: row {number}"
+        if any(row.recipe_by_size for row in self.settings.rows[: number - 1]):
+            origin += f" at {self.size}"
+        baseline = number - 1 or None
+        if written.recipe_by_size and not written.recipe:
+            raise InputError(f"{origin}: recipe_by_size replaces the row's recipe at some sizes, so give it a recipe")
+        if written.published and not self.settings.published:
+            raise InputError(f"{origin}: published figures need a [table.published] section that names their source")
+        if written.ensemble:
+            recipes, decoding, label = self._ensemble(written, origin)
+        else:
+            if number == 1 or written.recipe:
+                system, label = self._start_group(number, written, origin)
+            else:
+                baseline = self.parent_number
+                system, label = self._build_on_parent(number, written, origin)
+            recipes, decoding = (system.recipe,), system.decoding
+        if decoding.replace_unknown and recipes[0].subwords.kind != "word":
+            raise InputError(f"{origin}: decoding.replace_unknown needs a word vocabulary (subwords.kind = word)")
+        label = " ".join(written.label.split()) or label
+        published = self._by_size(written.published, f"{origin}: published", "a figure")
+        self.rows.append(Row(number, label, {self.size: recipes}, decoding, baseline, published))
+
+    def _start_group(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
+        recipe = self.sweep.recipe
+        names = self._by_size(written.recipe_by_size, f"{origin}: recipe_by_size", "a recipe")
+        if name := names.get(self.size, written.recipe):
+            recipe = self.sweep.recipe_named(name, f"{origin}: [set]")
+        plain = _System(recipe, self.settings.decoding)
+        self.start = self.parent = plain.changed([written], origin)
+        self.parent_number = number
+        label = Path(name).name.removesuffix(".toml") or "base"
+        if changes := describe_changes(_keys(written), plain.flat(), self.start.flat()):
+            label += f" + {changes}"
+        if self.settings.mode == "leave-one-out":
+            self.ingredients = self._rest_of_group(number)
+            self.parent = self.start.changed(self.ingredients.values(), f"{origin}, with every change")
+            label += " with every change" if self.ingredients else ""
+        return self.parent, label
+
+    def _rest_of_group(self, first: int) -> dict[int, RowSettings]:
+        group = {}
+        for number, written in enumerate(self.settings.rows[first:], first + 1):
+            if written.recipe:
+                break
+            if not written.ensemble:
+                group[number] = written
+        return group
+
+    def _build_on_parent(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
+        leaving_out = self.settings.mode == "leave-one-out"
+        if leaving_out:
+            system = self.start.changed([row for other, row in self.ingredients.items() if other != number], origin)
+        else:
+            system = self.parent.changed([written], origin)
+        changes = describe_changes(_keys(written), self.parent.flat(), system.flat(), leaving_out)
+        sign = "−" if leaving_out else "+"
+        label = f"{self.parent_number} {sign} {changes}" if changes else f"same as {self.parent_number}"
+        if self.settings.mode == "cumulative":
+            self.parent, self.parent_number = system, number
+        return system, label
+
+    def _ensemble(self, written: RowSettings, origin: str) -> tuple[tuple[Recipe, ...], Decoding, str]:
+        if written.recipe or written.set:
+            raise InputError(f"{origin}: an ensemble is made of earlier rows' runs, so it takes no recipe or set")
+        if not self.rows:
+            raise InputError(f"{origin}: an ensemble is made of earlier rows' runs, so it cannot come first")
+        members = [find_row(name, self.rows, f"{origin}: ensemble") for name in written.ensemble]
+        recipes = tuple(dict.fromkeys(recipe for member in members for recipe in member.recipes[self.size]))
+        if len(recipes) < 2:
+            raise InputError(f"{origin}: an ensemble needs rows with at least two different recipes")
+        if len({recipe.subwords for recipe in recipes}) > 1:
+            raise InputError(f"{origin}: an ensemble needs one vocabulary, but its rows differ in `subwords` settings")
+        mixtures = {(one.transfer.helpers, one.transfer.temperature) for one in recipes}
+        tags = {bool(one.transfer.helpers and one.train.both_directions_share) for one in recipes}
+        if len(mixtures) > 1 or len(tags) > 1:
+            raise InputError(f"{origin}: an ensemble needs one vocabulary, but its rows differ in how they use helpers")
+        system = self.parent.changed([written], origin)
+        label = "ensemble of " + ", ".join(str(member.number) for member in members)
+        changes = describe_changes(_keys(written), self.parent.flat(), system.flat())
+        return recipes, system.decoding, f"{label} + {changes}" if changes else label
+
+    def _by_size(self, written: Mapping[str, Value], origin: str, what: str) -> dict[str, Value]:
+        try:
+            values = {size_name(size): value for size, value in written.items()}
+        except InputError as error:
+            raise InputError(f"{origin}: {error}") from None
+        if len(values) < len(written):
+            raise InputError(f"{origin} lists a size twice")
+        if strays := [size for size in values if size not in self.settings.sizes]:
+            raise InputError(f"{origin} has {what} for {strays[0]}, which is not among the table's sizes")
+        return values
+
+
+def _keys(written: RowSettings) -> list[str]:
+    return [*flatten(written.set), *flatten({"decoding": written.decoding})]

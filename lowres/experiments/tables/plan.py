@@ -1,0 +1,280 @@
+"""Which runs and evaluations a table consists of, and which of them exist. It trains and downloads nothing."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import chain, product
+from pathlib import Path
+
+from lowres.core.errors import InputError
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.sections import TransferSettings
+from lowres.data.corpora.storing import prepared_corpus
+from lowres.data.corpora.subsets import parse_size, select_subset
+from lowres.data.corpora.transfer import Transfer, missing_sources, named_corpora, resolves_to, run_spec, stand_in_id
+from lowres.experiments.bias.challenge import Challenge
+from lowres.experiments.bias.judge import signature
+from lowres.experiments.bias.languages import target_language
+from lowres.experiments.bias.measures import is_bias
+from lowres.experiments.tables.ablation import Ablation, Row
+from lowres.experiments.tables.cells import (
+    Cell,
+    Outcome,
+    Table,
+    TableRow,
+    check_comparable,
+    mark_best,
+    mark_significance,
+)
+from lowres.experiments.tables.result_records import ResultRecord
+from lowres.experiments.tables.results import Found, TableResults
+from lowres.runs.estimate import Estimator
+from lowres.runs.evaluate import evaluation_spec
+from lowres.store.corpora import CorpusInfo
+from lowres.store.identity import EvaluationSpec
+from lowres.store.lengths import with_limits
+from lowres.store.runs import run_folder, run_state
+from lowres.store.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Selection:
+    rows: Sequence[int]
+    sizes: Sequence[str]
+    samples: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One row at one size on one sample."""
+
+    row: Row
+    size: str
+    sample: int
+    seed: int
+    run_ids: tuple[str, ...]
+    evaluation_id: str
+    parent_ids: tuple[str, ...] = ()
+    """Of the runs that `transfer.parent_corpus` trains first."""
+
+    @property
+    def recipes(self) -> tuple[Recipe, ...]:
+        return self.row.recipes[self.size]
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    row: int
+    size: str
+    sample: int
+    run: str | None
+    """None while the subset is unknown, since its digest is part of the id."""
+    state: str
+    seconds: float
+
+
+class TablePlan:
+    """Without a prepared corpus, the digests of the data come from the result records of a corpus of that name."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        ablation: Ablation,
+        selection: Selection,
+        folders: Iterable[Path],
+        challenge: Challenge | None = None,
+        precision: str = "auto",
+    ) -> None:
+        self.workspace, self.ablation, self.selection = workspace, ablation, selection
+        self.challenge, self.precision = challenge, precision
+        self.shows_bias = is_bias(ablation.settings.metric)
+        self.results = TableResults(workspace, folders)
+        self.imported = self.results.imported
+        self.find_entries()
+
+    def find_entries(self) -> None:
+        """Run ids follow from the data, so call it again after preparing a corpus."""
+        self.corpus = prepared_corpus(self.workspace, self.ablation.sweep.corpus)
+        self.info = self.corpus.info if self.corpus else self._recorded_corpus()
+        self._language = target_language(self.info) if self.shows_bias and self.info else None
+        columns = product(self.selection.sizes, self.selection.samples)
+        self._subsets = {column: self._subset_digest(*column) for column in columns}
+        self._every_entry = [self._entry(row, *column) for column in self._subsets for row in self.ablation.rows]
+        self.entries = [entry for entry in self._every_entry if entry.row.number in self.selection.rows]
+
+    def record(self, entry: Entry) -> ResultRecord | None:
+        found = self._find(entry)
+        return found.record if found else None
+
+    def every_found(self) -> list[Found]:
+        """Each record once, those of the rows outside the selection too."""
+        distinct = {entry.evaluation_id: entry for entry in self._every_entry}
+        return [found for found in map(self._find, distinct.values()) if found]
+
+    def mixes_scorers(self) -> bool:
+        metric = self.ablation.settings.metric
+        return len({(record.signature(metric), record.draw) for record, _ in self.every_found()}) > 1
+
+    def records(self) -> list[ResultRecord]:
+        distinct = {entry.evaluation_id: entry for entry in self.entries}
+        return [record for record in map(self.record, distinct.values()) if record]
+
+    def unprepared(self) -> list[str]:
+        """The corpora that the selected rows need and the workspace lacks."""
+        helpers = (named_corpora(recipe.transfer) for entry in self.entries for recipe in entry.recipes)
+        names = dict.fromkeys([self.ablation.sweep.corpus, *chain.from_iterable(helpers)])
+        return [name for name in names if not prepared_corpus(self.workspace, name)]
+
+    def unscored(self) -> list[Entry]:
+        entries: dict[str, Entry] = {}
+        for entry in self.entries:
+            if not self.record(entry):
+                entries.setdefault(entry.evaluation_id, entry)
+        return list(entries.values())
+
+    def fits_imported(self) -> bool:
+        """Whether any imported record is this table's, be it of a size or a sample outside the selection."""
+        is_used = any(entry.evaluation_id in self.imported for entry in self._every_entry)
+        return is_used or any(map(self._is_of_unselected_cell, self.imported.values()))
+
+    def is_trained(self, entry: Entry) -> bool:
+        return all(run_folder(self.workspace, run_id).result.exists() for run_id in entry.run_ids)
+
+    def oversized(self) -> list[str]:
+        total = self.info.pairs["train"] if self.info else None
+        return [size for size in self.selection.sizes if total and (parse_size(size) or 0) > total]
+
+    def run_statuses(self, estimator: Estimator) -> list[RunStatus]:
+        """Each distinct run once. A run known only from a record is trained again if a score needs its weights."""
+        needed = {run_id for entry in self.unscored() for run_id in entry.run_ids}
+        statuses: dict[str, RunStatus] = {}
+        for entry in self.entries:
+            for run_id, recipe in zip(entry.run_ids, entry.recipes, strict=True):
+                folder = run_folder(self.workspace, run_id)
+                state: str = run_state(self.workspace, run_id) if any(folder.path.glob("*.json")) else "missing"
+                seconds = 0.0
+                if state != "finished" and run_id in needed:
+                    share_left = 1 - folder.read_progress().update / recipe.train.max_updates
+                    seconds = share_left * estimator.seconds(recipe, self._pairs(entry.size))
+                elif state != "finished":
+                    state = "recorded"
+                known = run_id if self._subsets[entry.size, entry.sample] else None
+                statuses.setdefault(
+                    run_id, RunStatus(entry.row.number, entry.size, entry.sample, known, state, seconds)
+                )
+        return list(statuses.values())
+
+    def table(self, with_published: bool = False) -> Table:
+        """Rows outside the selection are not shown but still count, so selecting rows changes no mark."""
+        settings, sweep, selection = self.ablation.settings, self.ablation.sweep, self.selection
+        check_comparable([found.record for found in self.every_found()], settings.metric)
+        entries = {(entry.row.number, entry.size, entry.sample): entry for entry in self._every_entry}
+        rows = []
+        for row in self.ablation.rows:
+            cells = [
+                self._cell([entries[row.number, size, sample] for sample in selection.samples], with_published)
+                for size in selection.sizes
+            ]
+            rows.append(TableRow(row.number, row.label, row.baseline, row.decoding.beam, cells))
+        mark_significance(rows)
+        shown = [row for row in rows if row.number in selection.rows]
+        mark_best(shown)
+        published = settings.published if with_published else None
+        return Table(
+            title=sweep.title,
+            metric=settings.metric,
+            split=settings.split,
+            corpus_name=sweep.corpus,
+            corpus=self.info,
+            sizes=selection.sizes,
+            samples=selection.samples,
+            rows=shown,
+            published_source=published.source if published else "",
+            published_note=published.note if published else "",
+            sweep_samples=settings.samples,
+            has_fixed_seed=settings.seed is not None,
+        )
+
+    def _cell(self, entries: Sequence[Entry], with_published: bool) -> Cell:
+        row, size = entries[0].row, entries[0].size
+        outcomes = {entry.sample: self._outcome(entry) for entry in entries}
+        imported = [entry.sample for entry in entries if (found := self._find(entry)) and found.imported]
+        published = row.published.get(size) if with_published else None
+        return Cell(size, self.ablation.settings.metric, outcomes, published, imported)
+
+    def _find(self, entry: Entry) -> Found | None:
+        wanted = signature(self.challenge, self._language) if self.challenge and self._language else None
+        for found in self.results.of(entry.evaluation_id):
+            if found.record.is_in(self.precision) and (not self.shows_bias or found.record.has_bias(wanted)):
+                return found
+        return None
+
+    def _is_of_unselected_cell(self, record: ResultRecord) -> bool:
+        """Judged by the record's settings, since only the selection's subsets are drawn."""
+        first, info, split = record.runs[0], self.info, self.ablation.settings.split
+        if not info or first.corpus.digest != info.digest or first.spec.seed != self.ablation.seed(first.sample):
+            return False
+        if any((self._pairs(size), sample) == (first.size, first.sample) for size, sample in self._subsets):
+            return False
+        recipes, scored = tuple(run.spec.recipe for run in record.runs), record.evaluation.spec
+        rows = (
+            row
+            for row in self.ablation.rows
+            for written in row.recipes.values()
+            if recipes == tuple(with_limits(recipe, info.lengths) for recipe in written)
+        )
+        return any(evaluation_spec(scored.runs, info, split, row.decoding) == scored for row in rows)
+
+    def _outcome(self, entry: Entry) -> Outcome:
+        if record := self.record(entry):
+            return record
+        needed = entry.run_ids + entry.parent_ids
+        started = (run_id for run_id in needed if run_folder(self.workspace, run_id).progress.exists())
+        return "failed" if any(run_state(self.workspace, run_id) == "failed" for run_id in started) else "missing"
+
+    def _recorded_corpus(self) -> CorpusInfo | None:
+        name = self.ablation.sweep.corpus
+        corpora = [record.evaluation.corpus for record in self.imported.values()]
+        named = {info.digest: info for info in corpora if info.name == name}
+        if len(named) > 1:
+            raise InputError(
+                f"the result records come from {len(named)} different corpora named {name}; "
+                "prepare the one you mean, and only its records will count"
+            )
+        return next(iter(named.values()), None)
+
+    def _pairs(self, size: str) -> int | None:
+        return parse_size(size) or (self.info.pairs["train"] if self.info else None)
+
+    def _subset_digest(self, size: str, sample: int) -> str | None:
+        if self.info is None or size in self.oversized():
+            return None
+        if self.corpus:
+            return select_subset(self.corpus, size, sample).manifest.digest
+        if self._pairs(size) == self.info.pairs["train"]:
+            return self.info.digests["train"]
+        wanted = (self.info.digests["train"], self._pairs(size), sample)
+        runs = (run for record in self.imported.values() for run in record.runs)
+        matches = (run for run in runs if (run.corpus.digests["train"], run.size, run.sample) == wanted)
+        return next((run.spec.train_digest for run in matches), None)
+
+    def _resolve(self, recipe: Recipe, train_digest: str, seed: int) -> tuple[str, str]:
+        """The ids of the run and of a parent that it trains. What `[transfer]` names is here, or else in a record."""
+        spec = run_spec(recipe, self.info, train_digest, seed)
+        if recipe.transfer == TransferSettings():
+            return spec.id, ""
+        if self.corpus and not missing_sources(recipe.transfer, self.workspace):
+            spec = Transfer(recipe, self.corpus, seed).run_spec(train_digest)
+            return spec.id, spec.parent if recipe.transfer.parent_corpus else ""
+        recorded = (run for record in self.imported.values() for run in record.runs)
+        return next((run.id for run in recorded if resolves_to(spec, run.spec)), stand_in_id(spec)), ""
+
+    def _entry(self, row: Row, size: str, sample: int) -> Entry:
+        # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
+        subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
+        seed = self.ablation.seed(sample)
+        run_ids, parents = zip(*(self._resolve(recipe, subset, seed) for recipe in row.recipes[size]), strict=True)
+        if self.info:
+            evaluation = evaluation_spec(run_ids, self.info, self.ablation.settings.split, row.decoding)
+        else:
+            evaluation = EvaluationSpec(runs=run_ids, split_digest="", decoding=row.decoding)
+        return Entry(row, size, sample, seed, run_ids, evaluation.id, tuple(filter(None, parents)))

@@ -1,0 +1,47 @@
+"""Bringing a workspace's result records up to the installed scorer, from the stored translations."""
+
+from lowres.core.errors import InputError
+from lowres.core.messages import counted, note
+from lowres.experiments.bias.measures import is_bias
+from lowres.experiments.tables.plan import TablePlan
+from lowres.experiments.tables.result_records import make_record, record_path
+from lowres.experiments.tables.results import own_records
+from lowres.metrics.scoring import measures
+from lowres.metrics.significance import draw_digest
+from lowres.runs.evaluate import read_hypotheses
+
+
+def rescore_outdated(plan: TablePlan, required: bool) -> None:
+    """All or none, since a table never mixes scorers. If `required`, a record without its translations is refused."""
+    settings, workspace, found = plan.ablation.settings, plan.workspace, plan.every_found()
+    if plan.corpus is None or is_bias(settings.metric) or not (required or any(not each.imported for each in found)):
+        return
+    references = [target for _, target in plan.corpus.read(settings.split)]
+    fitted = measures(references, plan.corpus.info.bleu_tokenizer)
+    signature = next(one.signature for name, one in fitted.items() if name == settings.metric)
+    current = (signature, draw_digest(len(references)))
+    outdated = [each for each in found if (each.record.signature(settings.metric), each.record.draw) != current]
+    if imported := next((record for record, is_imported in outdated if is_imported), None):
+        if not required:
+            return
+        cause = f"has the signature {imported.signature(settings.metric)}, but what is installed gives {signature}"
+        if imported.signature(settings.metric) == signature:
+            cause = "was resampled differently, by another NumPy version"
+        raise InputError(
+            f"the imported record {imported.evaluation.id} {cause}; "
+            "install the versions that made it, or pass --no-records to make its score here"
+        )
+    paths = [record_path(own_records(workspace), record.evaluation.id) for record, _ in outdated]
+    texts = [read_hypotheses(workspace, record.evaluation) for record, _ in outdated]
+    if lost := [str(path) for path, text in zip(paths, texts, strict=True) if text is None]:
+        if not required:
+            return
+        raise InputError(
+            "records that another version scored cannot be scored again, since their translations are gone; "
+            f"delete them to have them made anew: {' '.join(lost)}"
+        )
+    for (record, _), path, text in zip(outdated, paths, texts, strict=True):
+        make_record(record.evaluation, record.runs, text or [], references).write(path)
+    if outdated:
+        note(f"scored the translations of {counted(len(outdated), 'result record')} again, as {signature}")
+        plan.results.refresh()

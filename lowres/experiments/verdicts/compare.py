@@ -1,0 +1,132 @@
+"""Two runs side by side: settings, scores, a paired test, scores by length, and the sentences that differ most."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lowres.metrics.significance import METRIC_NAMES, Metric, SentenceStatistics, paired_difference
+from lowres.store.corpora import Pair
+from lowres.store.runs import RunResult
+
+LENGTH_BANDS = ((0, 10), (11, 20), (21, 30), (31, 50), (51, None))
+
+
+@dataclass(frozen=True)
+class MetricComparison:
+    scores: list[float]
+    intervals: list[tuple[float, float]]
+    difference: float
+    """The second run's score minus the first's."""
+    difference_interval: tuple[float, float]
+    p_value: float
+    p_two_sided: float
+
+
+@dataclass(frozen=True)
+class LengthBand:
+    tokens: str
+    """Of the reference, as BLEU counts them."""
+    sentences: int
+    scores: dict[Metric, list[float]]
+
+
+@dataclass(frozen=True)
+class Example:
+    line: int
+    source: str
+    reference: str
+    translations: list[str]
+    chrf: list[float]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """Each list of two holds the first run's value and then the second's."""
+
+    runs: list[str]
+    settings: dict[str, list[Any]]
+    metrics: dict[Metric, MetricComparison]
+    by_length: list[LengthBand]
+    examples: list[Example]
+
+
+def compare_runs(
+    runs: Sequence[RunResult],
+    translations: Sequence[Sequence[str]],
+    pairs: Sequence[Pair],
+    bleu_tokenizer: str,
+    examples: int,
+) -> Comparison:
+    references = [target for _, target in pairs]
+    sides = [SentenceStatistics(lines, references, bleu_tokenizer) for lines in translations]
+    return Comparison(
+        runs=[run.id for run in runs],
+        settings=_differing_settings(runs),
+        metrics=_compare_metrics(sides),
+        by_length=_by_length(sides),
+        examples=_examples(sides, translations, pairs, examples),
+    )
+
+
+def _differing_settings(runs: Sequence[RunResult]) -> dict[str, list[Any]]:
+    """None stands where one network has no such setting."""
+    first, second = (
+        {
+            "corpus": run.corpus.name,
+            "size": run.size,
+            "sample": run.sample,
+            "train_digest": run.spec.train_digest[:12],
+            "valid_digest": run.spec.valid_digest[:12],
+            "helper_digest": run.spec.helper_digest[:12],
+            "parent": run.spec.parent,
+            "seed": run.spec.seed,
+            "numerics": run.spec.numerics,
+            "precision": " and ".join(sorted({stretch.precision for stretch in run.provenance})),
+            **({"model_digest": run.model_digest[:12]} if runs[0].id == runs[1].id else {}),
+            **run.spec.recipe.flat(),
+        }
+        for run in runs
+    )
+    return {key: [first.get(key), second.get(key)] for key in first | second if first.get(key) != second.get(key)}
+
+
+def _compare_metrics(sides: Sequence[SentenceStatistics]) -> dict[Metric, MetricComparison]:
+    resampled = [side.resample() for side in sides]
+    comparisons = {}
+    for metric in METRIC_NAMES:
+        first, second = (measures[metric] for measures in resampled)
+        test = paired_difference([second], [first])
+        comparisons[metric] = MetricComparison(
+            scores=[first.score, second.score],
+            intervals=[first.interval, second.interval],
+            difference=test.value,
+            difference_interval=second.minus(first).interval,
+            p_value=test.p_value,
+            p_two_sided=test.p_two_sided,
+        )
+    return comparisons
+
+
+def _by_length(sides: Sequence[SentenceStatistics]) -> list[LengthBand]:
+    lengths, bands = sides[0].reference_lengths(), []
+    for shortest, longest in LENGTH_BANDS:
+        rows = [row for row, length in enumerate(lengths) if shortest <= length <= (longest or length)]
+        if rows:
+            scores = {metric: [side.score(metric, rows) for side in sides] for metric in METRIC_NAMES}
+            bands.append(LengthBand(f"{shortest}-{longest}" if longest else f"{shortest}+", len(rows), scores))
+    return bands
+
+
+def _examples(
+    sides: Sequence[SentenceStatistics], translations: Sequence[Sequence[str]], pairs: Sequence[Pair], count: int
+) -> list[Example]:
+    """The second run's greatest gains in sentence chrF++, then its greatest losses."""
+    scores = [[side.score("chrf", [row]) for side in sides] for row in range(len(pairs))]
+    gains = [second - first for first, second in scores]
+    ranked = sorted(range(len(pairs)), key=gains.__getitem__)
+    better = [row for row in reversed(ranked) if gains[row] > 0]
+    worse = [row for row in ranked if gains[row] < 0]
+    return [
+        Example(row + 1, *pairs[row], [lines[row] for lines in translations], scores[row])
+        for row in [*better[:count], *worse[:count]]
+    ]

@@ -1,0 +1,97 @@
+"""Matrix products of shapes that torch's default CPU library handles badly."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lowres.models.fast.precision import widened
+
+ROW_MULTIPLE = 16  # oneDNN compiles and keeps a kernel for each shape, so there should be few
+
+Uses = list[tuple[Tensor, Tensor]]
+
+
+def _suits_onednn(weight: Tensor) -> bool:
+    """torch sends bf16 products to oneDNN by itself, and fp32 ones to MKL."""
+    usable = torch.backends.mkldnn.is_available() and torch.backends.mkldnn.enabled
+    return bool(usable and weight.is_cpu and weight.dtype == torch.float32 and weight.ndim == 2)
+
+
+def wide_product(inputs: Tensor, weight: Tensor) -> Tensor:
+    """`inputs @ weight.T` for the output layer, on which MKL reaches little over half its usual speed."""
+    rows = len(inputs)
+    if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or not _suits_onednn(weight) or rows < ROW_MULTIPLE:
+        return torch.nn.functional.linear(inputs, weight)
+    if rows % ROW_MULTIPLE:
+        inputs = torch.nn.functional.pad(inputs, (0, 0, 0, -rows % ROW_MULTIPLE))
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")[:rows]
+
+
+def _repeated_product(weight: Tensor, prepare: bool) -> Callable[[Tensor], Tensor]:
+    """`inputs @ weight.mT`. Preparing lays the weight out for the kernel once, which MKL does anew at each call."""
+    if not (prepare and _suits_onednn(weight)):
+        return lambda inputs: inputs @ weight.mT
+    prepared = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)
+    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, prepared, None, "none", [], "")
+
+
+class LoopProduct:
+    """`inputs @ weight.mT + bias` at each step of a time loop. The weight may be a batch of matrices.
+
+    Autograd would compute and add a whole weight gradient at every step. Here each step only records its input
+    and its output's gradient, and one large product follows the loop. Call it with autocast off.
+    """
+
+    def __init__(self, weight: Tensor, dtype: torch.dtype | None = None, bias: Tensor | None = None) -> None:
+        weight = weight.to(dtype or weight.dtype)
+        training = torch.is_grad_enabled() and weight.requires_grad
+        uses: Uses = []
+        self._dtype = weight.dtype
+        self._loop = _Loop(weight.detach(), None if bias is None else bias.detach(), uses, training)
+        self._after_loop = _AfterLoop.apply(weight, bias, uses) if training else None
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return _InLoop.apply(inputs.to(self._dtype), self._after_loop, self._loop)
+
+
+class _Loop:
+    def __init__(self, weight: Tensor, bias: Tensor | None, uses: Uses, training: bool) -> None:
+        self.forward, self.backward = _repeated_product(weight, training), _repeated_product(weight.mT, training)
+        self.bias, self.uses = bias, uses
+
+
+class _AfterLoop(torch.autograd.Function):
+    """Every step takes this node's empty output, so autograd reaches it only after all of them."""
+
+    @staticmethod
+    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, uses: Uses) -> Tensor:
+        ctx.uses = uses
+        ctx.set_materialize_grads(False)
+        return weight.new_empty(0)
+
+    @staticmethod
+    def backward(ctx: Any, _: None) -> tuple[Tensor | None, Tensor | None, None]:
+        if not ctx.uses:
+            return None, None, None
+        inputs, gradients = (torch.cat(tensors, dim=-2) for tensors in zip(*ctx.uses, strict=True))
+        ctx.uses.clear()
+        return gradients.mT @ inputs, gradients.sum(0) if ctx.needs_input_grad[1] else None, None
+
+
+class _InLoop(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, after_loop: Tensor | None, loop: _Loop) -> Tensor:
+        ctx.loop = loop
+        ctx.save_for_backward(inputs)
+        outputs = widened(loop.forward(inputs))
+        return outputs if loop.bias is None else outputs.add_(loop.bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        (inputs,) = ctx.saved_tensors
+        gradient = gradient.to(inputs.dtype)
+        if ctx.needs_input_grad[1]:
+            ctx.loop.uses.append((inputs.detach(), gradient))
+        return ctx.loop.backward(gradient), None, None

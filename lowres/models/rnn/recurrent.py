@@ -1,0 +1,132 @@
+"""One LSTM or GRU layer in one direction: torch's fused kernel where it fits, and a time loop where it does not."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from lowres.core.settings.sections import RNNSettings
+from lowres.data.batching.packing import Packed
+from lowres.models.fast.dropout import SentenceDropout, masked
+from lowres.models.fast.layout import pad, unpad
+from lowres.models.fast.precision import product_dtype, widened
+from lowres.models.fast.products import LoopProduct
+
+Hidden = tuple[Tensor, ...]  # (h, c) of an LSTM or (h,) of a GRU, each [rows, size]
+
+
+class Recurrent(nn.Module):
+    def __init__(self, settings: RNNSettings, inputs: int, size: int, hidden_dropout: float) -> None:
+        super().__init__()
+        self.size = size
+        self.is_lstm = settings.cell == "lstm"
+        self.state_parts = 2 if self.is_lstm else 1
+        self.core = (nn.LSTM if self.is_lstm else nn.GRU)(inputs, size, batch_first=True)
+        self.dropout = SentenceDropout(hidden_dropout)
+        self.normalized = settings.layer_norm
+        norm = nn.LayerNorm if settings.layer_norm else nn.Identity
+        gates = size * (4 if self.is_lstm else 3)
+        self.input_norm, self.state_norm = norm(gates, bias=False), norm(gates, bias=False)
+        if self.is_lstm:
+            nn.init.ones_(self.weights()[2][size : 2 * size])  # the forget gate starts open
+
+    def weights(self) -> list[Tensor]:
+        """Input weight, state weight, input bias, state bias."""
+        return list(self.core.parameters())
+
+    def forward(self, rows: Tensor, batch: Packed, hidden: Hidden | None = None) -> tuple[Tensor, Hidden]:
+        """Run over whole sentences. The state returned is right for the longest of them."""
+        hidden = hidden or (widened(rows.new_zeros(batch.count, self.size)),) * self.state_parts
+        if self._can_fuse(rows, batch):
+            start = tuple(part[None].contiguous() for part in hidden)
+            # Autocast would run cuDNN's cells in fp16 even when asked for bf16, and nothing scales the loss for that.
+            with torch.autocast(rows.device.type, enabled=False):
+                outputs, last = self.core(pad(widened(rows), batch), start if self.is_lstm else start[0])
+            return unpad(outputs, batch), tuple(part[0] for part in (last if self.is_lstm else [last]))
+        stepper = Stepper(self, batch, rows)
+        steps = []
+        with torch.autocast(rows.device.type, enabled=False):
+            for time in range(batch.longest):
+                hidden = stepper.step(time, hidden)
+                steps.append(hidden[0])
+        return unpad(torch.stack(steps, dim=1), batch), hidden
+
+    def _can_fuse(self, rows: Tensor, batch: Packed) -> bool:
+        if self.normalized or self.dropout.active:
+            return False
+        # oneDNN has no GRU for torch, and it repacks the weights at each call, which a single step cannot repay.
+        return not rows.is_cpu or (self.is_lstm and batch.longest > 1 and not torch.is_autocast_enabled("cpu"))
+
+
+class Stepper:
+    """A layer set up for one batch's time loop.
+
+    The layer's input is `known` (packed rows, projected here at once) followed by what each step feeds it.
+    """
+
+    def __init__(self, layer: Recurrent, batch: Packed, known: Tensor | None) -> None:
+        self.layer = layer
+        input_weight, state_weight, self.input_bias, self.state_bias = layer.weights()
+        dtype = product_dtype(input_weight.device)
+        width = 0 if known is None else known.shape[1]
+        known_weight, fed_weight = input_weight.split([width, input_weight.shape[1] - width], dim=1)
+        self.known: tuple[Tensor, ...] = ()
+        if known is not None:
+            self.known = pad(widened(nn.functional.linear(known, known_weight)), batch).unbind(1)
+        self.mask = layer.dropout.mask(batch.count, layer.size, input_weight.device)
+        # A plain LSTM only ever adds its two projections, so one product gives both.
+        self.joint = layer.is_lstm and not layer.normalized
+        if self.joint:
+            weight = torch.cat([fed_weight, state_weight], dim=1)
+            self.project_both = LoopProduct(weight, dtype, self.input_bias + self.state_bias)
+        else:
+            self.project_fed = LoopProduct(fed_weight, dtype) if fed_weight.numel() else None
+            self.project_state = LoopProduct(state_weight, dtype)
+
+    def step(self, time: int, hidden: Hidden, fed: Tensor | None = None) -> Hidden:
+        layer, state = self.layer, masked(hidden[0], self.mask)
+        if self.joint:
+            gates = self.project_both(state if fed is None else torch.cat([fed, state], dim=1))
+            return _LSTMGates.apply(self._plus_known(gates, time), hidden[1])
+        if self.project_fed is None or fed is None:
+            projected = self.known[time]
+        else:
+            projected = self._plus_known(self.project_fed(fed), time)
+        from_input = layer.input_norm(projected) + self.input_bias
+        from_state = layer.state_norm(self.project_state(state)) + self.state_bias
+        if layer.is_lstm:
+            return _LSTMGates.apply(from_input + from_state, hidden[1])
+        input_gates, input_new = from_input.split(2 * layer.size, dim=1)
+        state_gates, state_new = from_state.split(2 * layer.size, dim=1)
+        reset, keep = (input_gates + state_gates).sigmoid().chunk(2, dim=1)
+        return (torch.lerp(torch.addcmul(input_new, reset, state_new).tanh(), hidden[0], keep),)
+
+    def _plus_known(self, projected: Tensor, time: int) -> Tensor:
+        return projected.add_(self.known[time]) if self.known else projected
+
+
+class _LSTMGates(torch.autograd.Function):
+    """From the gates' sums and the cell to the new (h, c), in half the operations that autograd would take."""
+
+    @staticmethod
+    def forward(ctx: Any, sums: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        gates, candidate = sums.sigmoid(), sums.chunk(4, dim=1)[2].contiguous().tanh()
+        write, keep, _, show = gates.chunk(4, dim=1)
+        new_cell = (keep * cell).addcmul_(write, candidate)
+        squashed = new_cell.tanh()
+        ctx.save_for_backward(gates, candidate, cell, squashed)
+        return show * squashed, new_cell
+
+    @staticmethod
+    def backward(ctx: Any, d_state: Tensor, d_cell: Tensor) -> tuple[Tensor, Tensor]:
+        gates, candidate, cell, squashed = ctx.saved_tensors
+        write, keep, _, show = gates.chunk(4, dim=1)
+        d_cell = torch.ops.aten.tanh_backward(d_state * show, squashed).add_(d_cell)
+        d_sums = torch.empty_like(gates)
+        d_write, d_keep, d_candidate, d_show = d_sums.chunk(4, dim=1)
+        torch.mul(d_cell, candidate, out=d_write)
+        torch.mul(d_cell, cell, out=d_keep)
+        torch.mul(d_state, squashed, out=d_show)
+        torch.ops.aten.sigmoid_backward(d_sums, gates, grad_input=d_sums)  # the candidate's part is replaced next
+        torch.ops.aten.tanh_backward(d_cell * write, candidate, grad_input=d_candidate)
+        return d_sums, d_cell * keep

@@ -1,0 +1,63 @@
+"""What reaches W&B after training: a table's scores on the runs that earned them, and summary runs."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from lowres.core.settings.runtime import Runtime
+from lowres.reports.dashboards.wandb.client import contained, is_disabled, wandb_project
+from lowres.reports.dashboards.wandb.connection import Connection
+from lowres.reports.dashboards.wandb.ledger import Ledger, read_ledger
+from lowres.reports.dashboards.wandb.media import Rows, log_tables
+from lowres.store.identity import ID_LENGTH, digest_of
+from lowres.store.runs import Evaluation
+from lowres.store.workspace import Workspace
+
+SCORE_PREFIXES = {"test": "test", "valid": "whole_valid"}  # `valid/` is the curve, which may use a part of the split
+
+
+def log_scores(workspace: Workspace, runtime: Runtime, row: int, label: str, evaluation: Evaluation) -> None:
+    """Of rows that decode one run in different ways, the first counts. An ensemble's score belongs to no one run."""
+    run_id, *others = evaluation.spec.runs
+    if others or not read_ledger(workspace, run_id):
+        return
+    with contained("W&B got no scores"), workspace.lock(f"wandb-{run_id}"):
+        ledger, key = read_ledger(workspace, run_id), f"{runtime.wandb_group}/{evaluation.split}"
+        if not ledger or is_disabled():
+            return
+        scored_row, scored_evaluation = ledger.scored.get(key, (row, ""))
+        if scored_row < row or (scored_row, scored_evaluation) == (row, evaluation.id):
+            return
+        connection = Connection(workspace, runtime)
+        identity = ledger.model_dump(include={"project", "group", "name"})
+        if run := connection.open(ledger.wandb_id, "must", job_type="train", **identity):
+            try:
+                run.config.update({"row": row, "system": label}, allow_val_change=True)
+                prefix = SCORE_PREFIXES[evaluation.split]
+                run.summary.update({f"{prefix}/{name}": value for name, value in evaluation.scores})
+            finally:
+                connection.close(run)
+        ledger.scored[key] = (row, evaluation.id)
+        ledger.write(workspace, run_id)
+
+
+def log_summary(
+    workspace: Workspace, runtime: Runtime, group: str, values: Mapping[str, Any], tables: Mapping[str, Rows]
+) -> None:
+    """A run that sums up its group. Its id is a digest of its content, so a repeated command adds no second one."""
+    with contained("W&B got no summary"):
+        if is_disabled():
+            return
+        identity = {"project": wandb_project(runtime), "group": group, "name": f"{group}-summary"}
+        run_id = digest_of([identity["project"], group, values, tables])[:ID_LENGTH]
+        if read_ledger(workspace, run_id):
+            return
+        connection = Connection(workspace, runtime)
+        if not (run := connection.open(run_id, "allow", job_type="summary", **identity)):
+            return
+        ledger = Ledger.model_validate({"wandb_id": run.id, "finished": True, **identity})
+        try:
+            run.summary.update(dict(values))
+            log_tables(workspace, run, tables)
+        finally:
+            connection.close(run)
+        ledger.write(workspace, run_id)

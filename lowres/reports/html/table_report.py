@@ -1,0 +1,189 @@
+"""A table's chapter of a report, from its result records and whatever else the workspace holds."""
+
+from dataclasses import replace
+
+from lowres.core.settings.labels import split_name
+from lowres.data.corpora.subsets import parse_size
+from lowres.experiments.bias.measures import MIN_FOUND, is_bias
+from lowres.experiments.tables.ablation import Row
+from lowres.experiments.tables.cells import Cell, Table, TableRow
+from lowres.experiments.tables.metrics import TABLE_METRICS, UNTESTED
+from lowres.experiments.tables.plan import Entry, TablePlan
+from lowres.reports.charts.curves import Curve, curves_topic
+from lowres.reports.charts.effects import Gain, gains_chart
+from lowres.reports.charts.size import Score, System, size_chart
+from lowres.reports.document import Chapter, Topic
+from lowres.reports.html.sample_translations import translations_topic
+from lowres.reports.tables.caption import caption
+from lowres.reports.tables.grid import table_grid
+from lowres.runs.evaluate import hypotheses_path
+from lowres.store.runs import Evaluation, run_folder, run_state
+
+NOISE_LEFT_OUT = f"A cell whose entities were found in under {MIN_FOUND:.0f}% of the translations is left out."
+
+
+def table_chapter(plan: TablePlan, with_published: bool) -> Chapter:
+    table = plan.table(with_published)
+    return Chapter(
+        "table",
+        {
+            "table": _table(plan, table),
+            "size": _size(plan, table),
+            "curves": _curves(plan, table),
+            "effects": _effects(table),
+            "translations": _translations(plan),
+        },
+    )
+
+
+def _table(plan: TablePlan, table: Table) -> Topic:
+    signature = [f"Signature: {table.signature}"] if table.signature else []
+    topic = Topic("Scores", " ".join([*caption(table), *signature]), grids=[table_grid(table)])
+    if unscored := plan.unscored():
+        total = len(unscored) + len(plan.records())
+        topic.notes.append(f"{len(unscored)} of the {total} scores are missing; `lowres table` makes them.")
+    return topic
+
+
+def _unfit_notes(table: Table) -> list[str]:
+    notes = [NOISE_LEFT_OUT] * any(cell.is_noise for cell in table.cells)
+    return notes + ["A cell with a collapsed model is left out."] * any(cell.collapses for cell in table.cells)
+
+
+def _size(plan: TablePlan, table: Table) -> Topic:
+    bars = "Bars are the standard deviation over samples." if any(cell.deviation for cell in table.cells) else ""
+    topic = Topic(f"{TABLE_METRICS[table.metric]} against corpus size", bars)
+    whole = table.corpus.pairs["train"] if table.corpus else None
+    systems = []
+    for row in table.rows:
+        cells = {pairs: cell for cell in row.cells if (pairs := parse_size(cell.size) or whole)}
+        scores = {
+            pairs: Score(cell.mean, cell.deviation, cell.state == "partial")
+            for pairs, cell in cells.items()
+            if cell.mean is not None and not cell.is_noise and not cell.collapses
+        }
+        published = {pairs: cell.published for pairs, cell in cells.items() if cell.published is not None}
+        if scores or published:
+            systems.append(System(_name(row), row.number - 1, scores, published))
+    measured = {pairs for system in systems for pairs in system.scores}
+    topic.notes += (unfit := _unfit_notes(table))
+    if not measured:
+        lack = "No other cell has a score" if unfit else "No cell has a score yet"
+        topic.notes.append(lack + (", so every figure here is published." if systems else "."))
+    elif len(measured) == 1:
+        topic.notes.append("Only one size has scores, so no trend is measured.")
+    offered = plan.ablation.settings.published
+    if offered and (offered.metric, "test") == (table.metric, table.split) and not table.published_source:
+        topic.notes.append("The sweep has published figures; --published adds them.")
+    if systems:
+        title = _corpus(table) if measured else f"Figures published by {table.published_source}"
+        chart = size_chart(title, _metric(table), systems, table.published_source)
+        topic.charts.append(replace(chart, footnote=table.published_note))
+    return topic
+
+
+def _curves(plan: TablePlan, table: Table) -> Topic:
+    """At each size, the first of the samples that most rows have begun."""
+    groups = {}
+    for size in table.sizes:
+        by_sample = {sample: _curves_of(plan, size, sample) for sample in table.samples}
+        sample = max(by_sample, key=lambda sample: len(by_sample[sample]))
+        groups[f"{_corpus(table)}, size {size}, sample {sample}"] = by_sample[sample]
+    return curves_topic(groups)
+
+
+def _curves_of(plan: TablePlan, size: str, sample: int) -> list[Curve]:
+    """Each run once: a row that only decodes differently, or an ensemble, trains nothing of its own."""
+    curves: dict[str, Curve] = {}
+    for entry in plan.entries:
+        if (entry.size, entry.sample) == (size, sample) and len(entry.run_ids) == 1:
+            curve = _curve(plan, entry)
+            if curve.points:
+                curves.setdefault(entry.run_ids[0], curve)
+    return list(curves.values())
+
+
+def _curve(plan: TablePlan, entry: Entry) -> Curve:
+    (run_id,), row, record = entry.run_ids, entry.row, plan.record(entry)
+    folder = run_folder(plan.workspace, run_id)
+    result = record.runs[0] if record else folder.read_result()
+    points = result.curve if result else folder.read_progress().curve
+    state = f" ({run_state(plan.workspace, run_id)})" if points and not result else ""
+    return Curve(_name(row) + state, row.number - 1, points, entry.recipes[0])
+
+
+def _effects(table: Table) -> Topic:
+    topic = Topic(
+        "Effect of each change",
+        "Each bar is a row's score minus its baseline's, before rounding, and is tested as in the table. It holds "
+        "beside the baseline's other settings; in another order or company the change may gain more or less.",
+    )
+    if table.metric in UNTESTED:
+        topic.notes.append(f"{TABLE_METRICS[table.metric]} is not tested, so it has no bars; try --metric delta_g.")
+        return topic
+    topic.notes += (unfit := _unfit_notes(table))
+    rows = [row for row in table.rows if row.baseline]
+    shown = {row.number: row for row in table.rows}
+    gains = {
+        size: [_gain(row.cells[column], shown.get(row.baseline or 0), column) for row in rows]
+        for column, size in enumerate(table.sizes)
+    }
+    gains = {size: column for size, column in gains.items() if any(column)}
+    if not gains:
+        lack = f"No {'other ' * bool(unfit)}row and its baseline both have all their scores yet."
+        topic.notes.append(lack if rows else "No row has a baseline.")
+        return topic
+    if not all(gain for column in gains.values() for gain in column) or len(gains) < len(table.sizes):
+        topic.notes.append("Where a row or its baseline lacks a score, there is no bar.")
+    if any(cell.untested for cell in table.cells):
+        topic.notes.append("Some bars are not tested; the table's caption says why.")
+    labels = [f"{_name(row)}{_against(row)}" for row in rows]
+    topic.charts.append(gains_chart(_corpus(table), f"change in {_metric(table)}", labels, gains))
+    return topic
+
+
+def _against(row: TableRow) -> str:
+    """Nothing where the label names the baseline, as in "4 + dropout"."""
+    return "" if row.label.startswith((f"{row.baseline} +", f"{row.baseline} −")) else f", against {row.baseline}"
+
+
+def _gain(cell: Cell, baseline: TableRow | None, column: int) -> Gain | None:
+    if cell.difference is None:
+        return None
+    by_sample = []
+    if baseline and len(cell.scores) > 1:
+        pairs = zip(cell.records, baseline.cells[column].records, strict=True)
+        by_sample = [ours.measure(cell.metric).score - theirs.measure(cell.metric).score for ours, theirs in pairs]
+    return Gain(cell.difference.value, "untested" if cell.untested else cell.significant or "neither", by_sample)
+
+
+def _translations(plan: TablePlan) -> Topic:
+    """From the first size and sample at which most rows are scored."""
+    groups: dict[tuple[str, int], list[tuple[str, Evaluation]]] = {}
+    for entry in plan.entries:
+        if record := plan.record(entry):
+            groups.setdefault((entry.size, entry.sample), []).append((_name(entry.row), record.evaluation))
+    if not groups:
+        return translations_topic(plan.workspace, [], "No row has been scored yet.")
+
+    def held(place: tuple[str, int]) -> int:
+        return sum(hypotheses_path(plan.workspace, evaluation).exists() for _, evaluation in groups[place])
+
+    size, sample = max(groups, key=held)
+    if_none = "Result records hold no text, and this workspace has none of the table's translations."
+    topic = translations_topic(plan.workspace, groups[size, sample], if_none)
+    topic.caption += f" The systems are those of size {size}, sample {sample}."
+    return topic
+
+
+def _name(row: Row | TableRow) -> str:
+    return f"{row.number}: {row.label}"
+
+
+def _metric(table: Table) -> str:
+    scored_on = "WinoMT" if is_bias(table.metric) else split_name(table.split)
+    return f"{scored_on} {TABLE_METRICS[table.metric]}"
+
+
+def _corpus(table: Table) -> str:
+    return table.corpus_name + (f" ({table.corpus.form} text)" if table.corpus else "")

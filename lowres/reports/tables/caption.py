@@ -1,0 +1,123 @@
+"""The sentences under a table: what its figures are, and what each mark, or the lack of one, means."""
+
+from collections.abc import Iterable, Iterator
+
+from lowres.core.settings.labels import split_name
+from lowres.experiments.bias.measures import MIN_FOUND, is_bias
+from lowres.experiments.tables.cells import Table
+from lowres.experiments.tables.metrics import BALANCE, TABLE_METRICS
+from lowres.metrics.significance import LEVEL
+
+
+def caption(table: Table) -> list[str]:
+    """Only the marks that occur are explained. The signature is not among the sentences."""
+    return [_subject(table), *_marks(table), *_gaps(table), *_conditions(table)]
+
+
+def published_note(table: Table) -> str:
+    return table.published_note or "Its data and scoring are not known to be the same as ours."
+
+
+def _subject(table: Table) -> str:
+    form = f" ({table.corpus.form} text)" if table.corpus else ""
+    beams = {row.beam for row in table.rows}
+    beam = f", beam {min(beams)}" if len(beams) == 1 else ""
+    samples = _listed(table.samples)
+    over = f"mean ± standard deviation over samples {samples}" if len(table.samples) > 1 else f"sample {samples}"
+    name, bias = TABLE_METRICS[table.metric], is_bias(table.metric)
+    subject = f"WinoMT {name} after training on" if bias else f"{name} on the {split_name(table.split)} set of"
+    return f"{subject} {table.corpus_name}{form}{beam}, by training pairs; {over}."
+
+
+def _marks(table: Table) -> Iterator[str]:
+    if any(cell.best for cell in table.cells):
+        best = f"closest to {BALANCE[table.metric]}" if table.metric in BALANCE else "best"
+        yield f"Bold: {best} in its column."
+    if any(cell.p_adjusted is not None for cell in table.cells):
+        yield (
+            f"↑ ↓: better or worse than {_baseline_words(table)} at p < {LEVEL} (two-sided paired bootstrap over "
+            f"{'entities' if is_bias(table.metric) else 'sentences'}, with the variation between samples added; "
+            "Holm-corrected within each column)."
+        )
+    if sizes := dict.fromkeys(cell.size for cell in table.cells if cell.untested == "one run"):
+        where = f" at {_listed(sizes)}" if len(sizes) < len(table.sizes) else ""
+        yield (
+            f"No arrows{where}: one run a row cannot tell an effect from the randomness of training. "
+            f"For a test, run lowres table {_way_to_more_runs(table)}."
+        )
+    if rows := [row.number for row in table.rows if any(cell.untested == "other pairs" for cell in row.cells)]:
+        yield (
+            f"No arrow where a row trained on other pairs than its baseline ({_rows(rows)}); "
+            "train.max_length = 0 gives every row the same."
+        )
+
+
+def _gaps(table: Table) -> Iterator[str]:
+    if any(cell.collapses for cell in table.cells):
+        yield (
+            "collapsed: a model's output is nearly constant, loops, or is far too short or long, "
+            "so the cell is not ranked, and nothing is tested against it."
+        )
+    if table.metric != "found" and any(cell.found is not None for cell in table.cells):
+        yield (
+            "[found]: the share of translations in which the entity was found; "
+            f"under {MIN_FOUND:.0f}%, the cell is neither ranked nor tested."
+        )
+    if any(cell.mean is None and cell.records and not cell.collapses for cell in table.cells):
+        yield "undefined: a run gave no female translation."
+    states = {cell.state for cell in table.cells}
+    if "partial" in states:
+        yield "[k/n]: only k of the n samples have a score, so the cell is neither ranked nor tested."
+    if "missing" in states:
+        yield "missing: not run yet."
+
+
+def _conditions(table: Table) -> Iterator[str]:
+    if note := table.overlap_note:
+        yield f"{note[0].upper()}{note[1:].rstrip('.')}."
+    if any(count for cell in table.cells for count in cell.left_out):
+        yield f"Training pairs left out for their length: {_left_out(table)}."
+    if table.mixes_precisions:
+        yield "Some runs trained in bf16 and some in fp32."
+    imported = [row.number for row in table.rows if any(cell.imported for cell in row.cells)]
+    if imported and any(len(cell.imported) < len(cell.records) for cell in table.cells):
+        yield f"Imported result records, not runs of this workspace, gave scores to {_rows(imported)}."
+    if table.published_source:
+        yield f"In parentheses: the figure published by {table.published_source}, and ours minus it."
+        yield published_note(table)
+
+
+def _way_to_more_runs(table: Table) -> str:
+    """Under one seed, every sample of a whole corpus is the same run."""
+    changes = ["with samples = [1, 2, 3]"] * (max(len(table.sweep_samples), len(table.samples)) < 2)
+    changes += ["with no seed"] * table.has_fixed_seed
+    steps = [f"{' and '.join(changes)} in the sweep's [table]"] if changes else []
+    if len(table.samples) < min(2, len(table.sweep_samples)) or not steps:
+        steps.append("without --samples")
+    return " and ".join(steps)
+
+
+def _left_out(table: Table) -> str:
+    rows: dict[str, list[int]] = {}
+    for row in table.rows:
+        if counts := [count for cell in row.cells for count in cell.left_out]:
+            amount = " to ".join(f"{count:,}" for count in sorted({min(counts), max(counts)}))
+            rows.setdefault(amount, []).append(row.number)
+    return "; ".join(f"{amount} in {_rows(numbers)}" for amount, numbers in rows.items())
+
+
+def _baseline_words(table: Table) -> str:
+    tested = [row for row in table.rows if row.baseline]
+    if all(row.baseline == row.number - 1 for row in tested):
+        return "the preceding row"
+    if len({row.baseline for row in tested}) == 1:
+        return f"row {tested[0].baseline}"
+    return "its baseline (" + ", ".join(f"{row.number} against {row.baseline}" for row in tested) + ")"
+
+
+def _rows(numbers: list[int]) -> str:
+    return f"row{'s' * (len(numbers) > 1)} {_listed(numbers)}"
+
+
+def _listed(values: Iterable[object]) -> str:
+    return ", ".join(map(str, values))

@@ -1,0 +1,149 @@
+"""A table as Markdown, CSV or JSON. Whatever a user wrote stays text in each."""
+
+import csv
+import io
+import re
+from typing import Any
+
+from lowres.experiments.bias.measures import is_bias
+from lowres.experiments.tables.cells import Cell, Table
+from lowres.experiments.tables.result_records import ResultRecord
+from lowres.reports.tables.caption import caption, published_note
+
+ARROWS = {"better": "↑", "worse": "↓", None: ""}
+CSV_COLUMNS = (
+    *("size", "state", "mean", "deviation", "best", "difference", "p_value", "p_two_sided", "p_adjusted"),
+    *("significant", "published", "from_published"),
+)
+
+
+def figure(cell: Cell) -> str:
+    """The mean, or a word for why there is none."""
+    if cell.mean is None:
+        return "collapsed" if cell.collapses else "undefined" if cell.records else cell.state
+    return f"{cell.mean:z.1f}".replace("-", "−")
+
+
+def remarks(cell: Cell) -> list[str]:
+    """What follows a cell's figure: the found share, collapses, how many samples it lacks, and the published figure."""
+    texts = _found_remark(cell)
+    if 0 < cell.collapses < len(cell.records):
+        texts.append(f"[{cell.collapses} collapsed]")
+    elif cell.collapses and cell.mean is not None:
+        texts.append("[collapsed]")
+    if cell.state == "partial":
+        texts.append(f"[{len(cell.records)}/{len(cell.outcomes)}]")
+        if cell.failures:
+            texts.append(f"[{cell.failures} failed]")
+    if cell.published is not None:
+        # Of the printed figures, so that a reader's own subtraction agrees.
+        gap = "" if cell.mean is None else f", {round(cell.mean, 1) - round(cell.published, 1):+.1f}"
+        texts.append(f"({cell.published:.1f}{gap})".replace("-", "−"))
+    return texts
+
+
+def to_markdown(table: Table) -> str:
+    lines = [["#", "System", *table.sizes]]
+    lines += [[str(row.number), _markdown(row.label), *map(_markdown_cell, row.cells)] for row in table.rows]
+    widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
+    lines.insert(1, ["-" * width for width in widths])
+    grid = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
+    signature = f" Signature: `{table.signature}`" if table.signature else ""
+    notes = _markdown(" ".join(caption(table))) + signature
+    return "\n".join([f"**{_markdown(table.title)}**", "", *grid, "", notes, ""])
+
+
+def to_csv(table: Table) -> str:
+    """One line for each cell."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    columns = [*CSV_COLUMNS, "found"] if is_bias(table.metric) else CSV_COLUMNS
+    flags = ("collapsed", "untested", "imported", "left_out")
+    about = {"metric": table.metric, "split": table.split, "signature": table.signature}
+    about |= {"corpus": _inert(table.corpus_name), "published_source": _inert(table.published_source)}
+    about["published_note"] = _inert(published_note(table)) if table.published_source else ""
+    about["overlap"] = _inert(table.overlap_note or "")
+    writer.writerow(["row", "label", "baseline", "samples", *columns, *about, *flags])
+    for row in table.rows:
+        for cell in row.cells:
+            values = _cell_json(cell)
+            figures = [values[column] for column in columns]
+            figures = [f"{value:.6g}" if isinstance(value, float) else value for value in figures]
+            line = [row.number, _inert(row.label), row.baseline, len(cell.records), *figures, *about.values()]
+            writer.writerow([*line, *(values[flag] for flag in flags)])
+    return output.getvalue()
+
+
+def to_json(table: Table) -> dict[str, Any]:
+    return {
+        "title": table.title,
+        "corpus": table.corpus_name,
+        "split": table.split,
+        "metric": table.metric,
+        "signature": table.signature,
+        "caption": " ".join(caption(table)),
+        "overlap": table.overlap_note,
+        "sizes": list(table.sizes),
+        "samples": list(table.samples),
+        "rows": [
+            {"number": row.number, "label": row.label, "baseline": row.baseline, "cells": [*map(_cell_json, row.cells)]}
+            for row in table.rows
+        ],
+    }
+
+
+def _cell_json(cell: Cell) -> dict[str, Any]:
+    samples: list[dict[str, Any]] = [
+        {
+            "sample": sample,
+            "state": "finished",
+            "score": outcome.score(cell.metric),
+            "runs": [run.id for run in outcome.runs],
+            "collapsed": outcome.is_collapsed(cell.metric),
+            "imported": sample in cell.imported,
+        }
+        if isinstance(outcome, ResultRecord)
+        else {"sample": sample, "state": outcome, "score": None, "runs": []}
+        for sample, outcome in cell.outcomes.items()
+    ]
+    difference = cell.difference
+    return {
+        "size": cell.size,
+        "state": cell.state,
+        "mean": cell.mean,
+        "deviation": cell.deviation,
+        "found": cell.found,
+        "best": cell.best,
+        "difference": difference and difference.value,
+        "p_value": difference and difference.p_value,
+        "p_two_sided": difference and difference.p_two_sided,
+        "p_adjusted": cell.p_adjusted,
+        "significant": cell.significant,
+        "untested": cell.untested,
+        "collapsed": bool(cell.collapses),
+        "imported": bool(cell.imported),
+        "left_out": max(cell.left_out, default=None),
+        "published": cell.published,
+        "from_published": cell.from_published,
+        "samples": samples,
+    }
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet would run a cell that starts with one of these as a formula."""
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _found_remark(cell: Cell) -> list[str]:
+    # Rounded down, so that a share just under the bar does not print as the bar.
+    return [] if cell.found is None or cell.metric == "found" else [f"[found {int(cell.found)}%]"]
+
+
+def _markdown_cell(cell: Cell) -> str:
+    deviation = "" if cell.deviation is None else f"± {cell.deviation:.1f}"
+    parts = [f"**{figure(cell)}**" if cell.best else figure(cell), deviation, ARROWS[cell.significant]]
+    return " ".join(filter(None, [*parts, *remarks(cell)]))
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_|~$]|&(?! )|<(?! )|\](?=[(\[])", r"\\\g<0>", " ".join(text.split()))

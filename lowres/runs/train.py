@@ -1,0 +1,143 @@
+"""The one function that returns, resumes or trains a run. Studies and tables all go through it."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+from lowres.core.errors import RunFailed
+from lowres.core.failures import UnfitSettings
+from lowres.core.messages import note
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.runtime import Runtime
+from lowres.data.corpora.storing import stored_corpus
+from lowres.data.corpora.subsets import Subset, select_subset
+from lowres.data.corpora.transfer import Transfer
+from lowres.store.identity import RunSpec
+from lowres.store.runs import (
+    RunFolder,
+    RunInfo,
+    RunProgress,
+    RunResult,
+    Validation,
+    check_precision,
+    find_run,
+    run_folder,
+    run_lock_name,
+)
+from lowres.store.workspace import Damaged, Workspace
+from lowres.training.edits import check_code
+from lowres.training.signals import DeferredStop
+
+
+@dataclass(frozen=True)
+class RunRequest:
+    recipe: Recipe
+    subset: Subset
+    seed: int = 1
+
+    @property
+    def transfer(self) -> Transfer:
+        return Transfer(self.recipe, self.subset.corpus, self.seed)
+
+    @property
+    def spec(self) -> RunSpec:
+        return self.transfer.run_spec(self.subset.manifest.digest)
+
+    @property
+    def id(self) -> str:
+        return self.spec.id
+
+
+@dataclass(frozen=True)
+class RunOutcome:
+    result: RunResult
+    cached: bool
+    resumed_from: int
+
+
+def get_or_train(
+    workspace: Workspace,
+    request: RunRequest,
+    runtime: Runtime,
+    should_prune: Callable[[Validation], bool] | None = None,
+) -> RunOutcome:
+    """Return the finished run, training or resuming it first if need be. Waits while another process trains it.
+
+    `should_prune` sees each new validation but the last; the earlier ones are in the run's progress record.
+    Raises RunPruned when it returns true, RunFailed, or Interrupted; in each case the run stays resumable.
+    """
+    run_id = request.id
+    folder = run_folder(workspace, run_id)
+    if outcome := _finished(folder, runtime):
+        return outcome
+    with workspace.holding(run_lock_name(run_id), f"another process to finish run {run_id}"):
+        if outcome := _finished(folder, runtime):
+            return outcome
+        request.recipe.require_plugins()
+        from lowres.training.fit import fit  # torch takes seconds to import, and a finished run needs none
+
+        subset, transfer = request.subset, request.transfer
+        transfer.report()
+        info = RunInfo(
+            id=run_id,
+            spec=request.spec,
+            corpus=subset.corpus.info,
+            size=subset.manifest.size,
+            sample=subset.manifest.sample,
+            helpers=transfer.helper_infos(),
+        )
+        if transfer.parent_data:
+            parent = RunRequest(transfer.parent_recipe, select_subset(transfer.store_parent_corpus()), request.seed)
+            try:
+                get_or_train(workspace, parent, runtime)
+            except (RunFailed, UnfitSettings) as error:
+                with suppress(OSError):  # the disk may be full
+                    info.write(folder.info)
+                    RunProgress(state="failed", message=f"the parent of run {run_id}: {error}").write(folder.progress)
+                raise
+        with DeferredStop() as stop:
+            result = fit(workspace, info, subset, runtime, should_prune, stop, transfer)
+        return RunOutcome(result, cached=False, resumed_from=result.provenance[-1].from_update)
+
+
+def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins: Sequence[str] = ()) -> RunOutcome:
+    """`get_or_train` for the run with this id, whoever began it. If its record or model is damaged it trains anew."""
+    folder = find_run(workspace, name)
+    result = RunResult.read_if_intact(folder.result)
+    info = result or RunInfo.read(folder.info, f"delete {folder.path}, and repeat the command that started the run")
+    if result and _is_whole(folder) and (outcome := _finished(folder, runtime)):
+        return outcome
+    subset = select_subset(stored_corpus(workspace, info.corpus), info.size, info.sample)
+    request = RunRequest(info.spec.recipe.with_plugins(plugins), subset, info.spec.seed)
+    request.recipe.require_plugins()
+    if result and runtime.precision == "auto":
+        runtime = runtime.model_copy(update={"precision": result.provenance[-1].precision})
+    if request.id != info.id:
+        note(f"the settings of run {info.id} now give run {request.id}; use that id from here on")
+    else:
+        with workspace.holding(run_lock_name(info.id), f"another process to finish run {info.id}"):
+            if folder.result.exists() and not _is_whole(folder):
+                subset.read()  # the record goes only if the run can be repeated
+                folder.result.unlink()
+    return get_or_train(workspace, request, runtime)
+
+
+def _finished(folder: RunFolder, runtime: Runtime) -> RunOutcome | None:
+    if not (result := folder.read_result()):
+        return None
+    check_precision(result.id, result.provenance, runtime.precision)
+    check_code(result.id, [stretch.edited_code for stretch in result.provenance], folder.path)
+    if not RunInfo.read_if_intact(folder.info):
+        with suppress(OSError):  # a workspace may be read-only
+            RunInfo(**{name: getattr(result, name) for name in RunInfo.model_fields}).write(folder.info)
+    return RunOutcome(result, cached=True, resumed_from=0)
+
+
+def _is_whole(folder: RunFolder) -> bool:
+    from lowres.training.trained import load_trained  # imports torch
+
+    try:
+        load_trained(folder)
+    except Damaged:
+        return False
+    return True

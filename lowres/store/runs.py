@@ -1,0 +1,268 @@
+"""What a workspace stores about runs and evaluations. Reading it needs no torch."""
+
+import hashlib
+import re
+import shlex
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from lowres.core.errors import InputError
+from lowres.metrics.scoring import Scores
+from lowres.store.corpora import CorpusInfo
+from lowres.store.identity import EvaluationSpec, RunSpec
+from lowres.store.workspace import Damaged, Stored, Workspace
+
+RunState = Literal["running", "interrupted", "pruned", "failed", "finished"]
+
+
+class Validation(BaseModel):
+    """One point of a learning curve. Both losses are unsmoothed negative log-likelihoods per token."""
+
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    update: int
+    seconds: float
+    """Time spent on the run so far, validation included."""
+    train_loss: float
+    """Mean since the previous validation, with the regularizers on."""
+    loss: float
+    bleu: float
+    chrf: float
+    length_ratio: float
+    distinct_share: float
+    """Distinct translations per distinct source; near zero when the model ignores its input."""
+
+    def merit(self, metric: str) -> float:
+        """The value of `bleu`, `chrf` or `loss`, signed so that higher is better."""
+        return -self.loss if metric == "loss" else float(getattr(self, metric))
+
+    def logged(self) -> dict[str, float]:
+        """Under the names that an observer gets."""
+        scores = self.model_dump(exclude={"update", "seconds", "train_loss"}, exclude_none=True)
+        return {f"valid/{name}": value for name, value in (scores | {"loss_gap": self.loss - self.train_loss}).items()}
+
+
+class Provenance(BaseModel):
+    """Where and with what one stretch of a run was trained. Recorded, never hashed."""
+
+    model_config = ConfigDict(frozen=True)
+
+    started: str
+    from_update: int
+    versions: dict[str, str]
+    revision: str | None
+    hardware: str
+    threads: int
+    processes: int
+    precision: str
+    edited_code: str | None = None
+    """A digest of the training code, if some of it was not committed."""
+
+
+class HelperInfo(BaseModel):
+    """A helper corpus as a run used it."""
+
+    model_config = ConfigDict(frozen=True)
+
+    corpus: str
+    languages: tuple[str, str]
+    pairs: int
+    left_out: int
+    """For sharing text with the main pair's validation or test set."""
+
+
+class RunInfo(Stored):
+    """What a run is; written before it starts."""
+
+    id: str
+    spec: RunSpec
+    corpus: CorpusInfo
+    size: int
+    sample: int
+    helpers: list[HelperInfo] = []
+
+    @property
+    def further_targets(self) -> set[str]:
+        """The languages that its helpers taught it to write, beside the main pair's."""
+        return {helper.languages[1] for helper in self.helpers} - {self.corpus.languages[1]}
+
+    @classmethod
+    def remedy(cls, path: Path) -> str:
+        return "repeat the command that started the run, which writes it again"
+
+
+class RunProgress(Stored):
+    """How far an unfinished run has come, as of its last checkpoint."""
+
+    state: RunState = "running"
+    message: str = ""
+    update: int = 0
+    curve: list[Validation] = []
+
+
+class RunResult(RunInfo):
+    """A finished run. It holds no corpus text and no path."""
+
+    updates: int
+    best: Validation
+    curve: list[Validation]
+    weights_sha256: str
+    """Of the parameter values after the last update. The stored weights are those of `best`."""
+    model_digest: str = ""
+    """Of the stored weights and subwords. Scores belong to it, since one run id can stand for several models."""
+    digest_added_later: bool = False
+    """The run finished without one, so evaluations without one may be its own."""
+    parameters: int
+    vocabulary_size: int
+    tokens_per_second: float
+    seconds: float
+    validation_seconds: float
+    provenance: list[Provenance]
+    left_out: int | None = None
+    """Of the `size` training pairs, those too long to train on. None where it was not recorded."""
+
+    @classmethod
+    def remedy(cls, path: Path) -> str:
+        return RunFolder(path.parent).remedy
+
+
+class Evaluation(Stored):
+    id: str
+    spec: EvaluationSpec
+    corpus: CorpusInfo
+    split: str
+    scores: Scores
+    seconds: float
+    precision: str = "fp32"
+    model_digests: tuple[str, ...] = ()
+    """In the order of `spec.runs`."""
+    hypotheses_digest: str = ""
+
+
+class RunFolder:
+    """The files of one run. It is finished exactly when `result` exists."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.info = path / "run.json"
+        self.progress = path / "progress.json"
+        self.result = path / "result.json"
+        self.subwords = path / "subwords.model"
+        self.checkpoint = path / "checkpoint.pt"
+        self.weights = path / "weights.safetensors"
+
+    @property
+    def is_in_workspace(self) -> bool:
+        """As opposed to an exported folder, or a run's folder that was copied elsewhere."""
+        path = self.path.resolve()
+        return path.parent.name == "runs" and (path.parent.parent / "corpora").is_dir()
+
+    @property
+    def remedy(self) -> str:
+        """For a finished run whose record or model is damaged."""
+        if self.is_in_workspace:
+            return f"restore it from a copy, or train it anew with `lowres train {self.path.resolve().name}`"
+        return f"copy it again, or export the run again with `lowres export RUN {shlex.quote(f'{self.path}-new')}`"
+
+    def read_info(self) -> RunInfo:
+        return self.read_result() or RunInfo.read(self.info)
+
+    def read_result(self) -> RunResult | None:
+        return RunResult.read(self.result) if self.result.exists() else None
+
+    def read_progress(self) -> RunProgress:
+        """Empty if the file is missing or damaged. Resuming writes it again from the checkpoint."""
+        return RunProgress.read_if_intact(self.progress) or RunProgress()
+
+
+def model_digest(folder: RunFolder) -> str:
+    """SHA-256 of the SHA-256 digests of the weights' and the subwords' files."""
+    digest = hashlib.sha256()
+    for path in (folder.weights, folder.subwords):
+        try:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        except FileNotFoundError:
+            raise Damaged(path, folder.remedy, "is missing") from None
+    return digest.hexdigest()
+
+
+def check_model(folder: RunFolder, result: RunResult) -> str:
+    """The digest of the folder's model. Raises Damaged if `result` has another."""
+    digest = model_digest(folder)
+    if result.model_digest not in ("", digest):
+        raise damaged_model(folder)
+    return digest
+
+
+def damaged_model(folder: RunFolder) -> Damaged:
+    return Damaged(folder.path, folder.remedy, "has weights or subwords that are damaged or belong to another run")
+
+
+def check_precision(run_id: str, provenance: Sequence[Provenance], precision: str, way_out: str | None = None) -> None:
+    """Refuse to answer an explicit precision with a run that was trained, even partly, in another."""
+    if precision != "auto" and (others := {stretch.precision for stretch in provenance} - {precision}):
+        way_out = way_out or f"train in {precision} in another workspace (set LOWRES_HOME)"
+        raise InputError(
+            f"run {run_id} was trained in {' and '.join(sorted(others))}, not {precision}; "
+            f"leave out --precision to use it, or {way_out}"
+        )
+
+
+def run_folder(workspace: Workspace, run_id: str) -> RunFolder:
+    return RunFolder(workspace.runs / run_id)
+
+
+def run_lock_name(run_id: str) -> str:
+    return f"run-{run_id}"
+
+
+def run_ids(workspace: Workspace) -> list[str]:
+    """Oldest first."""
+    begun = {
+        path.parent.name: path.stat().st_mtime
+        for name in ("result.json", "run.json")
+        for path in workspace.runs.glob(f"*/{name}")
+    }
+    return sorted(begun, key=begun.__getitem__)
+
+
+def run_state(workspace: Workspace, run_id: str) -> RunState:
+    folder = run_folder(workspace, run_id)
+    if folder.result.exists():
+        return "finished"
+    if workspace.is_locked(run_lock_name(run_id)):
+        return "running"
+    state = folder.read_progress().state
+    return "interrupted" if state == "running" else state  # killed before it could say so
+
+
+def find_run(workspace: Workspace, name: str) -> RunFolder:
+    """The run with this id or unique id prefix, finished or not."""
+    matches = [run_id for run_id in run_ids(workspace) if name and run_id.startswith(name)]
+    if len(matches) > 1:
+        raise InputError(f"{name} is the start of several run ids: {', '.join(sorted(matches))}")
+    if not matches:
+        if not re.fullmatch("[0-9a-f]+", name):
+            raise InputError(f"{name!r} is neither a run id nor an exported folder; `lowres status` lists the runs")
+        raise InputError(f"no run id in {workspace.root} starts with {name}; `lowres status` lists the runs")
+    return run_folder(workspace, matches[0])
+
+
+def find_finished_run(workspace: Workspace, name: str | Path) -> RunFolder:
+    """The run with this id or unique id prefix, or the exported folder at this path."""
+    exported = RunFolder(Path(name))
+    if exported.result.is_file():
+        return exported
+    if exported.weights.is_file():
+        raise Damaged(exported.result, exported.remedy, "is missing")
+    folder = find_run(workspace, str(name))
+    if not folder.result.exists():
+        run_id = folder.path.name
+        raise InputError(
+            f"run {run_id} has not finished ({run_state(workspace, run_id)}); `lowres train {run_id}` finishes it"
+        )
+    return folder

@@ -1,0 +1,205 @@
+"""What a workspace stores about studies. Reading it needs neither torch nor Optuna, nor the study's database."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import BaseModel, ConfigDict
+
+from lowres.core.errors import InputError
+from lowres.core.settings.recipe import StoredRecipe
+from lowres.metrics.collapse import is_collapsed
+from lowres.store.runs import RunResult, Validation, run_folder
+from lowres.store.workspace import Damaged, Stored, Workspace
+
+Objective = Literal["bleu", "chrf", "loss", "seconds", "parameters"]
+Direction = Literal["maximize", "minimize"]
+SCORES = ("bleu", "chrf", "loss")
+"""The objectives that each validation measures."""
+HOW_TO_MEND = "repeat the `lowres study` command, which writes it anew"
+
+
+def direction(objective: Objective) -> Direction:
+    return "maximize" if objective in ("bleu", "chrf") else "minimize"
+
+
+def merit(objective: Objective, value: float) -> float:
+    """Signed so that higher is better."""
+    return value if direction(objective) == "maximize" else -value
+
+
+def objective_name(objective: Objective) -> str:
+    return {"bleu": "valid BLEU", "chrf": "valid chrF++", "loss": "valid loss"}.get(objective, objective)
+
+
+def format_score(value: float | None) -> str:
+    if value is None:
+        return "-"
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.2f}"
+
+
+def measure(objective: Objective, result: RunResult) -> float:
+    """Scores are those of the run's best checkpoint, on validation data."""
+    return float(getattr(result if objective in ("seconds", "parameters") else result.best, objective))
+
+
+def outcome(objectives: Sequence[Objective], result: RunResult) -> dict[str, Any]:
+    """The fields of a complete trial that its run decides."""
+    values = [measure(objective, result) for objective in objectives]
+    tiebreak = result.best.chrf if objectives[0] == "bleu" and values[0] == 0 else 0.0
+    found = {"values": values, "collapsed": is_collapsed(result.best), "tiebreak": tiebreak}
+    return found | {"run": result.id, "updates": result.updates}
+
+
+class StudyInfo(Stored):
+    """What must stay the same for a study's trials to be comparable."""
+
+    name: str
+    token: str
+    """Also in Optuna's storage, which ties a study in a database to the workspace that holds its runs and locks."""
+    corpus: str
+    size: int
+    objectives: list[Objective]
+    recipe: StoredRecipe
+    facts: dict[str, str]
+    """The space, the data, the seed and the storage, each under the name that an error gives it."""
+    pruner: dict[str, Any] | None = None
+    """As last used. Unlike the rest, it may change."""
+
+
+class TrialRecord(BaseModel):
+    model_config = ConfigDict(frozen=True, use_attribute_docstrings=True)
+
+    number: int
+    state: str
+    """Optuna's: RUNNING, COMPLETE, PRUNED or FAIL."""
+    params: dict[str, Any]
+    values: list[float] | None
+    """One per objective, and only for a complete trial."""
+    run: str
+    updates: int
+    """How far it had come when it ended."""
+    message: str = ""
+    will_retry: bool = False
+    """It failed for a cause that may be gone by the next command."""
+    collapsed: bool = False
+    tiebreak: float = 0.0
+    """The chrF++ of a trial whose BLEU is 0."""
+    last_report: float | None = None
+    """Of a pruned trial: what its pruner saw last, signed so that higher is better."""
+
+    @property
+    def value(self) -> float | None:
+        return self.values[0] if self.values else None
+
+    def value_of_each(self, objectives: Sequence[Objective]) -> dict[str, float | None]:
+        return {name: self.values[index] if self.values else None for index, name in enumerate(objectives)}
+
+
+class TrialList(Stored):
+    """A copy of the trials in Optuna's storage, renewed whenever one starts or ends."""
+
+    trials: list[TrialRecord]
+    winner: int | None = None
+    """The number of the trial that the last finished command named."""
+
+
+class StudyFolder:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.info = path / "study.json"
+        self.journal = path / "journal.log"
+        self.trials = path / "trials.json"
+        self.attempts = path / "attempts"
+        self.best_recipe = path / "best.toml"
+        self.base_recipe = path / "base.toml"
+        self.ablation = path / f"{path.name}-ablation.toml"
+
+    def read_trials(self) -> TrialList:
+        return TrialList.read(self.trials, HOW_TO_MEND) if self.trials.exists() else TrialList(trials=[])
+
+    def read_info(self) -> StudyInfo:
+        if not self.info.exists():
+            raise Damaged(self.info, HOW_TO_MEND, "is missing")
+        return StudyInfo.read(self.info, HOW_TO_MEND)
+
+    @property
+    def has_begun(self) -> bool:
+        return self.info.exists() or self.trials.exists()
+
+
+def study_folders(workspace: Workspace) -> list[StudyFolder]:
+    return [folder for folder in map(StudyFolder, sorted(workspace.studies.glob("*"))) if folder.has_begun]
+
+
+def trial_curve(workspace: Workspace, trial: TrialRecord) -> list[Validation]:
+    folder = run_folder(workspace, trial.run)
+    curve = (RunResult.read_if_intact(folder.result) or folder.read_progress()).curve
+    if trial.state == "PRUNED":  # a table or another study may have taken the run further
+        return [point for point in curve if point.update <= trial.updates]
+    return curve
+
+
+def trial_lock_name(study: str, number: int) -> str:
+    """Its holder is running the trial. A running trial with a free lock has lost its worker."""
+    return f"trial-{number}-{study}"
+
+
+def trial_state(workspace: Workspace, study: str, trial: TrialRecord) -> str:
+    if trial.state == "RUNNING" and not workspace.is_locked(trial_lock_name(study, trial.number)):
+        return "interrupted"
+    return state_name(trial)
+
+
+def state_name(trial: TrialRecord) -> str:
+    if trial.collapsed:
+        return "collapsed"
+    return "failed" if trial.state == "FAIL" else trial.state.lower()
+
+
+def best_trial(trials: Iterable[TrialRecord], objective: Objective, winner: int | None) -> TrialRecord | None:
+    """The winner, or the best complete trial until one is named."""
+    return next((trial for trial in ranked(trials, objective) if winner in (None, trial.number)), None)
+
+
+def ranked(trials: Iterable[TrialRecord], objective: Objective) -> list[TrialRecord]:
+    """The complete trials, best first and the collapsed ones last; among equals, the earlier first."""
+    complete = (trial for trial in trials if trial.values)
+    return sorted(complete, key=lambda trial: (trial.collapsed, -merit(objective, trial.value or 0), -trial.tiebreak))
+
+
+def contenders(trials: Iterable[TrialRecord], objective: Objective) -> list[TrialRecord]:
+    """Those that may win, best first: a collapsed trial only where all are."""
+    complete = ranked(trials, objective)
+    return [trial for trial in complete if not trial.collapsed] or complete
+
+
+@dataclass(frozen=True)
+class StudyStatus:
+    name: str
+    corpus: str
+    size: int
+    counts: dict[str, int]
+    """Trials by state: complete, collapsed, pruned, failed, running or interrupted. States with none are left out."""
+    objective: Objective
+    best_value: float | None
+    best_run: str | None
+    message: str = ""
+    """Why it cannot be read; its counts then say "damaged"."""
+
+
+def list_studies(workspace: Workspace) -> list[StudyStatus]:
+    return [_status(workspace, folder) for folder in study_folders(workspace)]
+
+
+def _status(workspace: Workspace, folder: StudyFolder) -> StudyStatus:
+    try:
+        info, stored = folder.read_info(), folder.read_trials()
+    except (InputError, OSError) as error:
+        return StudyStatus(folder.path.name, "", 0, {"damaged": 1}, "bleu", None, None, str(error))
+    best = best_trial(stored.trials, info.objectives[0], stored.winner)
+    counts = dict(Counter(trial_state(workspace, info.name, trial) for trial in stored.trials))
+    value, run = (best.value, best.run) if best else (None, None)
+    return StudyStatus(info.name, info.corpus, info.size, counts, info.objectives[0], value, run)

@@ -1,0 +1,67 @@
+"""Uncommitted edits to lowres's own training code, which no run id covers."""
+
+import hashlib
+import os
+import subprocess
+from collections.abc import Iterable
+from functools import cache
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+from lowres.core.errors import InputError
+
+PACKAGE = Path(str(resources.files("lowres")))
+TRAINING_CODE = [f":(glob){folder}/**/*.py" for folder in ("data", "models", "regularizers", "training")]
+OVERRIDE = "LOWRES_IGNORE_EDITS"
+
+
+class TrainingCode(NamedTuple):
+    digest: str
+    edited: list[str]
+    """The files that differ from the last commit."""
+
+
+def edited_code() -> str | None:
+    """What a run records: a digest of the training code, if some of it is not committed."""
+    code = _checkout()
+    return code.digest if code and code.edited else None
+
+
+def check_code(run_id: str, trained_with: Iterable[str | None], folder: Path) -> None:
+    """Refuse a stored run whose `edited_code`, in any of its stretches, shows other code than this checkout's."""
+    if os.environ.get(OVERRIDE) or not (code := _checkout()):
+        return
+    accepted = {code.digest} if code.edited else {code.digest, None}
+    if set(trained_with) <= accepted:
+        return
+    if code.edited:
+        files = ", ".join(code.edited[:3]) + (" and more" if len(code.edited) > 3 else "")
+        problem = f"was trained before the uncommitted edits to {files}"
+    else:
+        problem = "was trained with uncommitted edits, and the training code has changed since"
+    raise InputError(
+        f"run {run_id} {problem}, which a run id does not cover. To retrain it, delete {folder} and repeat the "
+        f"command; if the edits change no result, set {OVERRIDE}=1. A plug-in's edits do give a new id"
+    )
+
+
+@cache
+def _checkout() -> TrainingCode | None:
+    """None for an installed package. It is read once, as the code itself is."""
+    if not (PACKAGE.parent / ".git").exists():
+        return None
+    try:
+        new = _git("ls-files", "--others", "--exclude-standard")
+        edited, names = [*_git("diff", "--name-only", "--relative", "HEAD"), *new], [*_git("ls-files"), *new]
+    except (OSError, subprocess.CalledProcessError):  # no git, or no commit yet
+        return None
+    digest = hashlib.sha256()
+    for path in (PACKAGE / name for name in sorted(names)):
+        digest.update(path.read_bytes() if path.exists() else b"")
+    return TrainingCode(digest.hexdigest()[:16], [f"{PACKAGE.name}/{name}" for name in edited])
+
+
+def _git(*arguments: str) -> list[str]:
+    command = ["git", "--no-optional-locks", *arguments, "-z", "--", *TRAINING_CODE]
+    return subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True, check=True).stdout.split("\0")[:-1]

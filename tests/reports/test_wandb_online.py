@@ -1,0 +1,194 @@
+"""The real W&B client against a stand-in for its server: logins, resumed runs, and servers that fail."""
+
+# ruff: noqa: F401, F811  (imported fixtures)
+import shlex
+import shutil
+import signal
+
+import pytest
+import wandb
+from study_support import wait_until
+from training.test_training import request, train
+from wandb_support import KEY, logged_out, offline_runs, server, wandb_command
+
+from lowres.core.errors import Interrupted, RunPruned
+from lowres.core.settings.runtime import Runtime
+from lowres.reports.dashboards.wandb.client import wandb_mode
+from lowres.reports.dashboards.wandb.connection import Connection
+from lowres.reports.dashboards.wandb.observer import WandbObserver
+from lowres.reports.dashboards.wandb.results import log_summary
+from lowres.store.runs import run_folder
+
+VALIDATED = [4, 8, 12]
+LOSS_READ = [3, 4, 6, 8, 9, 10, 12]
+
+
+def command(**fields):
+    """Each command makes a runtime of its own."""
+    return Runtime(device="cpu", precision="fp32", observer=WandbObserver(), **fields)
+
+
+def prune(workspace, **fields):
+    with pytest.raises(RunPruned):
+        train(workspace, runtime=command(**fields), should_prune=lambda point: True)
+
+
+def summarize(workspace, runtime, group="ladder"):
+    log_summary(workspace, runtime, group, {"title": group}, {})
+
+
+def assert_whole(run):
+    assert (run.updates("valid/bleu"), run.updates("train/loss")) == (VALIDATED, LOSS_READ)
+    assert (run.summary["state"], run.fields["tags"], run.exit_code) == ("finished", ["finished"], 0)
+
+
+def follow_remedy(errors):
+    wandb_command(*shlex.split(errors.partition("to upload, run: wandb ")[2].splitlines()[0]))
+
+
+@pytest.fixture
+def impatient(monkeypatch):
+    monkeypatch.setenv("WANDB_INIT_TIMEOUT", "2")
+    monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "3")
+
+
+def test_wandbs_own_login_and_mode_decide_where_runs_go(logged_out, workspace, capsys):
+    def said(group):
+        summarize(workspace, command(), group)
+        return capsys.readouterr().err
+
+    assert said("logged-out") == f"W&B: offline, in {workspace.root / 'wandb'}, without corpus text\n"
+    assert not logged_out.requests
+    wandb_command("login", KEY)
+    (line,) = said("logged-in").splitlines()
+    assert line.startswith(f"W&B: online at {logged_out.url}, project lowres, without corpus text")
+    assert [run.summary["title"] for run in logged_out.runs.values()] == ["logged-in"]
+    logged_out.requests.clear()
+    wandb_command("offline")
+    assert said("offline").startswith("W&B: offline") and len(offline_runs(workspace)) == 2
+    wandb_command("disabled")
+    assert said("disabled") == "" and len(offline_runs(workspace)) == 2
+    assert not logged_out.requests
+
+
+def test_asking_for_online_without_a_usable_login_never_prompts(logged_out, monkeypatch, capsys):
+    monkeypatch.setenv("WANDB_MODE", "online")
+    assert wandb_mode() == "offline" and capsys.readouterr().err == ""
+    monkeypatch.setenv("WANDB_API_KEY", "too short")
+    assert wandb_mode() == "offline" and "WANDB_API_KEY invalid" in capsys.readouterr().err
+
+
+def test_the_system_monitor_follows_wandbs_setting_and_is_off_offline(server, workspace, monkeypatch):
+    run = Connection(workspace, command()).open("online", "never")
+    run.finish()
+    assert run.settings.x_disable_stats and not run.offline
+    asked = []  # no run starts with the monitor on
+    monkeypatch.setattr(wandb, "init", lambda settings, **_: asked.append(settings.x_disable_stats))
+    wandb.setup().settings.x_disable_stats = False
+    Connection(workspace, command()).open("online", "never")
+    wandb.setup().settings.mode = "offline"
+    Connection(workspace, command()).open("offline", "never")
+    assert asked == [False, True]
+
+
+@pytest.mark.parametrize("asked", [False, True])
+def test_corpus_text_is_sent_and_stored_only_on_request(asked, server, workspace, monkeypatch):
+    monkeypatch.setenv("LOWRES_WANDB_TEXT", str(int(asked)))
+    result = train(workspace, runtime=command()).result
+    run = server.runs[result.id]
+    assert_whole(run)
+    sentences = [side.encode() for pair in request(workspace).subset.corpus.read("valid") for side in pair]
+    stored = b"".join(path.read_bytes() for path in workspace.root.glob("wandb/**/*") if path.is_file())
+    for content in (b"".join(server.requests), stored):
+        assert any(sentence in content for sentence in sentences) == (b"\x89PNG" in content) == asked
+
+
+def test_a_resumed_run_keeps_its_group_loses_its_tag_and_logs_each_update_once(server, workspace):
+    prune(workspace, wandb_group="first")
+    (run,) = server.runs.values()
+    assert (run.summary["state"], run.fields["tags"], run.exit_code) == ("pruned", ["pruned"], 0)
+
+    def second_ctrl_c(point):  # at update 8, with the checkpoint at 6
+        raise Interrupted(signal.SIGINT)
+
+    with pytest.raises(Interrupted):
+        train(workspace, runtime=command(), should_prune=second_ctrl_c)
+    assert (run.fields["tags"], run.exit_code, run.updates("valid/bleu")) == (["interrupted"], 1, [4, 8])
+    assert train(workspace, runtime=command(wandb_group="second")).resumed_from == 6
+    assert_whole(run)
+    assert run.fields["groupName"] == "first" and len(server.runs) == 1
+
+
+def test_a_run_begun_offline_is_whole_after_a_sync(server, workspace, monkeypatch, capsys):
+    wandb.setup().settings.mode = "offline"
+    prune(workspace)
+    wandb.teardown()
+    result = train(workspace, runtime=command()).result
+    assert not server.runs
+    follow_remedy(capsys.readouterr().err)
+    assert_whole(server.runs[result.id])
+
+
+def test_a_run_trained_again_leaves_the_first_as_it_was(server, workspace):
+    run_id = train(workspace, runtime=command()).result.id
+    shutil.rmtree(run_folder(workspace, run_id).path)
+    train(workspace, runtime=command())
+    shutil.rmtree(workspace.root)  # as on another machine
+    train(workspace, runtime=command())
+    assert len(server.runs) == 3 and run_id in server.runs
+    for run in server.runs.values():
+        assert_whole(run)
+        assert run.config["run"] == run_id
+
+
+def test_a_run_deleted_in_wandb_goes_on_under_another_id_with_its_validations(server, impatient, workspace, capsys):
+    prune(workspace)
+    server.delete(request(workspace).id)
+    result = train(workspace, runtime=command()).result
+    (run,) = server.runs.values()
+    assert run.id.startswith(f"{result.id}-") and run.updates("valid/bleu") == VALIDATED
+    assert "warning: W&B" not in capsys.readouterr().err and not offline_runs(workspace)
+
+
+@pytest.mark.parametrize("failure", [401, 503, "hangs"])
+def test_a_failing_server_is_tried_once_and_a_sync_delivers_the_runs(failure, server, impatient, workspace, capsys):
+    server.failure, server.hangs = (None, True) if failure == "hangs" else (failure, False)
+    runtime = command()
+    summarize(workspace, runtime, "first")
+    asked = len(server.requests)
+    summarize(workspace, runtime, "second")
+    errors = capsys.readouterr().err
+    assert 0 < asked == len(server.requests) and errors.count("warning") == 1
+    assert len(offline_runs(workspace)) == 2 and not list(workspace.root.glob("wandb/run-*"))
+    server.failure, server.hangs = None, False
+    summarize(workspace, command(), "next command")
+    assert len(server.runs) == 1
+    if failure == 503:
+        follow_remedy(errors)
+        assert {run.summary["title"] for run in server.runs.values()} == {"first", "second", "next command"}
+
+
+@pytest.mark.parametrize("failure", [{"failure": 503}, {"stream_failure": 403}], ids=["dies", "refuses data"])
+def test_a_server_that_fails_during_a_run_loses_none_of_it(failure, server, impatient, workspace, capsys):
+    def fail(point):
+        if "failure" in failure:  # so that a part has arrived; the client sends every 15 s
+            wait_until(lambda: any(run.history for run in server.runs.values()))
+        vars(server).update(failure)
+
+    result = train(workspace, runtime=command(), should_prune=fail).result
+    run = server.runs[result.id]
+    assert run.exit_code is None
+    server.failure = server.stream_failure = None
+    follow_remedy(capsys.readouterr().err)
+    assert_whole(run)
+
+
+def test_a_summary_that_could_not_start_is_sent_by_the_next_command(server, workspace, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr("wandb.sdk.wandb_run.Run._set_run_obj", None)  # fails after the run's folder is made
+        summarize(workspace, command())
+    server.runs.clear()
+    for _ in range(2):
+        summarize(workspace, command())
+    assert [run.summary["title"] for run in server.runs.values()] == ["ladder"]
+    assert len(list(workspace.root.glob("wandb/*run-*"))) == 1
