@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from lowres.core.settings.recipe import Recipe, load_recipe
     from lowres.core.settings.sections import Amount, Rate
     from lowres.data.batching.examples import Example
+    from lowres.metrics.base import Metric
     from lowres.regularizers.base import Regularizer
     from lowres.runs.translator import Translator
     from lowres.training.datamodule import TranslationDataModule
@@ -23,6 +24,7 @@ __all__ = [
     "Example",
     "InputError",
     "LowresError",
+    "Metric",
     "RNNModule",
     "Rate",
     "Recipe",
@@ -41,6 +43,7 @@ _HOMES = {
     "core.errors": ("InputError", "LowresError"),
     "core.settings.recipe": ("Recipe", "load_recipe"),
     "core.settings.sections": ("Amount", "Rate"),
+    "metrics.base": ("Metric",),
     "regularizers.base": ("Regularizer",),
     "training.datamodule": ("TranslationDataModule",),
     "training.modules": ("RNNModule", "TransformerModule", "TranslationModule"),

@@ -6,7 +6,7 @@ position, wherever and whenever each was computed.
 
 import hashlib
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from typing import Literal
@@ -14,7 +14,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
-from lowres.metrics.scoring import measures
+from lowres.core.settings.metric_info import MetricInfo
+from lowres.metrics.catalog import BLEU, STANDARD
+from lowres.metrics.scoring import Scorer
+from lowres.metrics.shipped.bleu import REFERENCE_LENGTH
 
 Floats = NDArray[np.float64]
 Metric = Literal["bleu", "chrf"]
@@ -57,35 +60,37 @@ class Difference:
 
 
 class SentenceStatistics:
-    """Each sentence's n-gram counts, from which sacrebleu scores any selection of the sentences."""
+    """Each sentence's statistics for some metrics, from which any selection of the sentences is scored."""
 
-    def __init__(self, hypotheses: Sequence[str], references: Sequence[str], bleu_tokenizer: str) -> None:
+    def __init__(
+        self,
+        hypotheses: Sequence[str],
+        references: Sequence[str],
+        bleu_tokenizer: str,
+        metrics: Sequence[MetricInfo] = STANDARD,
+        sources: Sequence[str] = (),
+    ) -> None:
         if not references or len(hypotheses) != len(references):
             raise ValueError(f"cannot score {len(hypotheses)} translations against {len(references)} references")
         self.sentences = len(references)
-        self.measures = measures(references, bleu_tokenizer)
-        # sacrebleu has no public call for the counts; its own significance tests use this one.
-        self._counts = {
-            name: np.array(one.metric._extract_corpus_statistics(one.clean(hypotheses), [one.clean(references)]), float)
-            for name, one in self.measures.items()
-        }
+        self.scorers = {metric.name: Scorer(metric, references, bleu_tokenizer, sources) for metric in metrics}
+        self._counts = {name: scorer.statistics(hypotheses) for name, scorer in self.scorers.items()}
 
-    def score(self, metric: Metric, rows: Sequence[int]) -> float:
-        return self._score(metric, self._counts[metric][list(rows)].sum(axis=0))
+    def score(self, metric: str, rows: Sequence[int]) -> float:
+        return self.scorers[metric].value(self._counts[metric][list(rows)].sum(axis=0))
 
     def reference_lengths(self) -> list[int]:
-        return self._counts["bleu"][:, 1].astype(int).tolist()
+        """As BLEU counts them, which must be among the metrics."""
+        return self._counts[BLEU.name][:, REFERENCE_LENGTH].astype(int).tolist()
 
-    def resample(self) -> Mapping[Metric, Resampled]:
-        scores = {name: np.empty(RESAMPLES) for name in self.measures}
-        for index, times_drawn in enumerate(_resamples(self.sentences)):
-            for name, counts in self._counts.items():
-                scores[name][index] = self._score(name, times_drawn @ counts)
-        everything, draw = range(self.sentences), draw_digest(self.sentences)
-        return {name: Resampled(self.score(name, everything), scores[name], draw) for name in self.measures}
+    def resample(self) -> Mapping[str, Resampled]:
+        return {name: resample(self._counts[name], scorer.value) for name, scorer in self.scorers.items()}
 
-    def _score(self, metric: Metric, totals: Floats) -> float:
-        return self.measures[metric].metric._compute_score_from_stats(totals.astype(int).tolist()).score
+
+def resample(statistics: Floats, value: Callable[[Floats], float]) -> Resampled:
+    """statistics: [sentences, statistics]. `value` scores a sum of its rows."""
+    scores = [value(times_drawn @ statistics) for times_drawn in _resamples(len(statistics))]
+    return Resampled(value(statistics.sum(axis=0)), np.array(scores), draw_digest(len(statistics)))
 
 
 @cache

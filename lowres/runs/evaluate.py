@@ -9,7 +9,7 @@ from pathlib import Path
 
 from lowres.core.errors import InputError
 from lowres.core.settings.runtime import Runtime
-from lowres.metrics.scoring import measures, score
+from lowres.metrics.scoring import score, scored_as_today
 from lowres.store.corpora import Corpus, CorpusInfo, Split
 from lowres.store.identity import Decoding, EvaluationSpec, digest_of
 from lowres.store.runs import Evaluation, RunFolder, RunResult, check_model, model_digest, run_folder
@@ -110,9 +110,7 @@ def _scored_as_today(
 ) -> Evaluation:
     """Translations outlive a version of sacrebleu, and of our use of it."""
     tokenizer, stored = evaluation.spec.bleu_tokenizer, evaluation.scores
-    today = measures(references, tokenizer)
-    same_measures = (stored.signature, stored.chrf_signature) == (today["bleu"].signature, today["chrf"].signature)
-    if same_measures and evaluation.model_digests:
+    if scored_as_today(stored, references, tokenizer) and evaluation.model_digests:
         return evaluation
     if (scores := score(hypotheses, references, tokenizer)) != stored:
         evaluation = evaluation.model_copy(update={"scores": scores})

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from lowres.data.corpora.moses import ESCAPED_TOKEN, ensure_tokenized
 from lowres.data.readers.languages import base_language
-from lowres.metrics.scoring import BLEU_ORDER, token_counts
+from lowres.metrics.shipped.bleu import BLEU_ORDER, token_counts
 from lowres.store.corpora import BleuTokenizer, UnicodeForm
 
 SAMPLE_LINES = 2000

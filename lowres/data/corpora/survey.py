@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from lowres.data.corpora import forms
 from lowres.data.corpora.overlap import count_shared, find_labels
-from lowres.metrics.scoring import MOSES_ESCAPE, TextMetric
+from lowres.metrics.from_sacrebleu import MOSES_ESCAPE
 from lowres.store.corpora import Corpus, Pair, Split, Survey
 from lowres.store.lengths import Lengths
 
@@ -38,7 +38,7 @@ def validation_scoring(train: Sequence[Pair], valid: Sequence[Pair], bleu_tokeni
     return {metric: " ".join(departures) for metric, departures in found.items() if departures}
 
 
-def fitting_metric(corpus: Corpus) -> TextMetric:
+def fitting_metric(corpus: Corpus) -> str:
     """chrF++ where most targets have too few words for BLEU to tell good translations from bad ones."""
     info, targets = corpus.info, [target for _, target in corpus.read("valid")]
     tokenizers = {info.bleu_tokenizer, forms.script_tokenizer(targets, info.languages[1], info.tokenized)}

@@ -10,7 +10,7 @@ from lowres.core.settings.recipe import Recipe
 from lowres.data.corpora.survey import fitting_metric
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.pruners import PrunerSettings
-from lowres.metrics.scoring import measures
+from lowres.metrics.shipped.bleu import Bleu
 from lowres.store.corpora import Corpus
 from lowres.store.studies import SCORES, Objective, StudyInfo
 
@@ -79,7 +79,7 @@ def _check_bleu_could_move(stored: StudyInfo, corpus: Corpus) -> None:
     """BLEU now drops its order for very short references, so new trials would beat all of the first release's."""
     if stored.pruner is None and "bleu" in stored.objectives:
         references = [target for _, target in corpus.read("valid")]
-        if "order" in measures(references, corpus.info.bleu_tokenizer)["bleu"].departures:
+        if "order" in Bleu(references, corpus.info.bleu_tokenizer).departures:
             raise InputError(
                 f"study {stored.name} cannot resume: its BLEU was 0 whatever a model wrote, since no validation "
                 "target has four words. Start a new study with --name; by default it is ranked by chrF++"

@@ -6,7 +6,8 @@ from lowres.experiments.bias.measures import is_bias
 from lowres.experiments.tables.plan import TablePlan
 from lowres.experiments.tables.result_records import make_record, record_path
 from lowres.experiments.tables.results import own_records
-from lowres.metrics.scoring import measures
+from lowres.metrics.catalog import find_metric
+from lowres.metrics.scoring import Scorer
 from lowres.metrics.significance import draw_digest
 from lowres.runs.evaluate import read_hypotheses
 
@@ -17,8 +18,7 @@ def rescore_outdated(plan: TablePlan, required: bool) -> None:
     if plan.corpus is None or is_bias(settings.metric) or not (required or any(not each.imported for each in found)):
         return
     references = [target for _, target in plan.corpus.read(settings.split)]
-    fitted = measures(references, plan.corpus.info.bleu_tokenizer)
-    signature = next(one.signature for name, one in fitted.items() if name == settings.metric)
+    signature = Scorer(find_metric(settings.metric), references, plan.corpus.info.bleu_tokenizer).signature
     current = (signature, draw_digest(len(references)))
     outdated = [each for each in found if (each.record.signature(settings.metric), each.record.draw) != current]
     if imported := next((record for record, is_imported in outdated if is_imported), None):

@@ -17,7 +17,7 @@ from lowres.core.messages import warn
 from lowres.experiments.bias.measures import BiasResult, is_bias
 from lowres.experiments.tables.metrics import TableMetric
 from lowres.metrics.collapse import is_collapsed
-from lowres.metrics.scoring import score
+from lowres.metrics.scoring import score, scored_as_today
 from lowres.metrics.significance import METRIC_NAMES, RESAMPLES, Resampled, SentenceStatistics
 from lowres.store.runs import Evaluation, RunResult
 from lowres.store.workspace import Damaged, Stored
@@ -101,7 +101,7 @@ def make_record(
     """Scores that another version computed are computed again, so that they agree with the resamples."""
     tokenizer, scores = evaluation.spec.bleu_tokenizer, evaluation.scores
     statistics = SentenceStatistics(hypotheses, references, tokenizer)
-    if [one.signature for one in statistics.measures.values()] != [scores.signature, scores.chrf_signature]:
+    if not scored_as_today(scores, references, tokenizer):
         evaluation = evaluation.model_copy(update={"scores": score(hypotheses, references, tokenizer)})
     measures = statistics.resample()
     resampled: dict[str, str] = {
