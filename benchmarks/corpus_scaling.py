@@ -1,4 +1,7 @@
-"""How preparation, start-up, speed and memory grow with the corpus, on text made by joining real sentences."""
+"""How preparation, start-up, speed and memory grow with the corpus, on text made by joining real sentences.
+
+It runs `bench` once per size. Start-up and exit is the whole command but for its updates and validation.
+"""
 
 import argparse
 import random

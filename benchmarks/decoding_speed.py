@@ -1,4 +1,11 @@
-"""Beam-5 speed of a finished run, beside eole with a model of the same size. Run it on an idle machine."""
+"""Beam-5 speed of a finished run, beside eole with a model of the same size. Run it on an idle machine.
+
+It prints the median and range of the repeats. The manual's figures are for this run:
+
+lowres train bench --corpus iwslt14 --size 5k train.max_updates=700 train.batch_tokens=1024 train.warmup_updates=100
+train.learning_rate=0.002 train.validate_every=1000 regularization.dropout=0.1 regularization.attention_dropout=0
+regularization.activation_dropout=0
+"""
 
 import argparse
 import tempfile

@@ -1,4 +1,11 @@
-"""Training speed of lowres, a plain `nn.Transformer` and eole on a CPU. Run it on an idle machine."""
+"""Training speed of lowres, a plain `nn.Transformer` and eole on a CPU. Run it on an idle machine.
+
+It installs eole into an environment of its own, and lets the trainers take turns on the first 5,000 pairs, cut into the
+same subwords. lowres runs through `lowres train`. The others get glibc's allocator tuned to reuse memory, as lowres
+does for itself; lowres also asks for huge pages. Where the CPU has bf16, they run in both precisions. Speeds are real
+target tokens after four updates. The matrix peak is the best of forty large products. The models have 5.0 M parameters
+for `bench`; for `bench-rnn`, lowres's has 3.9 M and eole's 3.7 M.
+"""
 
 import argparse
 import shutil

@@ -13,6 +13,8 @@ ROOT = Path(__file__).resolve().parents[1]
 README = ROOT / "README.md"
 PLOT = ROOT / "docs/figures/size.png"
 TABLE_IN_README = re.compile(r"^\| Test BLEU .*\n(?:\|.*\n)+", re.MULTILINE)
+# Published for their system 8 on 100,000 words, about 5,000 pairs. We have it from a text that quotes the paper.
+SENNRICH_ZHANG = {"5k": 16.57}
 
 Cell = dict[str, Any]
 
@@ -39,14 +41,17 @@ def table() -> str:
     published = cells("lowres_headline", 1)
     systems = {
         "`lowres-5k`, `lowres-10k`, `lowres-20k`": cells("lowres_headline", 2),
-        "Our run of the paper's recipe, stopped in its warm-up": cells("araabi_row10_cpu", 1),
-        "Our scaled replica of it: a quarter of the width, with Muon": cells("araabi_table2_cpu", 10),
+        "Our quarter-width replica of Araabi & Monz": cells("araabi_table2_cpu", 10),
     }
     lines = [["Test BLEU by training pairs", *published], ["---"] * (1 + len(published))]
     for label, row in systems.items():
         lines.append([label, *(measured(row[size]) if size in row else "" for size in published)])
-    label = "*Published: that recipe, which was tuned at 5k*"
-    lines.append([label, *(f"*{cell['published']:.1f}*" for cell in published.values())])
+    papers = {
+        "Araabi & Monz, tuned at 5k": {size: cell["published"] for size, cell in published.items()},
+        "Sennrich & Zhang (2019), an RNN": SENNRICH_ZHANG,
+    }
+    for label, row in papers.items():
+        lines.append([f"*Published: {label}*", *(f"*{row[size]:.1f}*" if size in row else "" for size in published)])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 

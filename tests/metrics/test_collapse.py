@@ -49,7 +49,6 @@ def test_a_task_with_few_labels_is_collapsed_only_if_one_label_is_all_it_gives()
 
 
 def test_of_the_committed_records_only_the_lstm_that_ignores_its_source_is_collapsed():
-    paths = (shipped_folder("sweeps") / "records").glob("*/????????????????.json")
-    records = [ResultRecord.read(path) for path in paths if path.parent.name != "lowres_search"]
+    records = map(ResultRecord.read, (shipped_folder("sweeps") / "records").glob("*/*.json"))
     collapsed = [each for each in records if is_collapsed(each.runs[0].best) or is_collapsed(each.evaluation.scores)]
     assert [round(record.evaluation.scores.bleu, 1) for record in collapsed] == [2.4]
