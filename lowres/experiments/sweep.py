@@ -12,6 +12,7 @@ from lowres.core.settings.loading import Settings, SettingsT, find_toml, read_to
 from lowres.core.settings.plugin_settings import PluginSettings
 from lowres.core.settings.recipe import Recipe, load_recipe, plugin_paths, plugin_sections
 from lowres.experiments.stored_plugins import stored_plugins
+from lowres.store.origins import recipe_name
 
 
 class _SweepFile(Settings):
@@ -34,6 +35,7 @@ class Sweep:
     sections: dict[str, dict[str, Any]]
     set: dict[str, Any]
     """It also applies to a recipe that a row or an enqueued trial names."""
+    recipe_name: str = ""
 
     @property
     def name(self) -> str:
@@ -74,4 +76,6 @@ def load_sweep(name: str | Path, corpus: str | None = None, plugins: Iterable[Na
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}
     unmentioned = [one for one in recipe.plugins if not re.search(f"'{one.name}['.]", repr(sections))]
     Recipe().with_plugins(unmentioned).warn_of_idle_plugins()
-    return Sweep(path, file.title or path.stem, corpus or file.corpus, recipe, sections, file.set or {})
+    return Sweep(
+        path, file.title or path.stem, corpus or file.corpus, recipe, sections, file.set or {}, recipe_name(file.recipe)
+    )

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from lowres.core.errors import RunFailed
 from lowres.core.failures import UnfitSettings
@@ -13,6 +13,7 @@ from lowres.data.corpora.storing import stored_corpus
 from lowres.data.corpora.subsets import Subset, select_subset
 from lowres.data.corpora.transfer import Transfer
 from lowres.store.identity import RunSpec
+from lowres.store.origins import Origin
 from lowres.store.runs import (
     RunFolder,
     RunInfo,
@@ -34,6 +35,7 @@ class RunRequest:
     recipe: Recipe
     subset: Subset
     seed: int = 1
+    origin: Origin | None = field(default=None, compare=False)
 
     @property
     def transfer(self) -> Transfer:
@@ -68,6 +70,8 @@ def get_or_train(
     """
     run_id = request.id
     folder = run_folder(workspace, run_id)
+    if request.origin:
+        request.origin.note_in(folder)
     if outcome := _finished(folder, runtime):
         return outcome
     with workspace.holding(run_lock_name(run_id), f"another process to finish run {run_id}"):
@@ -87,7 +91,8 @@ def get_or_train(
             helpers=transfer.helper_infos(),
         )
         if transfer.parent_data:
-            parent = RunRequest(transfer.parent_recipe, select_subset(transfer.store_parent_corpus()), request.seed)
+            parent_subset = select_subset(transfer.store_parent_corpus())
+            parent = RunRequest(transfer.parent_recipe, parent_subset, request.seed, request.origin)
             try:
                 get_or_train(workspace, parent, runtime)
             except (RunFailed, UnfitSettings) as error:
@@ -101,7 +106,7 @@ def get_or_train(
 
 
 def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins: Sequence[str] = ()) -> RunOutcome:
-    """`get_or_train` for the run with this id, whoever began it. If its record or model is damaged it trains anew."""
+    """`get_or_train` for the run with this id or name, whoever began it. If it is damaged it trains anew."""
     folder = find_run(workspace, name)
     result = RunResult.read_if_intact(folder.result)
     info = result or RunInfo.read(folder.info, f"delete {folder.path}, and repeat the command that started the run")

@@ -3,18 +3,21 @@
 import hashlib
 import re
 import shlex
+import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
 
-from lowres.core.errors import InputError
+from lowres.core.errors import InputError, did_you_mean
 from lowres.metrics.scoring import Scores
 from lowres.store.corpora import CorpusInfo
 from lowres.store.identity import EvaluationSpec, RunSpec
 from lowres.store.workspace import Damaged, Stored, Workspace
 
+ID_PREFIX = "[0-9a-f]+"
 RunState = Literal["running", "interrupted", "pruned", "failed", "finished"]
 
 
@@ -153,6 +156,12 @@ class RunFolder:
         self.subwords = path / "subwords.model"
         self.checkpoint = path / "checkpoint.pt"
         self.weights = path / "weights.safetensors"
+        self.name_files = path / "names"
+        self.origin_files = path / "origins"
+
+    @property
+    def has_begun(self) -> bool:
+        return self.info.exists() or self.result.exists()
 
     @property
     def is_in_workspace(self) -> bool:
@@ -166,6 +175,9 @@ class RunFolder:
         if self.is_in_workspace:
             return f"restore it from a copy, or train it anew with `lowres train {self.path.resolve().name}`"
         return f"copy it again, or export the run again with `lowres export RUN {shlex.quote(f'{self.path}-new')}`"
+
+    def read_names(self) -> list[str]:
+        return sorted(path.name for path in self.name_files.glob("[!.]*"))
 
     def read_info(self) -> RunInfo:
         return self.read_result() or RunInfo.read(self.info)
@@ -222,11 +234,10 @@ def run_lock_name(run_id: str) -> str:
 
 def run_ids(workspace: Workspace) -> list[str]:
     """Oldest first."""
-    begun = {
-        path.parent.name: path.stat().st_mtime
-        for name in ("result.json", "run.json")
-        for path in workspace.runs.glob(f"*/{name}")
-    }
+    begun = {}
+    for path in (*workspace.runs.glob("*/result.json"), *workspace.runs.glob("*/run.json")):
+        with suppress(FileNotFoundError):  # it is being removed
+            begun[path.parent.name] = path.stat().st_mtime
     return sorted(begun, key=begun.__getitem__)
 
 
@@ -240,23 +251,45 @@ def run_state(workspace: Workspace, run_id: str) -> RunState:
     return "interrupted" if state == "running" else state  # killed before it could say so
 
 
+def runs_named(workspace: Workspace, name: str) -> list[str]:
+    """The ids of the runs with this name, begun or not. Only copying a run's folder in can give several."""
+    name = unicodedata.normalize("NFC", name)
+    return sorted(path.parents[1].name for path in workspace.runs.glob("*/names/*") if path.name == name)
+
+
 def find_run(workspace: Workspace, name: str) -> RunFolder:
-    """The run with this id or unique id prefix, finished or not."""
-    matches = [run_id for run_id in run_ids(workspace) if name and run_id.startswith(name)]
+    """The run with this name, id or unique id prefix, finished or not. No name looks like an id."""
+    ids, named = run_ids(workspace), runs_named(workspace, name)
+    matches = [run_id for run_id in ids if run_id in named or (name and run_id.startswith(name))]
     if len(matches) > 1:
-        raise InputError(f"{name} is the start of several run ids: {', '.join(sorted(matches))}")
+        what = "the name of several runs" if named else "the start of several run ids"
+        raise InputError(f"{name} is {what}: {', '.join(sorted(matches))}")
     if not matches:
-        if not re.fullmatch("[0-9a-f]+", name):
-            raise InputError(f"{name!r} is neither a run id nor an exported folder; `lowres status` lists the runs")
+        if not re.fullmatch(ID_PREFIX, name):
+            names = (known for run_id in ids for known in run_folder(workspace, run_id).read_names())
+            hint = did_you_mean(name, names) or "; `lowres status` lists the runs"
+            raise InputError(f"{name!r} is neither a run's id or name nor an exported folder{hint}")
         raise InputError(f"no run id in {workspace.root} starts with {name}; `lowres status` lists the runs")
     return run_folder(workspace, matches[0])
 
 
-def find_finished_run(workspace: Workspace, name: str | Path) -> RunFolder:
-    """The run with this id or unique id prefix, or the exported folder at this path."""
+def find_exported(workspace: Workspace, name: str | Path) -> RunFolder | None:
+    """The exported folder at this path. A run's name may be its path too, but only if both hold one model."""
     exported = RunFolder(Path(name))
-    if exported.result.is_file():
-        return exported
+    if not exported.result.is_file():
+        return None
+    for run_id in runs_named(workspace, name) if isinstance(name, str) else ():
+        ours, theirs = RunResult.read_if_intact(run_folder(workspace, run_id).result), RunResult.read(exported.result)
+        if theirs.id != run_id or (ours and ours.weights_sha256 != theirs.weights_sha256):
+            raise InputError(f"{name} names run {run_id} and a folder with another model; give the id or ./{name}")
+    return exported
+
+
+def find_finished_run(workspace: Workspace, name: str | Path) -> RunFolder:
+    """The run with this name, id or unique id prefix, or the exported folder at this path."""
+    if found := find_exported(workspace, name):
+        return found
+    exported = RunFolder(Path(name))
     if exported.weights.is_file():
         raise Damaged(exported.result, exported.remedy, "is missing")
     folder = find_run(workspace, str(name))

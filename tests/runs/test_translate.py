@@ -130,7 +130,7 @@ def test_weights_that_do_not_fit_in_memory_are_not_called_damaged(runs, translat
     ("arguments", "message"),
     [
         (["ffffffff"], "no run id"),
-        (["nowhere/"], "neither a run id nor an exported folder"),
+        (["nowhere/"], "neither a run's id or name nor an exported folder"),
         (["RUN", "--beam", "0"], "beam is 0"),
         (["RUN", "--coverage-penalty", "1e39"], "must be less than or equal to 10"),
         (["RUN", "--split", "dev"], "dev"),

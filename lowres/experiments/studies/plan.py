@@ -16,6 +16,7 @@ from lowres.experiments.studies.settling import settle_to_run
 from lowres.experiments.studies.space import Point
 from lowres.experiments.studies.storage import storage_name, stored_info
 from lowres.runs.train import RunRequest
+from lowres.store.origins import Origin
 from lowres.store.studies import StudyFolder, StudyInfo
 from lowres.store.workspace import Workspace, check_name
 
@@ -35,7 +36,8 @@ class StudyPlan:
     def request(self, point: Point, rerun: int = 0) -> RunRequest:
         settings = self.design.settings
         subset = select_subset(self.subset.corpus, self.size, settings.sample + rerun) if rerun else self.subset
-        return RunRequest(self.design.recipe(point), subset, settings.seed + rerun)
+        origin = Origin(recipe=self.design.sweep.recipe_name, sweep=self.design.sweep.name, study=self.name)
+        return RunRequest(self.design.recipe(point), subset, settings.seed + rerun, origin)
 
     def run_id(self, point: Point) -> str:
         try:

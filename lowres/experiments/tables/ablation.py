@@ -16,6 +16,7 @@ from lowres.data.corpora.subsets import format_size, parse_size
 from lowres.experiments.sweep import Sweep
 from lowres.experiments.tables.metrics import TableMetric
 from lowres.store.identity import Decoding
+from lowres.store.origins import Origin, recipe_name
 
 RowName = Any  # a number from 1, or a label; `find_row` checks it
 Value = TypeVar("Value")
@@ -69,6 +70,8 @@ class Row:
     baseline: int | None
     """The row that this one is tested against."""
     published: Mapping[str, float]
+    origins: Mapping[str, tuple[Origin, ...]]
+    """One for each of `recipes`."""
 
 
 @dataclass(frozen=True)
@@ -118,7 +121,9 @@ def load_ablation(sweep: Sweep, **changes: Any) -> Ablation:
 
 def _across_sizes(by_size: Sequence[Row]) -> Row:
     recipes = {size: recipes for row in by_size for size, recipes in row.recipes.items()}
-    return replace(by_size[0], recipes=recipes, label=" / ".join(dict.fromkeys(row.label for row in by_size)))
+    origins = {size: origins for row in by_size for size, origins in row.origins.items()}
+    label = " / ".join(dict.fromkeys(row.label for row in by_size))
+    return replace(by_size[0], recipes=recipes, label=label, origins=origins)
 
 
 @dataclass(frozen=True)
@@ -147,6 +152,8 @@ class _RowBuilder:
         self.start = self.parent = _System(sweep.recipe, settings.decoding)
         self.parent_number = 0
         self.ingredients: dict[int, RowSettings] = {}
+        self.recipe_name = sweep.recipe_name
+        self.origins: dict[Recipe, Origin] = {}
 
     def build(self) -> list[Row]:
         for number in range(1, len(self.settings.rows) + 1):
@@ -171,21 +178,24 @@ class _RowBuilder:
                 baseline = self.parent_number
                 system, label = self._build_on_parent(number, written, origin)
             recipes, decoding = (system.recipe,), system.decoding
+            self.origins[system.recipe] = Origin(recipe=self.recipe_name, sweep=self.sweep.name)
         if decoding.replace_unknown and recipes[0].subwords.kind != "word":
             raise InputError(f"{origin}: decoding.replace_unknown needs a word vocabulary (subwords.kind = word)")
         label = " ".join(written.label.split()) or label
         published = self._by_size(written.published, f"{origin}: published", "a figure")
-        self.rows.append(Row(number, label, {self.size: recipes}, decoding, baseline, published))
+        origins = {self.size: tuple(self.origins[recipe] for recipe in recipes)}
+        self.rows.append(Row(number, label, {self.size: recipes}, decoding, baseline, published, origins))
 
     def _start_group(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
         recipe = self.sweep.recipe
         names = self._by_size(written.recipe_by_size, f"{origin}: recipe_by_size", "a recipe")
         if name := names.get(self.size, written.recipe):
             recipe = self.sweep.recipe_named(name, f"{origin}: [set]")
+            self.recipe_name = recipe_name(name)
         plain = _System(recipe, self.settings.decoding)
         self.start = self.parent = plain.changed([written], origin)
         self.parent_number = number
-        label = Path(name).name.removesuffix(".toml") or "base"
+        label = recipe_name(name) or "base"
         if changes := describe_changes(_keys(written), plain.flat(), self.start.flat()):
             label += f" + {changes}"
         if self.settings.mode == "leave-one-out":

@@ -16,6 +16,7 @@ from lowres.experiments.tables.plan import Entry, Selection, TablePlan
 from lowres.experiments.tables.rescoring import rescore_outdated
 from lowres.experiments.tables.work import complete
 from lowres.experiments.workers.launch import Launch
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
 
 
@@ -49,6 +50,7 @@ def plan_table(
 
 def fill_table(plan: TablePlan, runtime: Runtime, launch: Launch, *, training: bool) -> None:
     """Make the missing scores; without `training`, those of finished runs alone. `plan.unscored()` has the rest."""
+    _note_origins(plan)
     tried: set[str] = set()
 
     def untried() -> list[Entry]:
@@ -64,6 +66,14 @@ def fill_table(plan: TablePlan, runtime: Runtime, launch: Launch, *, training: b
         tried.update(entry.evaluation_id for entry in entries)
         complete(plan, entries, runtime, launch)
         plan.results.refresh()
+
+
+def _note_origins(plan: TablePlan) -> None:
+    """A run that another sweep has trained and scored is this table's too, though nothing asks for it again."""
+    for entry in plan.entries:
+        for run_id, origin in zip(entry.run_ids, entry.row.origins[entry.size], strict=True):
+            if (folder := run_folder(plan.workspace, run_id)).has_begun:
+                origin.note_in(folder)
 
 
 def _is_at_hand(plan: TablePlan, entry: Entry) -> bool:

@@ -88,7 +88,8 @@ class _Work:
     def _record(self, entry: Entry, runtime: Runtime) -> ResultRecord:
         workspace, decoding = self.workspace, entry.row.decoding
         subset = select_subset(self.corpus, entry.size, entry.sample)
-        requests = [RunRequest(recipe, subset, entry.seed) for recipe in entry.recipes]
+        members = zip(entry.recipes, entry.row.origins[entry.size], strict=True)
+        requests = [RunRequest(recipe, subset, entry.seed, origin) for recipe, origin in members]
         runs = [self._train(request, runtime.model_copy(update={"label": entry.row.label})) for request in requests]
         folders = [run_folder(workspace, run.id) for run in runs]
         evaluation = get_or_evaluate(workspace, folders, self.corpus, self.split, decoding, runtime)
