@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
 
-TopicName = Literal["table", "trials", "size", "curves", "effects", "importance", "translations"]
+TopicName = Literal["table", "trials", "runs", "size", "curves", "effects", "importance", "translations"]
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Chart:
     draw: Callable[["SubFigure"], None]
     footnote: str = ""
     """What must stay with the figure wherever it is pasted."""
+    narrow_height: float = 0
+    """At a phone's width, if it differs."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,17 @@ class Topic:
 
 @dataclass(frozen=True)
 class Chapter:
-    """A sweep's study or its table."""
+    """A sweep's study, its table, or some runs."""
 
-    kind: Literal["study", "table"]
+    kind: Literal["study", "table", "runs"]
     topics: dict[TopicName, Topic]
+    has_ended: bool = True
+    """Nothing of it is left to train or score."""
+
+
+@dataclass(frozen=True)
+class Following:
+    """What a page says of itself while it follows the work, and after."""
+
+    status: str
+    goes_on: bool

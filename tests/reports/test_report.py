@@ -117,6 +117,8 @@ def figures(monkeypatch, tmp_path):
         with matplotlib.rc_context(canvas.STYLE):
             drawn.append(canvas.Figure())
             draw(drawn[-1])
+        if drawn[-1].get_figwidth() == layout.NARROW:
+            drawn.pop()
         return b""
 
     monkeypatch.setattr(layout, "render", keep)
@@ -143,7 +145,7 @@ def grid_of(page, section, index=0):
 
 
 def picture_of(page, section):
-    return base64.b64decode(page.get_element_by_id(section).find("img").get("src").partition(",")[2])
+    return base64.b64decode(page.get_element_by_id(section).find(".//img").get("src").partition(",")[2])
 
 
 def legend_of(figure):
@@ -214,7 +216,7 @@ def test_any_text_stays_text_in_every_place_of_a_page(text):
     grid, passage = Grid(text, [text], [[text, Figures(text)]]), Passage(text, (text, text), text, text, [(text, text)])
     topic = Topic(text, text, [text], [grid], [], [passage])
     page = lxml.html.fromstring(to_html(text, text, [Chapter("table", {"table": topic})]))
-    places = page.xpath("//title | //h1 | //h2 | //a | //p | //caption | //td | //thead//th")
+    places = page.xpath("//title | //h1 | //h2 | //h3 | //a | //p | //caption | //td | //thead//th")
     assert len(places) == 15 and {place.text_content() for place in places} == {text}
 
 

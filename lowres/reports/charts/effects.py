@@ -20,6 +20,8 @@ from lowres.reports.charts.layout import (
     RED,
     Legend,
     add_legend,
+    is_narrow,
+    legend_height,
     list_down,
     list_height,
     short_number,
@@ -58,7 +60,9 @@ def gains_chart(title: str, metric: str, labels: Sequence[str], gains: Mapping[s
         key.append((Line2D([], [], linestyle="none", marker=".", color=DARK), "one sample"))
 
     def draw(figure: SubFigure) -> None:
-        panels = figure.subplots(1, len(gains), sharex=True, sharey=True, squeeze=False)[0]
+        stacked = is_narrow(figure)
+        shape = (len(gains), 1) if stacked else (1, len(gains))
+        panels = figure.subplots(*shape, sharex=True, sharey=True, squeeze=False).flatten()
         for axes, (name, column) in zip(panels, gains.items(), strict=True):
             for place, gain in enumerate(column):
                 if gain is None:
@@ -68,16 +72,17 @@ def gains_chart(title: str, metric: str, labels: Sequence[str], gains: Mapping[s
                 axes.plot(gain.by_sample, [place] * len(gain.by_sample), ".", color=DARK, markersize=3)
                 _beside(axes, f"{gain.value:+z.1f}".replace("-", "−"), max(0, gain.value, *gain.by_sample), place)
             axes.axvline(0, color=DARK, linewidth=0.8)
-            axes.set(title=name, xlabel=metric if len(gains) < 3 else "")
+            axes.set(title=name, xlabel=metric if len(gains) < 3 and not stacked else "")
             axes.use_sticky_edges = False
-            axes.margins(x=0.08 if len(gains) < 3 else 0.25)
+            axes.margins(x=0.08 if len(gains) < 3 and not stacked else 0.25)
             axes.spines["left"].set_visible(False)
             axes.tick_params(axis="y", length=0)
         list_down(panels[0], labels)
-        panels[len(panels) // 2].set_xlabel(metric)
+        panels[-1 if stacked else len(panels) // 2].set_xlabel(wrapped(metric, 28 if stacked else 60))
         add_legend(figure, key, 44, loc="outside lower center", ncols=4)
 
-    return Chart(title, 1.0 + 0.3 * bool(key) + list_height(labels), draw)
+    narrow = 0.7 + legend_height([text for _, text in key]) + len(gains) * (0.3 + list_height(labels, narrow=True))
+    return Chart(title, 1.0 + 0.3 * bool(key) + list_height(labels), draw, narrow_height=narrow)
 
 
 def importance_chart(title: str, shares: Sequence[tuple[str, float]]) -> Chart:
@@ -89,15 +94,15 @@ def importance_chart(title: str, shares: Sequence[tuple[str, float]]) -> Chart:
         list_down(axes, labels)
         axes.set(xlabel="importance", xlim=(0, 1.06))
 
-    return Chart(title, 0.9 + list_height(labels), draw)
+    return Chart(title, 0.9 + list_height(labels), draw, narrow_height=0.9 + list_height(labels, narrow=True))
 
 
 def slices_chart(title: str, metric: str, slices: Sequence[Slice]) -> Chart:
     columns = min(len(slices), 3 if len(slices) in (5, 6, 9) else 4)
-    rows = math.ceil(len(slices) / columns)
+    wide, narrow = ((math.ceil(len(slices) / across), across) for across in (columns, min(columns, 2)))
 
     def draw(figure: SubFigure) -> None:
-        panels = figure.subplots(rows, columns, sharey=True, squeeze=False)
+        panels = figure.subplots(*(narrow if is_narrow(figure) else wide), sharey=True, squeeze=False)
         for axes, each in zip(panels.flat, slices, strict=False):
             _draw_slice(axes, each)
         for axes in panels.flat[len(slices) :]:
@@ -105,7 +110,7 @@ def slices_chart(title: str, metric: str, slices: Sequence[Slice]) -> Chart:
         for axes in panels[:, 0]:
             axes.set_ylabel(metric)
 
-    return Chart(title, 0.5 + 1.8 * rows, draw)
+    return Chart(title, 0.5 + 1.8 * wide[0], draw, narrow_height=0.5 + 1.8 * narrow[0])
 
 
 def _draw_slice(axes: Axes, each: Slice) -> None:

@@ -12,12 +12,11 @@ from matplotlib.ticker import NullLocator
 
 from lowres.data.corpora.subsets import format_size
 from lowres.reports.charts.layout import (
-    BLUE,
     DARK,
-    LINE_HEIGHT,
     Legend,
     add_legend,
-    line_count,
+    is_narrow,
+    legend_height,
     list_down,
     list_height,
     style_of,
@@ -67,28 +66,28 @@ def size_chart(title: str, metric: str, systems: Sequence[System], source: str) 
     def draw_list(figure: SubFigure) -> None:
         axes, (pairs,) = figure.subplots(), sizes
         for place, system in enumerate(systems):
-            _draw_pair(axes, place, system.scores.get(pairs), system.published.get(pairs))
+            _draw_pair(axes, place, style_of(system.style), system.scores.get(pairs), system.published.get(pairs))
         list_down(axes, [system.label for system in systems])
-        axes.set(xlabel=f"{metric} with {pairs:,} training pairs")
+        axes.set(xlabel=metric, title=f"{pairs:,} training pairs")
         axes.update_datalim([(0, 0)])  # or a small gap would fill the figure
-        axes.margins(x=0.08)
+        axes.margins(x=0.25 if is_narrow(axes) else 0.08)
         axes.grid(axis="x")
         add_legend(figure, key, 44, loc="outside lower center", ncols=3)
 
+    labels, key_height = [system.label for system in systems], legend_height([text for _, text in key])
     if len(sizes) == 1:
-        return Chart(title, 1.0 + 0.3 * bool(key) + list_height([system.label for system in systems]), draw_list)
-    lines = sum(
-        line_count(label, 44) + 0.4 for label in (*(each.label for each in systems), *(text for _, text in key))
-    )
-    return Chart(title, max(3.2, 0.9 + LINE_HEIGHT * lines), draw_lines)
+        narrow = 1.2 + key_height + list_height(labels, narrow=True)
+        return Chart(title, 1.2 + 0.3 * bool(key) + list_height(labels), draw_list, narrow_height=narrow)
+    key_height += legend_height(labels)
+    return Chart(title, max(3.2, 1.1 + key_height), draw_lines, narrow_height=3.0 + key_height)
 
 
 def _size_key(systems: Sequence[System], source: str, line: Any) -> Legend:
     scores = [score for system in systems for score in system.scores.values()]
-    dot: dict[str, Any] = {"marker": "o", "color": BLUE if line == "none" else DARK}
+    dot: dict[str, Any] = {"marker": "o", "color": DARK}
     key: Legend = []
     if any(system.published for system in systems):
-        hollow: dict[str, Any] = dot | {"color": DARK, "markerfacecolor": "white", "linestyle": line.replace("-", "--")}
+        hollow: dict[str, Any] = dot | {"markerfacecolor": "white", "linestyle": line.replace("-", "--")}
         key += [(Line2D([], [], linestyle=line, **dot), "measured with lowres")] * bool(scores)
         key.append((Line2D([], [], **hollow), f"published by {source}"))
     if any(score.partial for score in scores):
@@ -104,16 +103,16 @@ def _fill(score: Score) -> Any:
     return "left" if score.partial else "full"
 
 
-def _draw_pair(axes: Axes, place: int, score: Score | None, published: float | None) -> None:
+def _draw_pair(axes: Axes, place: int, style: dict[str, Any], score: Score | None, published: float | None) -> None:
     """Each figure is written on its outer side, so the two never overlap."""
     ours_first = bool(score and published is not None and score.mean < published)
     if published is not None:
         axes.plot(published, place, "o", color=DARK, markerfacecolor="white")
-        _write(axes, published, published, place, DARK, on_left=bool(score) and not ours_first)
+        _write(axes, published, published, place, "#666666", on_left=bool(score) and not ours_first)
     if score:
-        axes.errorbar(score.mean, place, xerr=score.deviation, fmt="o", color=BLUE, fillstyle=_fill(score))
+        axes.errorbar(score.mean, place, xerr=score.deviation, fillstyle=_fill(score), **style)
         end = score.mean + (score.deviation or 0) * (-1 if ours_first else 1)
-        _write(axes, score.mean, end, place, BLUE, on_left=ours_first)
+        _write(axes, score.mean, end, place, DARK, on_left=ours_first)
 
 
 def _write(axes: Axes, value: float, x: float, y: float, color: str, on_left: bool) -> None:

@@ -41,4 +41,4 @@ def trials_chart(
         axes.grid()
         add_legend(axes, key, 44, loc="center left", bbox_to_anchor=(1.01, 0.5))
 
-    return Chart(title, 2.4, draw)
+    return Chart(title, 2.4, draw, narrow_height=3.0)
