@@ -14,4 +14,5 @@ def build_network(recipe: Recipe, vocabulary_size: int) -> Network:
     else:
         network = Transformer(recipe.model, recipe.regularization, vocabulary_size)
     network.tagged = bool(recipe.transfer.helpers)
+    network.name_dropouts()
     return network

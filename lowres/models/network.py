@@ -13,8 +13,9 @@ from lowres.data.batching.packing import Packed
 from lowres.data.batching.subwords import PAD, UNKNOWN
 from lowres.models.aligning import LexicalShortcut
 from lowres.models.fast.consistency import consistency_loss
-from lowres.models.fast.dropout import dropped_words
+from lowres.models.fast.dropout import Dropout, dropped_words
 from lowres.models.fast.losses import smoothed_cross_entropy
+from lowres.models.fast.masks import MaskSeeds
 from lowres.models.fast.products import wide_product
 from lowres.models.hooks import UNTAPPED, Taps
 from lowres.models.interface import Step
@@ -45,6 +46,7 @@ class Network(nn.Module, ABC):
     def __init__(self, settings: NetworkSettings, regularization: Regularization, vocabulary_size: int) -> None:
         super().__init__()
         self.regularization = regularization
+        self._seeds = MaskSeeds()
         self.scale = settings.width**0.5
         # Source, target and output matrices in that order; tying shortens the list, so no weight has two names.
         matrices = {"all": 1, "decoder": 2, "none": 3}[settings.tied_embeddings]
@@ -55,6 +57,12 @@ class Network(nn.Module, ABC):
     @property
     def output_weight(self) -> Tensor:
         return self._as_used(self.embeddings[-1])
+
+    def name_dropouts(self) -> None:
+        """Once all modules exist: each dropout draws under its name, which other settings leave as it is."""
+        for name, module in self.named_modules():
+            if isinstance(module, Dropout):
+                module.seeds, module.place = self._seeds, name
 
     def aligns(self, layer: int) -> bool:
         """Whether this decoder layer's first head is an aligning one."""
@@ -76,6 +84,8 @@ class Network(nn.Module, ABC):
         return self.run(batch, UNTAPPED)[:2]
 
     def run(self, batch: Batch, taps: Taps) -> Pass:
+        if self.training:
+            self._seeds.begin_batch()
         rates = self.regularization if self.training else Regularization()
         source, target, twice = batch.source, batch.target, rates.rdrop or rates.simcut
         if twice:  # one call for both passes, so that they share LayerDrop's draw
@@ -91,19 +101,19 @@ class Network(nn.Module, ABC):
         return Pass(loss, nll, decoded, source, target)
 
     def embed_source(self, source: Packed, taps: Taps = UNTAPPED) -> Tensor:
-        embedded = self._embed(source, self.embeddings[0], self.regularization.source_word_dropout, self.tagged)
+        embedded = self._embed(source, self.embeddings[0], self.regularization.source_word_dropout, "source")
         return taps.embeddings(embedded, "source", source)
 
     def embed_target(self, target: Packed, taps: Taps = UNTAPPED) -> Tensor:
         matrix = self.embeddings[min(1, len(self.embeddings) - 1)]
-        embedded = self._embed(target, matrix, self.regularization.target_word_dropout, False)
+        embedded = self._embed(target, matrix, self.regularization.target_word_dropout, "target")
         return taps.embeddings(embedded, "target", target)
 
-    def _embed(self, batch: Packed, matrix: Tensor, word_dropout: float, tagged: bool) -> Tensor:
+    def _embed(self, batch: Packed, matrix: Tensor, word_dropout: float, side: str) -> Tensor:
         rates, tokens = self.regularization, batch.tokens
         zeroed = tokens == PAD if self.training and rates.simcut else None
         if self.training and word_dropout:
-            dropped = dropped_words(batch, word_dropout, tagged)
+            dropped = dropped_words(batch, word_dropout, self._seeds.next(side), self.tagged and side == "source")
             if rates.word_dropout_form == "unknown":
                 tokens = tokens.masked_fill(dropped, UNKNOWN)
             else:
@@ -116,7 +126,8 @@ class Network(nn.Module, ABC):
         both = batch.twice()
         if not self.regularization.simcut:
             return both
-        cut = dropped_words(both, self.regularization.simcut_rate, tagged) & (both.sentence >= batch.count)
+        cut = dropped_words(both, self.regularization.simcut_rate, self._seeds.next("simcut"), tagged)
+        cut &= both.sentence >= batch.count
         return replace(both, tokens=both.tokens.masked_fill(cut, PAD))
 
     def _new_matrix(self, rows: int, width: int) -> Tensor:

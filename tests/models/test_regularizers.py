@@ -42,15 +42,14 @@ def test_a_regularizer_acts_in_training_only_and_follows_the_seed(base, name):
 
 @pytest.mark.parametrize("rate", [0.001, 0.1, 0.3, 0.5, 0.999])
 def test_masks_drop_at_the_asked_rate_and_keep_the_mean(rate):
-    torch.manual_seed(0)
-    mask = dropout_mask((2000, 2001), rate, CPU)
+    mask = dropout_mask((2000, 2001), rate, CPU, 0)
     assert float((mask == 0).double().mean()) == pytest.approx(rate, abs=4 * (rate * (1 - rate) / mask.numel()) ** 0.5)
     assert mask.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
 
 
 def test_mask_entries_are_independent_within_and_between_masks():
-    torch.manual_seed(0)
-    first, second = (dropout_mask((1_000_000,), 0.3, CPU) for _ in range(2))
+    dropout = Dropout(0.3)
+    first, second = (dropout(torch.ones(1_000_000)) for _ in range(2))
     others = [second, *(first.roll(lag) for lag in (1, 2, 3, 4, 7, 8, 64, 256))]
     assert torch.corrcoef(torch.stack([first, *others]))[0, 1:].abs().max() < 0.004  # four standard errors
 
@@ -65,6 +64,7 @@ def test_fused_forms_equal_plain_dropout():
         results = []
         for form in pair:
             torch.manual_seed(0)
+            dropout.seeds.begin_batch()
             output = form(*inputs)
             results.append((output, torch.autograd.grad(output.square().sum(), inputs)))
         assert_close(*results)
@@ -88,14 +88,36 @@ def test_fused_forms_equal_plain_dropout():
 def test_each_dropout_acts_at_its_own_sites_and_nowhere_else(base, name, expected, monkeypatch):
     drawn, draw = Counter(), regularizers.kept_entries
 
-    def spy(shape, rate, device):
+    def spy(shape, rate, device, seed):
         assert rate == 0.25
         drawn[tuple(shape)] += 1
-        return draw(shape, rate, device)
+        return draw(shape, rate, device, seed)
 
     monkeypatch.setattr(regularizers, "kept_entries", spy)
     network(base, **{name: 0.25}).train()(BATCH)
     assert drawn == expected
+
+
+@pytest.mark.parametrize(("base", "name"), [case for case in CASES if "smoothing" not in case.id])
+@torch.no_grad()
+def test_switching_one_regularizer_leaves_the_weights_and_the_masks_of_the_others(base, name, monkeypatch):
+    others = {one.values[1]: 0.25 for one in CASES if one.values[0] == base and "layerdrop" not in one.id}
+    drawn, draw = [], regularizers.kept_entries
+    monkeypatch.setattr(regularizers, "kept_entries", lambda *given: drawn[-1].append(given) or draw(*given))
+    without, with_it = (network(base, **others | {name: rate}).train() for rate in (0.0, 0.9))
+    for model in (without, with_it):
+        drawn.append([])
+        torch.manual_seed(1)
+        model(BATCH)
+    fewer, more = sorted(map(set, drawn), key=len)
+    assert fewer and fewer < more
+    assert all(len({seed for *_, seed in masks}) == len(masks) for masks in drawn)
+    assert_close(without.state_dict(), with_it.state_dict(), atol=0, rtol=0)
+
+
+def test_a_higher_rate_drops_the_same_entries_and_more():
+    low, high = (dropout_mask((100_000,), rate, CPU, 7) == 0 for rate in (0.1, 0.3))
+    assert float(high[low].float().mean()) > 0.98
 
 
 @pytest.mark.parametrize("side", ["source", "target"])

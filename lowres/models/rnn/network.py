@@ -85,7 +85,7 @@ class RNN(Network):
             rows = reverse(rows, source, keep_first=self.tagged, keep_last=True)
         for layer in (0, *encoder_layers):
             outputs = self._tap_encoder(self.encoder[layer](rows, source), layer, source, taps)
-            rows = self._join(layer, rows, self._drop(outputs, source))
+            rows = self._join(layer, rows, self._drop(outputs, source, f"encoder {layer}"))
         starts = self._first_states(rows, source)
         if settings.reverse_source:  # attention always counts positions in the order they were written
             rows = reverse(rows, source, keep_first=self.tagged, keep_last=True)
@@ -123,7 +123,7 @@ class RNN(Network):
         for layer, start in state.hidden.items():
             outputs, hidden[layer] = self._decoder[layer](rows, target, start)
             outputs = taps.of_layer("decoder", layer, target)("recurrent", outputs)
-            rows = self._join(layer, rows, self._drop(outputs, target))
+            rows = self._join(layer, rows, self._drop(outputs, target, f"decoder {layer}"))
         if self.has_attention:
             with torch.autocast(rows.device.type, enabled=False):
                 contexts, weights = self._reader(state)(pad(rows, target), state.length)
@@ -134,8 +134,10 @@ class RNN(Network):
     def _decode_by_step(self, state: RNNState, embedded: Tensor, target: Packed) -> Decoded:
         device, hidden, carried = embedded.device, dict(state.hidden), state.carried
         steppers = {layer: Stepper(self._decoder[layer], target, None if layer else embedded) for layer in hidden}
-        masks = {layer: self.dropout.mask(target.count, self.settings.hidden, device) for layer in hidden}
-        output_mask = self.dropout.mask(target.count, self.settings.width, device)
+        masks = {
+            layer: self.dropout.mask(target.count, self.settings.hidden, device, f"decoder {layer}") for layer in hidden
+        }
+        output_mask = self.dropout.mask(target.count, self.settings.width, device, "output")
         combine, read = LoopProduct(self.combine.weight, product_dtype(device)), self._reader(state)
 
         def climb(time: int, rows: Tensor) -> Tensor:
@@ -178,13 +180,13 @@ class RNN(Network):
         return Reader(self.attention, state.memory)
 
     def _output(self, rows: Tensor, target: Packed) -> Tensor:
-        return self._drop(self.combine_norm(widened(self.combine(rows))).tanh(), target)
+        return self._drop(self.combine_norm(widened(self.combine(rows))).tanh(), target, "output")
 
     def _join(self, layer: int, inputs: Tensor, outputs: Tensor) -> Tensor:
         return inputs + outputs if layer and self.settings.residual else outputs
 
-    def _drop(self, rows: Tensor, batch: Packed) -> Tensor:
-        return self.dropout.over_rows(rows, batch.sentence, batch.count)
+    def _drop(self, rows: Tensor, batch: Packed, part: str) -> Tensor:
+        return self.dropout.over_rows(rows, batch.sentence, batch.count, part)
 
     def _drop_embedded(self, rows: Tensor, batch: Packed) -> Tensor:
-        return self._drop(self.embedding_dropout.over_rows(rows, batch.sentence, batch.count), batch)
+        return self._drop(self.embedding_dropout.over_rows(rows, batch.sentence, batch.count), batch, "embedded")

@@ -50,7 +50,7 @@ class Attention(nn.Module):
             with torch.autocast(queries.device.type, enabled=False):
                 mixed = self.dropout(weights).to(values.dtype) @ values
         else:
-            rate = self.dropout.rate if self.training else 0.0
+            rate = self.dropout.fused_rate(queries.device)
             with sdpa_kernel(FUSED_ATTENTION):
                 mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype), rate)
         output = tap(self.block, self.output(tap(self.block, join_heads(mixed, batch), self.heads)))
