@@ -124,7 +124,7 @@ def test_a_row_that_changes_nothing_says_so(sweep):
 
 @given(st.floats(0, 0.99).map(lambda rate: round(rate, 8)))
 def test_a_label_gives_the_exact_value(rate):
-    label = describe_changes(["a.rate"], {"a.rate": 1.0}, {"a.rate": rate})
+    label = describe_changes(["train.rate"], {"train.rate": 1.0}, {"train.rate": rate})
     assert float(label.removeprefix("rate (1 → ").removesuffix(")")) == rate
 
 

@@ -53,7 +53,7 @@ def test_the_quickstart_has_as_many_trials_as_asked_for(lowres):
 
 @pytest.mark.parametrize("name", shipped_names("sweeps"))
 def test_a_shipped_sweep_is_planned_in_an_empty_workspace_and_leaves_it_empty(lowres, workspace, monkeypatch, name):
-    for module in ("lowres.cli.table", "lowres.experiments.studies.plan"):
+    for module in ("lowres.experiments.tables.making", "lowres.experiments.studies.plan"):
         monkeypatch.setattr(f"{module}.open_corpus", lambda *_: pytest.fail("this could download"))
     assert "-" not in name
     sections = load_sweep(name).sections

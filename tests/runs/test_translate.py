@@ -111,7 +111,7 @@ def test_a_new_beam_decodes_anew_and_an_old_one_does_not(runs, lowres):
     assert narrow == again and narrow["hypotheses"] != wide["hypotheses"]
 
 
-@pytest.mark.parametrize("step", ["training.trained.build_network", "translator.translate_lines"])
+@pytest.mark.parametrize("step", ["training.trained.build_network", "runs.translator.translate_lines"])
 def test_running_out_of_memory_gets_one_message(step, runs, translate, monkeypatch):
     monkeypatch.setattr(f"lowres.{step}", lambda *_, **__: torch.empty(2**60, dtype=torch.uint8))
     done = translate(b"a\n", runs[0])

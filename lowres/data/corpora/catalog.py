@@ -59,7 +59,7 @@ def _absence(workspace: Workspace, name: str) -> str:
 
 def _store_generated(workspace: Workspace) -> Corpus:
     labels = {"generated": True, "tokenized": True, "lowercased": True}
-    return store_corpus(workspace, generated.NAME, generated.LANGUAGES, generated.splits(), **labels)
+    return store_corpus(workspace, generated.NAME, generated.LANGUAGES, generated.splits(), (), **labels)
 
 
 def _open_defined(workspace: Workspace, definition: Path) -> Corpus:

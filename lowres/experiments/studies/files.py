@@ -30,7 +30,7 @@ def write_plugins(recipe: Recipe, folder: Path) -> None:
 
 def write_unless_edited(path: Path, text: str, earlier: Iterable[str]) -> Path:
     """Write `text` to `path`, or under a numbered name if that holds none of the `earlier` texts. Returns where."""
-    ours = itertools.chain([text], earlier)
+    ours: Iterable[str] = itertools.chain([text], earlier)
     target, numbers = path, itertools.count(2)
     while target.exists():
         held = target.read_bytes()
