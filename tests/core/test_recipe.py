@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -151,6 +152,8 @@ def test_a_bad_file_is_named(content, message, tmp_path):
 def test_the_manual_lists_every_setting_with_its_default():
     manual = (Path(__file__).parents[2] / "docs" / "recipes.md").read_text()
     settings = Recipe().override({"model.kind": "rnn"}).flat() | Recipe().flat()
-    del settings["model.kind"]
     for key, default in settings.items():
-        assert f"| `{key.split('.')[1]}` | {str(default).lower()} |" in manual
+        section, name = key.split(".")
+        text = manual.partition(f"## `[{section}]`")[2].partition("\n## ")[0]
+        stated = re.findall(rf"`{name}`(?: \((.*?)\))?", text)
+        assert stated and max(stated) == (str(default).lower() if default else ""), key
