@@ -2,6 +2,7 @@
 
 import binascii
 import math
+import warnings
 from collections.abc import Callable, Iterable
 from typing import Any, Literal, Self
 
@@ -11,8 +12,9 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 from pydantic import model_validator
 
-from lowres.core.settings.loading import Settings
 from lowres.core.settings.sections import Count, TrainSettings
+from lowres.experiments.studies.optuna_classes import ImportPath, KindOrClass, blaming
+from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.store.runs import Validation
 
 GRACE_SHARE = {"median": 0.5, "halving": 0.25, "hyperband": 0.25}
@@ -22,10 +24,12 @@ UNUSED_KEYS = {
     "hyperband": {"startup_trials"},
     "none": {"metric", "grace_updates", "startup_trials"},
 }
+UNUSED_BY_A_CLASS = {"grace_updates", "startup_trials"}
+REHEARSED_TRIALS = 6
 
 
-class PrunerSettings(Settings):
-    kind: Literal["median", "halving", "hyperband", "none"] = "median"
+class PrunerSettings(KindOrClass):
+    kind: Literal["median", "halving", "hyperband", "none"] | ImportPath = "median"
     metric: Literal["bleu", "chrf", "loss"] | None = None
     """The validation score that is compared; by default the objective."""
     grace_updates: Count | None = None
@@ -35,7 +39,7 @@ class PrunerSettings(Settings):
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for key in self.model_fields_set & UNUSED_KEYS[self.kind]:
+        for key in self.model_fields_set & UNUSED_KEYS.get(self.kind, UNUSED_BY_A_CLASS):
             raise ValueError(f"{key} would be ignored with kind = {self.kind}")
         return self
 
@@ -44,13 +48,16 @@ class PrunerSettings(Settings):
 
     def in_use(self, train: TrainSettings) -> dict[str, Any]:
         """With today's defaults written out, for a study to store."""
-        values = self.model_dump(exclude_none=True) | {"grace_updates": self.grace(train)}
-        return {key: value for key, value in values.items() if key not in UNUSED_KEYS[self.kind]}
+        values = self.model_dump(exclude_none=True, exclude={"arguments"}) | {"grace_updates": self.grace(train)}
+        unused = UNUSED_KEYS.get(self.kind, UNUSED_BY_A_CLASS)
+        return {key: value for key, value in values.items() if key not in unused} | self.arguments
 
 
 def make_pruner(
     settings: PrunerSettings, train: TrainSettings, is_enqueued: Callable[[FrozenTrial], bool]
 ) -> BasePruner:
+    if settings.is_class:
+        return settings.build(BasePruner)
     if settings.kind == "none":
         return NopPruner()
     grace = settings.grace(train)
@@ -58,6 +65,21 @@ def make_pruner(
         return MedianPruner(n_startup_trials=settings.startup_trials, n_warmup_steps=grace)
     brackets = max(1, train.max_updates // grace).bit_length() if settings.kind == "hyperband" else 1
     return HalvingPruner(grace, brackets, is_enqueued)
+
+
+@quiet_optuna()
+def check_pruner(settings: PrunerSettings, train: TrainSettings) -> None:
+    """Rehearse a class on a few made-up curves, since most meet a bad argument only when they judge."""
+    if not settings.is_class:
+        return
+    study = optuna.create_study(pruner=settings.build(BasePruner))
+    with blaming(settings.kind), warnings.catch_warnings(action="ignore"):
+        for number in range(REHEARSED_TRIALS):
+            trial = study.ask()
+            for update in sorted({1, train.max_updates // 2, train.max_updates}):
+                trial.report(number + update, update)
+                trial.should_prune()
+            study.tell(trial, number)
 
 
 class HalvingPruner(BasePruner):
