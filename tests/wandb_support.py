@@ -8,6 +8,7 @@ import sys
 import pytest
 import wandb
 from wandb.proto.wandb_internal_pb2 import Record
+from wandb.util import get_core_path
 from wandb_server import Server
 
 KEY = "0" * 40
@@ -60,7 +61,9 @@ def offline_runs(workspace, run_id="*"):
 
 
 def read_run(folder):
-    return json.loads(subprocess.check_output([sys.executable, "-m", "wandb", "leet", "summary", folder]))
+    """As `wandb leet summary` does, without starting Python."""
+    command = [get_core_path(), "leet", "summary", "--no-observability", "--run-file", next(folder.glob("*.wandb"))]
+    return json.loads(subprocess.check_output([*command, folder.parent]))
 
 
 def read_table(folder, key):

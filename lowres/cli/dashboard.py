@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 from lowres.cli.study import split_sizes
-from lowres.core.errors import InputError, LowresError, until_stopped
+from lowres.core.errors import InputError, until_stopped
 from lowres.core.messages import note
 from lowres.experiments.sweep import Sweep, load_sweep
 from lowres.store.workspace import Workspace
@@ -80,31 +80,11 @@ def _serve(sweep: Sweep, sizes: list[str] | None, name: str | None, port: int) -
 
 
 def _save_workspace(sweep: Sweep | None, sizes: list[str] | None, name: str | None) -> None:
-    from lowres.reports.dashboards.wandb.client import (
-        quiet_wandb,
-        sends_text,
-        wandb_mode,
-        wandb_project,
-        wandb_settings,
-    )
-
     _require("wandb-workspaces")
+    from lowres.reports.dashboards.wandb.saving import save_workspace
     from lowres.reports.dashboards.wandb.summary import workspace_contents
 
-    contents = workspace_contents(Workspace(), sweep, sizes, name)
-    if wandb_mode() != "online":
-        raise InputError(
-            "a workspace is saved on W&B's server; run `wandb login` and `wandb online` and unset $WANDB_MODE, "
-            "or use `lowres report`, which needs no account"
-        )
-    wandb = quiet_wandb()
-    from lowres.reports.dashboards.wandb.workspace import build_workspace
-
-    try:
-        entity = wandb_settings().entity or wandb.Api().default_entity
-        print(build_workspace(entity, wandb_project(), *contents, with_text=sends_text()).save().url)
-    except Exception as error:  # W&B's client and wandb-workspaces share no base class
-        raise LowresError(f"W&B did not save the workspace ({type(error).__name__}: {error})") from error
+    print(save_workspace(workspace_contents(Workspace(), sweep, sizes, name)))
 
 
 def _require(package: str) -> None:

@@ -1,9 +1,11 @@
 """The real W&B client against a stand-in for its server: logins, resumed runs, and servers that fail."""
 
 # ruff: noqa: F401, F811  (imported fixtures)
+import os
 import shlex
 import shutil
 import signal
+import sys
 
 import pytest
 import wandb
@@ -17,6 +19,7 @@ from lowres.reports.dashboards.wandb.client import wandb_mode
 from lowres.reports.dashboards.wandb.connection import Connection
 from lowres.reports.dashboards.wandb.observer import WandbObserver
 from lowres.reports.dashboards.wandb.results import log_summary
+from lowres.reports.dashboards.wandb.session import session
 from lowres.store.runs import run_folder
 
 VALIDATED = [4, 8, 12]
@@ -50,16 +53,20 @@ def follow_remedy(errors):
 def impatient(monkeypatch):
     monkeypatch.setenv("WANDB_INIT_TIMEOUT", "2")
     monkeypatch.setenv("WANDB_FINISH_TIMEOUT", "3")
+    monkeypatch.setenv("WANDB_X_FILE_STREAM_TRANSMIT_INTERVAL", "1")
 
 
-def test_wandbs_own_login_and_mode_decide_where_runs_go(logged_out, workspace, capsys):
+def test_wandbs_own_login_and_mode_decide_where_runs_go(logged_out, workspace, monkeypatch, capsys):
     def said(group):
         summarize(workspace, command(), group)
         return capsys.readouterr().err
 
     assert said("logged-out") == f"W&B: offline, in {workspace.root / 'wandb'}, without corpus text\n"
     assert not logged_out.requests
-    wandb_command("login", KEY)
+    wandb_command("login", "--host", logged_out.url, KEY)
+    monkeypatch.delenv("WANDB_BASE_URL")
+    with session() as settings:  # before anything is sent
+        assert settings.base_url == logged_out.url
     (line,) = said("logged-in").splitlines()
     assert line.startswith(f"W&B: online at {logged_out.url}, project lowres, without corpus text")
     assert [run.summary["title"] for run in logged_out.runs.values()] == ["logged-in"]
@@ -79,6 +86,7 @@ def test_asking_for_online_without_a_usable_login_never_prompts(logged_out, monk
 
 
 def test_the_system_monitor_follows_wandbs_setting_and_is_off_offline(server, workspace, monkeypatch):
+    wandb.setup()
     run = Connection(workspace, command()).open("online", "never")
     run.finish()
     assert run.settings.x_disable_stats and not run.offline
@@ -120,9 +128,9 @@ def test_a_resumed_run_keeps_its_group_loses_its_tag_and_logs_each_update_once(s
 
 
 def test_a_run_begun_offline_is_whole_after_a_sync(server, workspace, monkeypatch, capsys):
-    wandb.setup().settings.mode = "offline"
+    monkeypatch.setenv("WANDB_MODE", "offline")
     prune(workspace)
-    wandb.teardown()
+    monkeypatch.delenv("WANDB_MODE")
     result = train(workspace, runtime=command()).result
     assert not server.runs
     follow_remedy(capsys.readouterr().err)
@@ -171,7 +179,7 @@ def test_a_failing_server_is_tried_once_and_a_sync_delivers_the_runs(failure, se
 @pytest.mark.parametrize("failure", [{"failure": 503}, {"stream_failure": 403}], ids=["dies", "refuses data"])
 def test_a_server_that_fails_during_a_run_loses_none_of_it(failure, server, impatient, workspace, capsys):
     def fail(point):
-        if "failure" in failure:  # so that a part has arrived; the client sends every 15 s
+        if "failure" in failure:  # so that a part has arrived
             wait_until(lambda: any(run.history for run in server.runs.values()))
         vars(server).update(failure)
 
@@ -192,3 +200,41 @@ def test_a_summary_that_could_not_start_is_sent_by_the_next_command(server, work
         summarize(workspace, command())
     assert [run.summary["title"] for run in server.runs.values()] == ["ladder"]
     assert len(list(workspace.root.glob("wandb/*run-*"))) == 1
+
+
+def test_a_call_leaves_the_process_as_it_was_and_the_next_reads_the_settings_afresh(server, workspace, monkeypatch):
+    monkeypatch.delenv("WANDB_SILENT")
+    monkeypatch.setenv("WANDB_SWEEP_ID", "abc123")
+    monkeypatch.setenv("WANDB_RUN_ID", "agents")
+    monkeypatch.setenv("WANDB_SERVICE", "2-1-unix-/of/a/parent/on/another/node")
+    before = dict(os.environ), sys.exit, sys.excepthook
+    summarize(workspace, command())
+    assert (dict(os.environ), sys.exit, sys.excepthook) == before
+    monkeypatch.setenv("WANDB_PROJECT", "second")
+    summarize(workspace, command())
+    assert [run.fields["project"] for run in server.runs.values()] == ["lowres", "second"]
+    assert "agents" not in server.runs and not any("sweep" in run.fields for run in server.runs.values())
+
+
+def test_a_run_of_the_users_own_stays_open_and_apart(server, impatient, workspace, monkeypatch):
+    monkeypatch.setenv("WANDB_SWEEP_ID", "abc123")  # as in a function that `wandb.agent` calls
+    mine = wandb.init(config={"mine": 1})
+    variables, runtime = dict(os.environ), command()
+    runtime.observer.before_workers(workspace, runtime)
+    assert_whole(server.runs[train(workspace, runtime=runtime).result.id])
+    server.failure = 401
+    summarize(workspace, runtime)
+    server.failure = None
+    assert len(offline_runs(workspace)) == 1
+    assert (wandb.run, dict(os.environ), wandb.setup().settings.sweep_id) == (mine, variables, "abc123")
+    assert server.runs[mine.id].exit_code is None
+    wandb.log({"after": 2})
+    mine.finish()
+    assert [[key for key in row if key[0] != "_"] for row in server.runs[mine.id].history] == [["after"]]
+
+
+def test_going_offline_holds_in_a_session_that_the_user_began_online(server, workspace, monkeypatch):
+    wandb.setup()
+    monkeypatch.setenv("WANDB_MODE", "offline")
+    summarize(workspace, command())
+    assert len(offline_runs(workspace)) == 1 and not server.requests

@@ -1,62 +1,46 @@
-"""The wandb library, and what its own settings and login say. No failure of it may fail a run."""
+"""What wandb's own settings and login say. No failure of wandb may fail a run."""
 
 import os
-import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from typing import Any, Literal
+from contextlib import contextmanager
+from typing import Literal
 
 from lowres.core.messages import warn
 from lowres.core.settings.runtime import Runtime
+from lowres.reports.dashboards.wandb.session import session
 
 Mode = Literal["online", "offline", "disabled"]
 
 TEXT_VARIABLE = "LOWRES_WANDB_TEXT"
-# Under `wandb agent` or W&B Launch, wandb would give every run of a command the one id and config that these name.
-AGENT_VARIABLES = ("WANDB_RUN_ID", "WANDB_SWEEP_ID", "WANDB_SWEEP_PARAM_PATH", "WANDB_LAUNCH")
-
-
-def quiet_wandb() -> Any:
-    """The `wandb` module, silent and without error reporting unless the user asked for them."""
-    os.environ.setdefault("WANDB_ERROR_REPORTING", "false")
-    os.environ.setdefault("WANDB_SILENT", "true")
-    os.environ.setdefault("WANDB_HTTP_TIMEOUT", "10")  # logging a table waits for a query
-    for name in AGENT_VARIABLES:
-        os.environ.pop(name, None)
-    import wandb
-
-    return wandb
-
-
-def wandb_settings() -> Any:
-    """The user's, from wandb's settings files and variables."""
-    return quiet_wandb().setup().settings
 
 
 def is_disabled() -> bool:
     """The variable beats wandb's files, so it spares the second that the import takes."""
-    return os.environ.get("WANDB_MODE") == "disabled" or bool(wandb_settings().mode == "disabled")
+    if os.environ.get("WANDB_MODE") == "disabled":
+        return True
+    with session() as settings:
+        return bool(settings.mode == "disabled")
 
 
 def wandb_mode() -> Mode:
     """Online only if wandb's settings allow it and wandb finds a login. It never prompts, and asks no server."""
     if is_disabled():
         return "disabled"
-    with contained("W&B's login is unusable"):
-        if wandb_settings().mode not in ("offline", "dryrun") and quiet_wandb().login(prompt=False, verify=False):
+    with contained("W&B's login is unusable"), session() as settings:
+        from wandb.sdk.lib import wbauth  # `wandb.login` finds none while the user has a run open
+
+        # A session of the user's does not notice a variable that was set after it began.
+        is_offline = {settings.mode, os.environ.get("WANDB_MODE")} & {"offline", "dryrun"}
+        if not is_offline and wbauth.authenticate_session(
+            host=settings.base_url, source="lowres", prompt=False, update_session=False
+        ):
             return "online"
     return "offline"
 
 
-def end_service() -> None:
-    """wandb starts a new one when it needs one. Until then no process holds a run's id, or passes the service on."""
-    if "wandb" in sys.modules:
-        with suppress(SystemExit):  # how wandb tells that its service ended badly
-            quiet_wandb().teardown()
-
-
 def wandb_project(runtime: Runtime | None = None) -> str:
-    return str((runtime and runtime.wandb_project) or wandb_settings().project or "lowres")
+    with session() as settings:
+        return str((runtime and runtime.wandb_project) or settings.project or "lowres")
 
 
 def sends_text() -> bool:

@@ -1,5 +1,6 @@
 """Opening and closing W&B runs: online until the server fails, and then offline for the rest of the command."""
 
+import os
 import secrets
 import shlex
 import shutil
@@ -11,17 +12,8 @@ from typing import Any, Literal
 
 from lowres.core.messages import note, warn
 from lowres.core.settings.runtime import Runtime
-from lowres.reports.dashboards.wandb.client import (
-    Mode,
-    contained,
-    end_service,
-    is_disabled,
-    quiet_wandb,
-    sends_text,
-    wandb_mode,
-    wandb_project,
-    wandb_settings,
-)
+from lowres.reports.dashboards.wandb.client import Mode, contained, is_disabled, sends_text, wandb_mode, wandb_project
+from lowres.reports.dashboards.wandb.session import outside_agent, session, wandb_state
 from lowres.store.workspace import Workspace, write_bytes
 
 Resume = Literal["never", "allow", "must"]
@@ -33,6 +25,8 @@ UPLOAD_GIVEN_UP = b"filestream: fatal error"  # only wandb's log tells that the 
 
 @dataclass(frozen=True)
 class Connection:
+    """A run is opened, used and closed inside one `session`."""
+
     workspace: Workspace
     runtime: Runtime
 
@@ -101,8 +95,8 @@ class Connection:
         text = "with sample sentences" if sends_text() else "without corpus text"
         if mode == "offline":
             return f"W&B: offline, in {self.folder}, {text}"
-        settings = wandb_settings()
-        project = "/".join(filter(None, (settings.entity, wandb_project(self.runtime))))
+        with session() as settings:
+            project = "/".join(filter(None, (settings.entity, wandb_project(self.runtime))))
         return f"W&B: online at {settings.base_url}, project {project}, {text}; `wandb offline` keeps runs here"
 
     def _go_offline(self, reason: str) -> None:
@@ -112,8 +106,11 @@ class Connection:
     def _init(
         self, run_id: str, mode: Mode, resume: Resume | None, on_stop: Callable[[], None], details: dict[str, Any]
     ) -> Any:
-        wandb, own = quiet_wandb(), wandb_settings()
+        import wandb
+
+        own = wandb_state().settings
         settings = wandb.Settings(
+            silent=os.environ.get("WANDB_SILENT") is None or own.silent,  # in a session of the user's, too
             console="off",
             disable_git=True,
             save_code=False,
@@ -127,17 +124,18 @@ class Connection:
         )
         earlier = self.folders(run_id)
         try:
-            return wandb.init(
-                id=run_id,
-                dir=self.workspace.root,
-                mode=mode,
-                resume=resume,
-                reinit="create_new",
-                settings=settings,
-                **details,
-            )
+            with outside_agent():
+                return wandb.init(
+                    id=run_id,
+                    dir=self.workspace.root,
+                    mode=mode,
+                    resume=resume,
+                    reinit="create_new",  # leaves `wandb.run` to the user
+                    settings=settings,
+                    **details,
+                )
         except Exception:
-            end_service()
+            wandb_state().ensure_service().inform_finish(run_id)  # else the id stays in use
             for folder in set(self.folders(run_id)) - set(earlier):
                 shutil.rmtree(folder)
             raise
@@ -145,14 +143,10 @@ class Connection:
 
 def _refuses_id(error: Exception) -> bool:
     """Ids come from content, so another workspace may have sent this one, or the user may have deleted it."""
-    return isinstance(error, quiet_wandb().errors.UsageError) or "deleted" in str(error)
+    from wandb.errors import UsageError
+
+    return isinstance(error, UsageError) or "deleted" in str(error)
 
 
 def spare_id(run_id: str) -> str:
     return f"{run_id.partition('-')[0]}-{secrets.token_hex(2)}"
-
-
-def announce(workspace: Workspace, runtime: Runtime) -> None:
-    """Say where runs will go, before workers start whose own output may lie in a log."""
-    Connection(workspace, runtime).mode()
-    end_service()  # workers would share it: one on another node cannot, and a killed one would leave its run open

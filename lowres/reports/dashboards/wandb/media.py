@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from lowres.core.observer import Samples
-from lowres.reports.dashboards.wandb.client import quiet_wandb
+from lowres.reports.dashboards.wandb.session import variables
 from lowres.store.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -17,23 +17,19 @@ PICTURE_TOKENS = 60  # a model that never ends its translation would make the pi
 
 
 def log_samples(workspace: Workspace, run: Any, samples: Samples, languages: tuple[str, str]) -> None:
+    import wandb
     from PIL import Image
 
     if samples.attention:
         picture = Image.open(io.BytesIO(_picture(samples.attention, languages)))
-        run.log({"attention": quiet_wandb().Image(picture, caption=samples.attention_source)})
+        run.log({"attention": wandb.Image(picture, caption=samples.attention_source)})
     log_tables(workspace, run, {"samples": samples.rows})
 
 
 def log_tables(workspace: Workspace, run: Any, tables: Mapping[str, Rows]) -> None:
     """W&B keeps a copy of each table until it is uploaded: by default in the home folder, apart from its run."""
-    is_chosen = "WANDB_DATA_DIR" in os.environ
-    os.environ.setdefault("WANDB_DATA_DIR", str(workspace.root / "wandb"))
-    try:
+    with variables({"WANDB_DATA_DIR": os.environ.get("WANDB_DATA_DIR", str(workspace.root / "wandb"))}):
         run.log({name: _table(rows) for name, rows in tables.items() if rows})
-    finally:
-        if not is_chosen:
-            del os.environ["WANDB_DATA_DIR"]
 
 
 def _picture(attended: "AttentionMap", languages: tuple[str, str]) -> bytes:
@@ -46,4 +42,6 @@ def _picture(attended: "AttentionMap", languages: tuple[str, str]) -> bytes:
 
 
 def _table(rows: Rows) -> Any:
-    return quiet_wandb().Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])
+    import wandb
+
+    return wandb.Table(columns=list(rows[0]), data=[list(row.values()) for row in rows])

@@ -2,7 +2,7 @@
 
 from lowres.core.observer import Observer
 from lowres.core.settings.runtime import Runtime
-from lowres.reports.dashboards.wandb.connection import announce
+from lowres.reports.dashboards.wandb.connection import Connection
 from lowres.reports.dashboards.wandb.results import log_scores
 from lowres.reports.dashboards.wandb.tracker import Tracker
 from lowres.store.runs import Evaluation
@@ -11,7 +11,8 @@ from lowres.store.workspace import Workspace
 
 class WandbObserver(Observer):
     def before_workers(self, workspace: Workspace, runtime: Runtime) -> None:
-        announce(workspace, runtime)
+        """Says where runs will go, since the workers' own output may lie in a log."""
+        Connection(workspace, runtime).mode()
 
     def follow_run(self) -> Tracker:
         return Tracker()

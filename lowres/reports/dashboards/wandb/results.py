@@ -1,13 +1,15 @@
 """What reaches W&B after training: a table's scores on the runs that earned them, and summary runs."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 from lowres.core.settings.runtime import Runtime
 from lowres.reports.dashboards.wandb.client import contained, is_disabled, wandb_project
-from lowres.reports.dashboards.wandb.connection import Connection
+from lowres.reports.dashboards.wandb.connection import Connection, Resume
 from lowres.reports.dashboards.wandb.ledger import Ledger, read_ledger
 from lowres.reports.dashboards.wandb.media import Rows, log_tables
+from lowres.reports.dashboards.wandb.session import session
 from lowres.store.identity import ID_LENGTH, digest_of
 from lowres.store.runs import Evaluation
 from lowres.store.workspace import Workspace
@@ -22,20 +24,17 @@ def log_scores(workspace: Workspace, runtime: Runtime, row: int, label: str, eva
         return
     with contained("W&B got no scores"), workspace.lock(f"wandb-{run_id}"):
         ledger, key = read_ledger(workspace, run_id), f"{runtime.wandb_group}/{evaluation.split}"
-        if not ledger or is_disabled():
+        if not ledger:
             return
         scored_row, scored_evaluation = ledger.scored.get(key, (row, ""))
-        if scored_row < row or (scored_row, scored_evaluation) == (row, evaluation.id):
+        if scored_row < row or (scored_row, scored_evaluation) == (row, evaluation.id) or is_disabled():
             return
-        connection = Connection(workspace, runtime)
         identity = ledger.model_dump(include={"project", "group", "name"})
-        if run := connection.open(ledger.wandb_id, "must", job_type="train", **identity):
-            try:
+        with _opened(Connection(workspace, runtime), ledger.wandb_id, "must", job_type="train", **identity) as run:
+            if run:
                 run.config.update({"row": row, "system": label}, allow_val_change=True)
                 prefix = SCORE_PREFIXES[evaluation.split]
                 run.summary.update({f"{prefix}/{name}": value for name, value in evaluation.scores})
-            finally:
-                connection.close(run)
         ledger.scored[key] = (row, evaluation.id)
         ledger.write(workspace, run_id)
 
@@ -51,13 +50,21 @@ def log_summary(
         run_id = digest_of([identity["project"], group, values, tables])[:ID_LENGTH]
         if read_ledger(workspace, run_id):
             return
-        connection = Connection(workspace, runtime)
-        if not (run := connection.open(run_id, "allow", job_type="summary", **identity)):
-            return
-        ledger = Ledger.model_validate({"wandb_id": run.id, "finished": True, **identity})
-        try:
+        with _opened(Connection(workspace, runtime), run_id, "allow", job_type="summary", **identity) as run:
+            if not run:
+                return
+            ledger = Ledger.model_validate({"wandb_id": run.id, "finished": True, **identity})
             run.summary.update(dict(values))
             log_tables(workspace, run, tables)
-        finally:
-            connection.close(run)
         ledger.write(workspace, run_id)
+
+
+@contextmanager
+def _opened(connection: Connection, run_id: str, resume: Resume, **details: Any) -> Iterator[Any]:
+    with session():
+        run = connection.open(run_id, resume, **details)
+        try:
+            yield run
+        finally:
+            if run:
+                connection.close(run)

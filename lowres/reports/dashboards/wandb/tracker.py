@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any, get_args
 
 from lowres.core.observer import RunObserver, Samples
@@ -12,6 +12,7 @@ from lowres.reports.dashboards.wandb.connection import Connection, spare_id
 from lowres.reports.dashboards.wandb.ledger import Ledger, read_ledger
 from lowres.reports.dashboards.wandb.media import log_samples
 from lowres.reports.dashboards.wandb.names import run_name
+from lowres.reports.dashboards.wandb.session import session
 from lowres.store.runs import RunInfo, RunState, run_folder
 from lowres.store.workspace import Workspace
 
@@ -23,6 +24,7 @@ class Tracker(RunObserver):
         self._run: Any = None
         self._broken = False
         self._stop = threading.Event()
+        self._session = ExitStack()
 
     @property
     def stop_requested(self) -> bool:
@@ -36,6 +38,7 @@ class Tracker(RunObserver):
         if self._connection.mode() == "disabled":
             return
         with self._recording():
+            self._session.enter_context(session())
             progress = run_folder(workspace, info.id).read_progress()
             self._open(info, runtime, has_begun=progress.update > 0)
             for point in progress.curve:  # W&B may have missed the run's start
@@ -54,8 +57,11 @@ class Tracker(RunObserver):
 
     def finish(self, state: RunState, summary: Mapping[str, Any]) -> None:
         run, self._run = self._run, None
-        if not run:
-            return
+        with contained("W&B did not shut down"), self._session:
+            if run:
+                self._close(run, state, summary)
+
+    def _close(self, run: Any, state: RunState, summary: Mapping[str, Any]) -> None:
         try:
             if state in ("finished", "pruned") and sends_text() and not self._broken:
                 with contained("W&B got no sample translations"):
