@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from typing import Literal
 
 from lowres.data.corpora.overlap import SharedText
-from lowres.data.readers.files import Row
+from lowres.data.readers.files import NumberedPair
 
 Droppable = Literal["duplicate", "long", "ratio", "overlap"]
 Problem = Literal["blank", "empty", "unicode", "in_test"] | Droppable
@@ -28,12 +28,12 @@ DESCRIPTIONS: dict[Problem, str] = {
 }
 
 
-def duplicates(rows: Sequence[Row]) -> list[Row]:
-    first: dict[tuple[str, str], Row] = {}
+def duplicates(rows: Sequence[NumberedPair]) -> list[NumberedPair]:
+    first: dict[tuple[str, str], NumberedPair] = {}
     return [row for row in rows if first.setdefault((row.source, row.target), row) is not row]
 
 
-def over_long(rows: Sequence[Row]) -> list[Row]:
+def over_long(rows: Sequence[NumberedPair]) -> list[NumberedPair]:
     return [
         row
         for row in rows
@@ -41,23 +41,25 @@ def over_long(rows: Sequence[Row]) -> list[Row]:
     ]
 
 
-def badly_proportioned(rows: Sequence[Row]) -> list[Row]:
+def badly_proportioned(rows: Sequence[NumberedPair]) -> list[NumberedPair]:
     """Relative to the corpus's own median, because a Chinese sentence is a third as long as its English."""
     ratios = [(len(row.source) + RATIO_SLACK) / (len(row.target) + RATIO_SLACK) for row in rows]
     median = statistics.median(ratios or [1])
     return [row for row, ratio in zip(rows, ratios, strict=True) if not 1 / RATIO <= ratio / median <= RATIO]
 
 
-def overlapping(rows: Sequence[Row], held_out: Sequence[Row], labels: Collection[str]) -> list[Row]:
+def overlapping(
+    rows: Sequence[NumberedPair], held_out: Sequence[NumberedPair], labels: Collection[str]
+) -> list[NumberedPair]:
     text = SharedText(((row.source, row.target) for row in held_out), labels)
     return [row for row in rows if text.occurs_in((row.source, row.target))]
 
 
-def mixed_normalization(rows: Sequence[Row], corpus: Sequence[Row]) -> list[Row]:
+def mixed_normalization(rows: Sequence[NumberedPair], corpus: Sequence[NumberedPair]) -> list[NumberedPair]:
     """The rows that are not NFC, unless the whole corpus is consistently decomposed."""
     unusual = [row for row in rows if not _is_normalized("NFC", row)]
     return unusual if unusual and not all(_is_normalized("NFD", row) for row in corpus) else []
 
 
-def _is_normalized(form: Literal["NFC", "NFD"], row: Row) -> bool:
+def _is_normalized(form: Literal["NFC", "NFD"], row: NumberedPair) -> bool:
     return unicodedata.is_normalized(form, row.source) and unicodedata.is_normalized(form, row.target)

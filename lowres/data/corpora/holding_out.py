@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 
 from lowres.core.errors import InputError
 from lowres.data.corpora.overlap import find_labels, marks
-from lowres.data.readers.files import Reading, Row
+from lowres.data.readers.files import NumberedPair, Reading
 from lowres.store.corpora import SPLITS, Split
 
 HELD_OUT_PAIRS = 1000
@@ -24,7 +24,7 @@ def hold_out(readings: dict[Split, Reading], pairs: int | None, keep_overlap: bo
     pairs = pairs or max(1, min(HELD_OUT_PAIRS, len(train.rows) // 10))
     labels = find_labels([(row.source, row.target) for reading in readings.values() for row in reading.rows])
 
-    def ties(row: Row) -> list[str]:
+    def ties(row: NumberedPair) -> list[str]:
         return [_source_key(row), *([] if keep_overlap else marks((row.source, row.target), labels))]
 
     def rank(group: list[int]) -> tuple[bool, bool, bytes]:
@@ -53,11 +53,11 @@ def hold_out(readings: dict[Split, Reading], pairs: int | None, keep_overlap: bo
     train.rows = [train.rows[index] for index in sorted(left)]
 
 
-def _source_key(row: Row) -> str:
+def _source_key(row: NumberedPair) -> str:
     return "".join(unicodedata.normalize("NFC", row.source).casefold().split())
 
 
-def _connected(rows: Sequence[Row], ties: Callable[[Row], list[str]]) -> list[list[int]]:
+def _connected(rows: Sequence[NumberedPair], ties: Callable[[NumberedPair], list[str]]) -> list[list[int]]:
     """The rows' positions, in groups of those that a chain of common ties joins."""
     leaders = list(range(len(rows)))
 

@@ -14,7 +14,7 @@ from lowres.data.corpora import moses
 from lowres.data.corpora.definitions import DEFINITIONS, Definition, load_definition
 from lowres.data.corpora.preparation import Prepared, check_pairs, store_readings
 from lowres.data.readers.archive import download, fingerprint, unpack
-from lowres.data.readers.files import Reading, Row, decode, read_bytes, sentence, split_lines
+from lowres.data.readers.files import NumberedPair, Reading, decode, read_bytes, sentence, split_lines
 from lowres.store.corpora import SPLITS, BleuTokenizer, Split
 from lowres.store.identity import ID_LENGTH, digest_of
 from lowres.store.workspace import Workspace, check_name, write_bytes
@@ -104,14 +104,16 @@ def _training_splits(definition: Definition, files: Mapping[str, bytes]) -> tupl
 
 
 def _test_split(definition: Definition, files: Mapping[str, bytes]) -> Reading:
-    rows: list[Row] = []
+    rows: list[NumberedPair] = []
     for part in definition.test:
         names = [f"{part}.{language}.xml" for language in definition.languages]
         for _, source, target in _pair(names, [_segments(files[name], name) for name in names]):
             if "tokenize" in definition.processing:
-                row = _tokenize(Row(len(rows) + 1, source.replace("’", "'"), target.replace("’", "'")), definition)
+                row = _tokenize(
+                    NumberedPair(len(rows) + 1, source.replace("’", "'"), target.replace("’", "'")), definition
+                )
             else:
-                row = _unescape(Row(len(rows) + 1, source, target))
+                row = _unescape(NumberedPair(len(rows) + 1, source, target))
             rows.append(_finish(row, definition))
     return Reading("the joined test set", rows)
 
@@ -130,33 +132,33 @@ def _segments(content: bytes, name: str) -> NumberedLines:
     return [(line, text.strip()) for line, text in found]
 
 
-def _pair(names: list[str], sides: list[NumberedLines]) -> list[Row]:
+def _pair(names: list[str], sides: list[NumberedLines]) -> list[NumberedPair]:
     sources, targets = sides
     if len(sources) != len(targets):
         raise InputError(f"{names[0]} has {len(sources):,} sentences but {names[1]} has {len(targets):,}")
-    return [Row(line, source, target) for (line, source), (_, target) in zip(sources, targets, strict=True)]
+    return [NumberedPair(line, source, target) for (line, source), (_, target) in zip(sources, targets, strict=True)]
 
 
-def _tokenize(row: Row, definition: Definition) -> Row:
+def _tokenize(row: NumberedPair, definition: Definition) -> NumberedPair:
     source, target = definition.languages
-    return Row(
+    return NumberedPair(
         row.line,
         moses.tokenize(row.source, source, split_marks=True),
         moses.tokenize(row.target, target, split_marks=True),
     )
 
 
-def _unescape(row: Row) -> Row:
+def _unescape(row: NumberedPair) -> NumberedPair:
     # Whole entities only: html.unescape alone would also read the "&reg" of "AT&regions".
     sides = (ENTITY.sub(lambda entity: html.unescape(entity[0]), text) for text in (row.source, row.target))
-    return Row(row.line, *(sentence(text, "the archive", row.line) for text in sides))
+    return NumberedPair(row.line, *(sentence(text, "the archive", row.line) for text in sides))
 
 
-def _finish(row: Row, definition: Definition) -> Row:
+def _finish(row: NumberedPair, definition: Definition) -> NumberedPair:
     sides = [row.source, row.target]
     if "nfc" in definition.processing:
         sides = [unicodedata.normalize("NFC", text) for text in sides]
-    return Row(row.line, *(map(str.lower, sides) if "lowercase" in definition.processing else sides))
+    return NumberedPair(row.line, *(map(str.lower, sides) if "lowercase" in definition.processing else sides))
 
 
 def _differences(definition: Definition, readings: Mapping[Split, Reading], path: Path) -> str:

@@ -13,7 +13,7 @@ from lowres.data.corpora.holding_out import hold_out
 from lowres.data.corpora.overlap import find_labels
 from lowres.data.corpora.processing import process
 from lowres.data.corpora.storing import store_corpus
-from lowres.data.readers.files import Reading, Row
+from lowres.data.readers.files import NumberedPair, Reading
 from lowres.data.readers.languages import Languages, check_languages
 from lowres.data.readers.splits import read_split
 from lowres.store.corpora import SPLITS, BleuTokenizer, Corpus, Split, Step
@@ -105,7 +105,7 @@ def check_pairs(readings: Mapping[Split, Reading], drop: Collection[Droppable] =
     everything = [row for reading in readings.values() for row in reading.rows]
     labels = find_labels([(row.source, row.target) for row in everything])
     train, valid, test = (readings[split].rows for split in SPLITS)
-    shared: dict[Split, dict[Problem, list[Row]]] = {
+    shared: dict[Split, dict[Problem, list[NumberedPair]]] = {
         "train": {"overlap": checks.overlapping(train, valid + test, labels)},
         "valid": {"in_test": checks.overlapping(valid, test, labels)},
         "test": {},
@@ -119,7 +119,7 @@ def check_pairs(readings: Mapping[Split, Reading], drop: Collection[Droppable] =
     for split in SPLITS:
         reading = readings[split]
         complete = [row for row in reading.rows if row.source and row.target]
-        found: dict[Problem, list[Row]] = {
+        found: dict[Problem, list[NumberedPair]] = {
             "duplicate": checks.duplicates(reading.rows),
             "long": checks.over_long(reading.rows),
             "ratio": checks.badly_proportioned(complete),
@@ -206,7 +206,7 @@ def _examples(reading: Reading, languages: Languages) -> list[str]:
 
 
 def _drop_empty(split: Split, reading: Reading) -> list[Finding]:
-    found: dict[Problem, list[Row]] = {
+    found: dict[Problem, list[NumberedPair]] = {
         "blank": [row for row in reading.rows if not row.source and not row.target],
         "empty": [row for row in reading.rows if bool(row.source) != bool(row.target)],
     }
@@ -215,7 +215,7 @@ def _drop_empty(split: Split, reading: Reading) -> list[Finding]:
 
 
 def _settle(
-    split: Split, reading: Reading, found: Mapping[Problem, Sequence[Row]], drop: Collection[Problem]
+    split: Split, reading: Reading, found: Mapping[Problem, Sequence[NumberedPair]], drop: Collection[Problem]
 ) -> list[Finding]:
     """A pair that is dropped counts once, under its first cause, so that the counts add up."""
     findings = []
@@ -235,4 +235,4 @@ def _process(readings: Mapping[Split, Reading], languages: Languages, steps: Col
             process(side, language, steps, pretokenized=bool(forms.is_tokenized(side)))
             for side, language in zip((sources, targets), languages, strict=True)
         )
-        reading.rows = list(map(Row, lines, *sides))
+        reading.rows = list(map(NumberedPair, lines, *sides))

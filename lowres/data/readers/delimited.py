@@ -25,7 +25,7 @@ UNCLEAR_ESCAPE = r"\n, \r or \t could be text or an escape; save the file with c
 QUOTED_CELL = re.compile(r'"(?:[^"]++|"")*+"')
 
 
-class Record(NamedTuple):
+class SheetRow(NamedTuple):
     line: int
     cells: list[str]
     fault: str = ""
@@ -36,9 +36,9 @@ def usual(counts: Iterable[int]) -> int:
     return Counter(counts).most_common(1)[0][0]
 
 
-def spread_sample(records: Sequence[Record]) -> Sequence[Record]:
+def spread_sample(sheet: Sequence[SheetRow]) -> Sequence[SheetRow]:
     """From the whole file: a sorted one starts with single words, each of them several times."""
-    return records[:: len(records) // SAMPLE_ROWS + 1]
+    return sheet[:: len(sheet) // SAMPLE_ROWS + 1]
 
 
 def sample_rows(text: str, delimiter: str) -> list[list[str]]:
@@ -72,23 +72,22 @@ def guess_delimiter(text: str, expected: str, origin: object) -> str:
     return best[0]
 
 
-def read_records(text: str, delimiter: str, reading: Reading) -> list[Record]:
+def read_sheet(text: str, delimiter: str, reading: Reading) -> list[SheetRow]:
     """The rows that hold anything. Those that cannot be cut into cells are set aside in `reading`."""
     if text.count(delimiter) > MAX_DELIMITERS:
         raise InputError(f"{reading.origin} has more than the limit of {MAX_DELIMITERS:,} {DELIMITERS[delimiter]}")
-    records = []
-    for record in _parse_tabs(text, reading) if delimiter == "\t" else _parse_quoted(text, delimiter):
-        row = delimiter.join(record.cells)
-        if len(row) > MAX_LINE_CHARACTERS:
-            reading.skip(record.line, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
-        elif record.fault:
-            reading.skip(record.line, record.fault)
-        elif "".join(record.cells).strip():
-            records.append(record)
-    return records
+    sheet = []
+    for row in _parse_tabs(text, reading) if delimiter == "\t" else _parse_quoted(text, delimiter):
+        if len(delimiter.join(row.cells)) > MAX_LINE_CHARACTERS:
+            reading.skip(row.line, f"longer than the limit of {MAX_LINE_CHARACTERS:,} characters")
+        elif row.fault:
+            reading.skip(row.line, row.fault)
+        elif "".join(row.cells).strip():
+            sheet.append(row)
+    return sheet
 
 
-def _parse_tabs(text: str, reading: Reading) -> Iterable[Record]:
+def _parse_tabs(text: str, reading: Reading) -> Iterable[SheetRow]:
     if not escapes.may_be_escaped(text):
         return _cut_at_tabs(text)
     if (plain := escapes.unescape(text)) is None:
@@ -100,21 +99,21 @@ def _parse_tabs(text: str, reading: Reading) -> Iterable[Record]:
     return (row._replace(cells=[cell.replace(escapes.QUOTE, '"') for cell in row.cells]) for row in _cut_at_tabs(plain))
 
 
-def _cut_at_tabs(text: str) -> Iterable[Record]:
+def _cut_at_tabs(text: str) -> Iterable[SheetRow]:
     lines = split_lines(text)
-    literal = (Record(line, row.split("\t")) for line, row in enumerate(lines, 1))
+    literal = (SheetRow(line, row.split("\t")) for line, row in enumerate(lines, 1))
     if '"' not in text:
         return literal
     quoted = []
-    for record in _parse_quoted(text, "\t"):
-        if record.fault == OPEN_QUOTE:
+    for row in _parse_quoted(text, "\t"):
+        if row.fault == OPEN_QUOTE:
             return literal
-        if record.fault or any(record.cells):
-            quoted.append(record)
+        if row.fault or any(row.cells):
+            quoted.append(row)
     return quoted if _quotes_are_syntax(lines, quoted) else literal
 
 
-def _parse_quoted(text: str, delimiter: str) -> Iterator[Record]:
+def _parse_quoted(text: str, delimiter: str) -> Iterator[SheetRow]:
     lines = split_lines(text.replace("\r", " "))
     line = 1
     while (first := line) <= len(lines):
@@ -122,24 +121,24 @@ def _parse_quoted(text: str, delimiter: str) -> Iterator[Record]:
         reader = csv.reader(rest, delimiter=delimiter, strict=True, skipinitialspace=True)
         try:
             for cells in reader:
-                yield Record(line, cells)
+                yield SheetRow(line, cells)
                 line = first + reader.line_num
         except csv.Error as error:
             too_long = "limit" in str(error) and first + reader.line_num == line + 1
-            yield Record(line, [], TOO_LONG if too_long else OPEN_QUOTE)
+            yield SheetRow(line, [], TOO_LONG if too_long else OPEN_QUOTE)
             line += 1  # the lines that an open quote swallowed are rows
 
 
-def _quotes_are_syntax(lines: list[str], quoted: list[Record]) -> bool:
+def _quotes_are_syntax(lines: list[str], quoted: list[SheetRow]) -> bool:
     """Spreadsheets and pandas quote TSV cells as in CSV; other tools write text as it is, opening quotes included."""
     width = usual(_widths(lines))
     joined = [
-        (record, _widths(lines[record.line - 1 : record.line + "".join(record.cells).count("\n")]))
-        for record in quoted
-        if any("\t" in cell or "\n" in cell for cell in record.cells)
+        (row, _widths(lines[row.line - 1 : row.line + "".join(row.cells).count("\n")]))
+        for row in quoted
+        if any("\t" in cell or "\n" in cell for cell in row.cells)
     ]
     if joined:  # either the quotes protect tabs and line breaks, or two stray ones swallowed whole rows
-        return any(set(widths) != {width} and not _holds_rows(record, widths) for record, widths in joined)
+        return any(set(widths) != {width} and not _holds_rows(row, widths) for row, widths in joined)
     cells = [cell.strip() for row in lines for cell in row.split("\t") if has_letters(cell)]
     wrapped = [cell for cell in cells if QUOTED_CELL.fullmatch(cell)]
     if any('"' in cell[1:-1] for cell in wrapped):
@@ -157,5 +156,5 @@ def _widths(lines: list[str]) -> list[int]:
     return [row.count("\t") + 1 for row in lines if row.strip()]
 
 
-def _holds_rows(record: Record, widths: list[int]) -> bool:
-    return any("\t" in cell and "\n" in cell for cell in record.cells) and min(widths, default=0) > 1
+def _holds_rows(row: SheetRow, widths: list[int]) -> bool:
+    return any("\t" in cell and "\n" in cell for cell in row.cells) and min(widths, default=0) > 1

@@ -19,7 +19,7 @@ MAX_BAD_ROWS = 10_000
 TOO_LONG = f"a sentence is longer than the limit of {MAX_SENTENCE_CHARACTERS:,} characters"
 
 
-class Row(NamedTuple):
+class NumberedPair(NamedTuple):
     line: int
     source: str
     target: str
@@ -30,7 +30,7 @@ class Reading:
     """The sentence pairs of one split, and what the reader has to say about the rest of the file."""
 
     origin: str
-    rows: list[Row]
+    rows: list[NumberedPair]
     notes: list[str] = field(default_factory=list)
     faults: list[tuple[int, str]] = field(default_factory=list)
     """The line of each bad row, and a message that names the place and the cause."""
@@ -45,7 +45,9 @@ class Reading:
         if max(len(source), len(target)) > MAX_SENTENCE_CHARACTERS:
             self.skip(line, TOO_LONG)
         else:
-            self.rows.append(Row(line, sentence(source, self.origin, line), sentence(target, self.origin, line)))
+            self.rows.append(
+                NumberedPair(line, sentence(source, self.origin, line), sentence(target, self.origin, line))
+            )
 
     def skip(self, line: int, cause: str, place: str = "") -> None:
         if len(self.faults) == MAX_BAD_ROWS:

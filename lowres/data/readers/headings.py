@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 from math import inf
 
-from lowres.data.readers.delimited import Record, spread_sample
+from lowres.data.readers.delimited import SheetRow, spread_sample
 from lowres.data.readers.files import has_letters
 from lowres.data.readers.languages import Columns, Languages, describes_column
 
@@ -17,12 +17,12 @@ RARE = 0.05
 TITLE_MARK = re.compile(r"^#|:$|\w_\w|\b(19|20)\d\d\b|\b(corpus|dataset|version|exported|licen[cs]e)\b", re.IGNORECASE)
 
 
-def is_heading(body: Sequence[Record], columns: Columns, languages: Languages) -> bool:
+def is_heading(body: Sequence[SheetRow], columns: Columns, languages: Languages) -> bool:
     """Whether the first row surely describes the columns: by its words, or by heading a column of numbers."""
     sides = _sides(body[0], columns)
     if all(map(describes_column, sides, languages)) or all(re.fullmatch(":?-{3,}:?", side) for side in sides):
         return True
-    below = [record.cells for record in spread_sample(body[1:])]
+    below = [row.cells for row in spread_sample(body[1:])]
     return (
         len(below) >= MIN_ROWS_TO_COMPARE
         and _words(sides) <= MAX_LABEL_WORDS
@@ -34,12 +34,12 @@ def is_heading(body: Sequence[Record], columns: Columns, languages: Languages) -
     )
 
 
-def doubtful_rows(body: Sequence[Record], columns: Columns) -> int:
+def doubtful_rows(body: Sequence[SheetRow], columns: Columns) -> int:
     """How many rows at the top look like a title or a header, and unlike the rows below them."""
-    top = [*takewhile(lambda record: is_label(record, columns), body[: MAX_LABEL_ROWS + 1])]
+    top = [*takewhile(lambda row: is_label(row, columns), body[: MAX_LABEL_ROWS + 1])]
     if len(top) > MAX_LABEL_ROWS:  # a word list, or a corpus sorted by length
         top = []
-    below = [_sides(record, columns) for record in spread_sample(body[len(top) :])]
+    below = [_sides(row, columns) for row in spread_sample(body[len(top) :])]
     if len(below) < MIN_ROWS_TO_COMPARE:
         return 0
     for count in range(len(top), 0, -1):
@@ -54,13 +54,13 @@ def doubtful_rows(body: Sequence[Record], columns: Columns) -> int:
     return int(set_apart and "\n" not in "".join(body[0].cells) and _words(_sides(body[0], columns)) < inf)
 
 
-def is_label(record: Record, columns: Columns) -> bool:
-    sides = _sides(record, columns)
+def is_label(row: SheetRow, columns: Columns) -> bool:
+    sides = _sides(row, columns)
     return _words(sides) <= MAX_LABEL_WORDS or _is_marked(sides)
 
 
-def _sides(record: Record, columns: Columns) -> list[str]:
-    return [record.cells[index].strip() if index < len(record.cells) else "" for index in columns]
+def _sides(row: SheetRow, columns: Columns) -> list[str]:
+    return [row.cells[index].strip() if index < len(row.cells) else "" for index in columns]
 
 
 def _words(sides: Sequence[str]) -> float:

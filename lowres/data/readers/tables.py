@@ -10,9 +10,9 @@ from lowres.core.errors import InputError
 from lowres.data.readers.delimited import (
     DELIMITERS,
     SAMPLE_ROWS,
-    Record,
+    SheetRow,
     guess_delimiter,
-    read_records,
+    read_sheet,
     sample_rows,
     spread_sample,
     usual,
@@ -35,35 +35,35 @@ IDENTIFIER = re.compile(r"(?=.*(\d|://))[!-~]+")
 
 @dataclass
 class Layout:
-    titles: Sequence[Record]
-    body: Sequence[Record]
+    titles: Sequence[SheetRow]
+    body: Sequence[SheetRow]
     columns: Columns
     widths: range
     """How many cells a row may have, not counting empty ones at its end."""
     header: list[str] | None = None
     notes: list[str] = field(default_factory=list)
 
-    def fits(self, record: Record) -> bool:
-        return len(record.cells) >= self.widths[0] and not _filled(record.cells[self.widths[-1] :])
+    def fits(self, row: SheetRow) -> bool:
+        return len(row.cells) >= self.widths[0] and not _filled(row.cells[self.widths[-1] :])
 
 
 def read_table(path: Path, languages: Languages, expected_delimiter: str) -> Reading:
     text = read_text(path)
     reading = Reading(str(path), [])
     delimiter = _header_delimiter(text, languages) or guess_delimiter(text, expected_delimiter, path)
-    records = read_records(text, delimiter, reading)
-    if not records:
+    sheet = read_sheet(text, delimiter, reading)
+    if not sheet:
         return reading
-    layout = _with_header(records, languages, path) or _without_header(records, languages, delimiter, path)
+    layout = _with_header(sheet, languages, path) or _without_header(sheet, languages, delimiter, path)
     notes, width = reading.notes, layout.widths[-1]
     notes += [f"{path}, line {title.line:,}: skipped a title row" for title in layout.titles] + layout.notes
-    for record in _below_headings(layout, languages, reading):
-        line, cells, _ = record
+    for row in _below_headings(layout, languages, reading):
+        line, cells, _ = row
         if cells == layout.header:
             notes.append(f"{path}, line {line:,}: skipped a repeated header")
         elif layout.header and {*cells} == {*layout.header}:
             raise InputError(f"{path}, line {line:,}: a second header puts the columns in another order")
-        elif not layout.fits(record):
+        elif not layout.fits(row):
             reading.skip(
                 line,
                 f"has {len(cells)} where {width} cells are expected; a row is one pair, and a "
@@ -79,7 +79,7 @@ def read_table(path: Path, languages: Languages, expected_delimiter: str) -> Rea
     return reading
 
 
-def _below_headings(layout: Layout, languages: Languages, reading: Reading) -> Sequence[Record]:
+def _below_headings(layout: Layout, languages: Languages, reading: Reading) -> Sequence[SheetRow]:
     """The body without further headings. A row that may be one is a pair only if a header stands above it."""
     body = layout.body
     for _ in range(HEADER_ROWS):
@@ -104,46 +104,46 @@ def _below_headings(layout: Layout, languages: Languages, reading: Reading) -> S
     return body[len(doubtful) :]
 
 
-def _shown(record: Record) -> str:
-    return ", ".join(repr(cell.strip()[:MAX_HEADING]) for cell in record.cells[:4] if cell.strip())
+def _shown(row: SheetRow) -> str:
+    return ", ".join(repr(cell.strip()[:MAX_HEADING]) for cell in row.cells[:4] if cell.strip())
 
 
-def _without_header(records: Sequence[Record], languages: Languages, delimiter: str, path: Path) -> Layout:
-    start = next((index for index, record in enumerate(records) if _filled(record.cells) > 1), len(records))
-    if start > min(HEADER_ROWS, len(records) - 1):
+def _without_header(sheet: Sequence[SheetRow], languages: Languages, delimiter: str, path: Path) -> Layout:
+    start = next((index for index, row in enumerate(sheet) if _filled(row.cells) > 1), len(sheet))
+    if start > min(HEADER_ROWS, len(sheet) - 1):
         raise InputError(
-            f"{path}, line {records[0].line:,}: found one column, not two separated by {DELIMITERS[delimiter]}"
+            f"{path}, line {sheet[0].line:,}: found one column, not two separated by {DELIMITERS[delimiter]}"
         )
-    body, notes = records[start:], []
+    body, notes = sheet[start:], []
     tags = _language_tags(body, languages, path)
     if not tags and _is_unnamed_header(body[0], languages, path):
         notes.append(f"{path}, line {body[0].line:,}: skipped a header that names no language")
         body = body[1:]
-    width = usual([len(record.cells) for record in body if len(record.cells) > 1] or [2])
+    width = usual([len(row.cells) for row in body if len(row.cells) > 1] or [2])
     columns = _text_columns(body, width, path)
     if tags and tags[0] > tags[1]:
         columns = columns[1], columns[0]
-    if any(_filled(record.cells) > 2 for record in body):
+    if any(_filled(row.cells) > 2 for row in body):
         notes.append(f"{path} has no header: read columns {columns[0] + 1} and {columns[1] + 1}")
-    return Layout(records[:start], body, columns, range(width, width + 1), notes=notes)
+    return Layout(sheet[:start], body, columns, range(width, width + 1), notes=notes)
 
 
-def _language_tags(records: Sequence[Record], languages: Languages, path: Path) -> Columns | None:
+def _language_tags(sheet: Sequence[SheetRow], languages: Languages, path: Path) -> Columns | None:
     """The columns in which row after row names its languages, as in `deu, eng, Ja., Yes.` That is no header."""
-    line, cells, _ = records[0]
+    line, cells, _ = sheet[0]
     tags = find_columns(_headings(cells), languages, f"{path}, line {line:,}", by_role=False)
-    if not tags or not _tags_recur(records, tags):
+    if not tags or not _tags_recur(sheet, tags):
         return None
-    for other in records:
+    for other in sheet:
         where = f"{path}, line {other.line:,}"
         if find_columns([other.cells[tag] for tag in tags if tag < len(other.cells)], languages, where) != (0, 1):
             raise InputError(f"{where}: is tagged with other languages than line {line:,}, or in another order")
     return tags
 
 
-def _tags_recur(records: Sequence[Record], tags: Columns) -> bool:
-    first, *others = ({cells[tag] for tag in tags if tag < len(cells)} for _, cells, _ in records[:SAMPLE_ROWS])
-    return _filled(records[0].cells) >= 4 and _mostly([names == first for names in others])
+def _tags_recur(sheet: Sequence[SheetRow], tags: Columns) -> bool:
+    first, *others = ({cells[tag] for tag in tags if tag < len(cells)} for _, cells, _ in sheet[:SAMPLE_ROWS])
+    return _filled(sheet[0].cells) >= 4 and _mostly([names == first for names in others])
 
 
 def _filled(cells: Sequence[str]) -> int:
@@ -165,24 +165,22 @@ def _header_delimiter(text: str, languages: Languages) -> str | None:
     return None
 
 
-def _with_header(records: Sequence[Record], languages: Languages, path: Path) -> Layout | None:
+def _with_header(sheet: Sequence[SheetRow], languages: Languages, path: Path) -> Layout | None:
     """Of several rows that name the languages, the upper ones are titles."""
     layout = None
-    for index, (line, cells, _) in enumerate(records[:HEADER_ROWS]):
-        if layout is None and _language_tags(records[index:], languages, path):
+    for index, (line, cells, _) in enumerate(sheet[:HEADER_ROWS]):
+        if layout is None and _language_tags(sheet[index:], languages, path):
             break
         columns = find_columns(_headings(cells), languages, f"{path}, line {line:,}", by_role=not layout)
         # Below a header, the cells that name the languages are tags if the rows after have them too.
-        if columns and not (layout and _tags_recur(records[index:], columns)):
-            layout = Layout(
-                records[:index], records[index + 1 :], columns, range(max(columns) + 1, len(cells) + 1), cells
-            )
+        if columns and not (layout and _tags_recur(sheet[index:], columns)):
+            layout = Layout(sheet[:index], sheet[index + 1 :], columns, range(max(columns) + 1, len(cells) + 1), cells)
         elif layout:
             break
     return layout
 
 
-def _is_unnamed_header(first: Record, languages: Languages, path: Path) -> bool:
+def _is_unnamed_header(first: SheetRow, languages: Languages, path: Path) -> bool:
     """Whether the row is a header such as `text1, text2`. A header for other languages is an error."""
     where = f"{path}, line {first.line:,}"
     headings = _headings(first.cells)
@@ -197,9 +195,9 @@ def _is_unnamed_header(first: Record, languages: Languages, path: Path) -> bool:
     return numbered or sum(map(is_generic_heading, headings)) > 1
 
 
-def _text_columns(records: Sequence[Record], width: int, path: Path) -> Columns:
+def _text_columns(sheet: Sequence[SheetRow], width: int, path: Path) -> Columns:
     """Without a header: the first two columns, passing over ids, scores and labels."""
-    sample = [record.cells for record in spread_sample(records) if len(record.cells) >= width]
+    sample = [row.cells for row in spread_sample(sheet) if len(row.cells) >= width]
     columns = [[text for cells in sample if (text := cells[index].strip())] for index in range(width)]
     filled = [index for index, cells in enumerate(columns) if cells]
     worded = [
@@ -216,7 +214,7 @@ def _text_columns(records: Sequence[Record], width: int, path: Path) -> Columns:
     if len(varied) > 2 and all(_mostly([*map(_is_prose, columns[index])]) for index in varied[:2]):
         return varied[0], varied[1]
     raise InputError(
-        f"{path}, line {records[0].line:,}: cannot tell which two of the {width} columns hold the sentences; "
+        f"{path}, line {sheet[0].line:,}: cannot tell which two of the {width} columns hold the sentences; "
         "add a header row that names the languages"
     )
 
