@@ -95,7 +95,7 @@ class _Encoded:
             note(f"left out {counted(left_out, 'training pair')} longer than {limit}")
         return np.flatnonzero(fits)
 
-    def example(self, row: int, turned: bool, generator: random.Random, rewrite: Rewrite | None) -> Example:
+    def example(self, row: int, is_reversed: bool, generator: random.Random, rewrite: Rewrite | None) -> Example:
         source, target, guide = self._plain(row, rewrite)
         if self.subword_dropout:
             plain = source, target
@@ -105,10 +105,10 @@ class _Encoded:
                 source, target = plain  # a hook's tokens need not spell a text that can be cut anew
             elif guide is not None:
                 guide = resegment(guide, plain, (source, target), self.subwords.widths)
-        if turned:
+        if is_reversed:
             source, target, guide = target, source, None if guide is None else guide.T
         if self.subwords.tags:
-            source = [*self.subwords.tag(self.bitext.languages[not turned]), *source]
+            source = [*self.subwords.tag(self.bitext.languages[not is_reversed]), *source]
         return Example(source, target, guide)
 
     def _plain(self, row: int, rewrite: Rewrite | None) -> Example:
@@ -144,11 +144,14 @@ class TrainingPairs:
     def pool(self, number: int, both_directions: bool = False) -> list[Example]:
         """The examples of one pool. They depend on the seed and the arguments alone."""
         drawn = self._part_of_epoch(number) if len(self._corpora) == 1 else self._mixture(number)
-        turned = (np.random.default_rng([self.seed, 3, number]).random(len(drawn)) < 0.5) & both_directions
+        reversals = (np.random.default_rng([self.seed, 3, number]).random(len(drawn)) < 0.5) & both_directions
         generator = random.Random(f"{self.seed}:{number}")
         hooks = self._hooks
         with hooks.rewriting(self.seed, number, generator) if hooks and hooks.rewrites else nullcontext() as rewrite:
-            return [one.example(row, turn, generator, rewrite) for (one, row), turn in zip(drawn, turned, strict=True)]
+            return [
+                one.example(row, is_reversed, generator, rewrite)
+                for (one, row), is_reversed in zip(drawn, reversals, strict=True)
+            ]
 
     def _part_of_epoch(self, number: int) -> list[tuple[_Encoded, int]]:
         (corpus,) = self._corpora

@@ -25,7 +25,7 @@ class Borrowed:
     """Part of another corpus, without the pairs that share text with the main pair's validation or test set."""
 
     corpus: Corpus
-    turned: bool
+    is_reversed: bool
     pairs: list[Pair]
     left_out: int
     valid: list[Pair]
@@ -33,7 +33,7 @@ class Borrowed:
 
     @property
     def languages(self) -> tuple[str, str]:
-        return oriented([self.corpus.info.languages], self.turned)[0]
+        return oriented([self.corpus.info.languages], self.is_reversed)[0]
 
     @cached_property
     def digest(self) -> str:
@@ -43,7 +43,7 @@ class Borrowed:
     def as_parent(self) -> CorpusInfo:
         """What a parent's run id takes from the corpus that `store_parent_corpus` will make."""
         info, tokenizer = self.corpus.info, self.corpus.info.bleu_tokenizer
-        if self.turned:
+        if self.is_reversed:
             tokenizer = fitting_bleu_tokenizer([target for _, target in self.pairs], self.languages[1], info.tokenized)
         values = {
             "digests": {"valid": digest_of_pairs(self.valid)},
@@ -83,19 +83,19 @@ def borrow(part: str, main: Corpus, key: str) -> Borrowed:
 _BORROWED: dict[tuple[object, ...], Borrowed] = {}
 
 
-def _borrow(corpus: Corpus, size: int | str, sample: int, turned: bool, main: Corpus) -> Borrowed:
+def _borrow(corpus: Corpus, size: int | str, sample: int, is_reversed: bool, main: Corpus) -> Borrowed:
     """A table or a study asks for the same part once for each of its runs, so the answer is kept."""
-    key = (corpus.folder, corpus.info.model_dump_json(), size, sample, turned, main.info.digest)
+    key = (corpus.folder, corpus.info.model_dump_json(), size, sample, is_reversed, main.info.digest)
     if key not in _BORROWED:
         held_out = held_out_text(main)
         pairs = select_subset(corpus, size, sample).read()
-        kept, valid = (oriented(held_out.absent_from(part), turned) for part in (pairs, corpus.read("valid")))
-        _BORROWED[key] = Borrowed(corpus, turned, kept, len(pairs) - len(kept), valid)
+        kept, valid = (oriented(held_out.absent_from(part), is_reversed) for part in (pairs, corpus.read("valid")))
+        _BORROWED[key] = Borrowed(corpus, is_reversed, kept, len(pairs) - len(kept), valid)
     return _BORROWED[key]
 
 
-def oriented(pairs: list[Pair], turned: bool) -> list[Pair]:
-    return [(target, source) for source, target in pairs] if turned else pairs
+def oriented(pairs: list[Pair], is_reversed: bool) -> list[Pair]:
+    return [(target, source) for source, target in pairs] if is_reversed else pairs
 
 
 def labels_of(corpus: Corpus) -> set[str]:

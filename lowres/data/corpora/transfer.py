@@ -132,10 +132,10 @@ class Transfer:
         data = self.parent_data
         assert data is not None
         info = data.as_parent
-        test = oriented(data.corpus.read("test"), data.turned)
+        test = oriented(data.corpus.read("test"), data.is_reversed)
         splits: dict[Split, list[Pair]] = {"train": data.pairs, "valid": data.valid, "test": test}
         labels = info.model_dump(include={"tokenized", "lowercased", "generated", "bleu_tokenizer", "processing"})
-        labels["moses_source"] = "tokenize" in info.processing if data.turned else info.moses_source
+        labels["moses_source"] = "tokenize" in info.processing if data.is_reversed else info.moses_source
         name, originals = f"parent-{data.digest[:8]}", [data.corpus.folder / "train.source"]
         return store_corpus(self.main.workspace, name, data.languages, splits, originals, **labels)
 
