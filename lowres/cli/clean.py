@@ -1,7 +1,7 @@
 """`lowres clean`."""
 
 from lowres.cli.common import JsonFlag, print_json
-from lowres.core.messages import counted
+from lowres.core.messages import counted, format_bytes
 from lowres.store.cleanup import free_space
 from lowres.store.workspace import Workspace
 
@@ -21,6 +21,6 @@ def clean(*, dry_run: bool = False, as_json: JsonFlag = False) -> None:
     if as_json:
         print_json({"bytes": total, "runs": runs, "dry_run": dry_run})
     elif freed:
-        print(f"{'would free' if dry_run else 'freed'} {total / 10**6:,.1f} MB in {counted(len(freed), 'file')}")
+        print(f"{'would free' if dry_run else 'freed'} {format_bytes(total)} in {counted(len(freed), 'file')}")
     else:
         print("nothing to free")

@@ -44,6 +44,8 @@ class Workspace:
         self.runs = self.root / "runs"
         self.evaluations = self.root / "evaluations"
         self.studies = self.root / "studies"
+        self.records = self.root / "records"
+        self.ledgers = self.root / "wandb" / "ledgers"
 
     def create(self) -> None:
         """Call it before storing text, which git must not pick up."""
