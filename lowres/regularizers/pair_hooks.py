@@ -38,7 +38,8 @@ class PairHooks:
             if hook.is_built_in:
                 changed = hook(example=example, corpus=corpus, rng=rng, index=index)
             else:
-                given = Example(list(map(int, example.source)), list(map(int, example.target)), example.guide)
+                guide = None if example.guide is None else example.guide.copy()  # later epochs need the corpus's own
+                given = Example(list(map(int, example.source)), list(map(int, example.target)), guide)
                 with own_traceback(hook.name):
                     changed = hook(example=given, corpus=corpus, rng=rng, index=index)
                 later = (one.regularizer.needs_guides for one in self._hooks[place + 1 :])

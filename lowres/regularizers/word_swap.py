@@ -1,4 +1,7 @@
-"""Aligned word swap: new pairs from old, by replacing a word and its translation with another such two."""
+"""Aligned word swap: new pairs from old, by replacing a word and its translation with another such two.
+
+A variant of the replacement in Sánchez-Cartagena et al. (2021).
+"""
 
 import random
 from collections import Counter, defaultdict

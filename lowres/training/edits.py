@@ -12,7 +12,20 @@ from typing import NamedTuple
 from lowres.core.errors import InputError
 
 PACKAGE = Path(str(resources.files("lowres")))
-TRAINING_CODE = [f":(glob){folder}/**/*.py" for folder in ("data", "models", "regularizers", "training")]
+# What decides a run's weights, or which of them it keeps. Readers, corpora and subsets give what an id covers.
+DECIDING = (
+    "core/settings/sections.py",
+    "data/batching",
+    "metrics",
+    "models",
+    "regularizers",
+    "training",
+)
+NOT_DECIDING = (
+    *(f"metrics/{name}.py" for name in ("collapse", "significance")),
+    *(f"models/decoding/{name}.py" for name in ("attention_map", "ensemble")),
+    *(f"training/{name}.py" for name in ("causes", "edits", "memory", "provenance", "samples", "signals", "trained")),
+)
 OVERRIDE = "LOWRES_IGNORE_EDITS"
 
 
@@ -63,5 +76,6 @@ def _checkout() -> TrainingCode | None:
 
 
 def _git(*arguments: str) -> list[str]:
-    command = ["git", "--no-optional-locks", *arguments, "-z", "--", *TRAINING_CODE]
-    return subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True, check=True).stdout.split("\0")[:-1]
+    command = ["git", "--no-optional-locks", *arguments, "-z", "--", *DECIDING]
+    names = subprocess.run(command, cwd=PACKAGE, capture_output=True, text=True, check=True).stdout.split("\0")
+    return [name for name in names if name.endswith(".py") and name not in NOT_DECIDING]

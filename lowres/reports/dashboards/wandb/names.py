@@ -17,7 +17,9 @@ def run_name(info: RunInfo, runtime: Runtime) -> str:
     flat |= {short: flat[first] for short, (first, *_) in SHORTHANDS.items() if first in flat}
     values = {key: flat[key] for key in runtime.varied if key in flat}
     uses = Counter(_last_part(key) for key in values)
-    settings = [f"{key if uses[_last_part(key)] > 1 else _last_part(key)}={_short(values[key])}" for key in values]
+    of_plugins = {key for plugin in recipe.plugins for key in plugin.flat()}  # `rate` alone would not say of what
+    names = {key: key if key in of_plugins or uses[_last_part(key)] > 1 else _last_part(key) for key in values}
+    settings = [f"{names[key]}={_short(value)}" for key, value in values.items()]
     head = runtime.label or " ".join(settings) or f"{recipe.model.kind} {info.corpus.name}"
     draws = [f"{name} {number}" for name, number in (("sample", info.sample), ("seed", info.spec.seed)) if number != 1]
     tail = " ".join([format_size(info.size), *draws, info.id[:4]])
