@@ -9,6 +9,13 @@ from typing import TYPE_CHECKING, Any
 from lowres.core.version import __version__
 
 if TYPE_CHECKING:
+    from lowres.api.compare import CompareResult, compare
+    from lowres.api.evaluate import EvaluateResult, evaluate
+    from lowres.api.export import ExportResult, export
+    from lowres.api.prepare import PrepareResult, prepare
+    from lowres.api.study import StudyResult, study
+    from lowres.api.table import TableResult, table
+    from lowres.api.train import Run, train
     from lowres.core.errors import InputError, LowresError
     from lowres.core.settings.recipe import Recipe, load_recipe
     from lowres.core.settings.sections import Amount, Rate
@@ -21,24 +28,45 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Amount",
+    "CompareResult",
+    "EvaluateResult",
     "Example",
+    "ExportResult",
     "InputError",
     "LowresError",
     "Metric",
+    "PrepareResult",
     "RNNModule",
     "Rate",
     "Recipe",
     "Regularizer",
+    "Run",
+    "StudyResult",
+    "TableResult",
     "TransformerModule",
     "TranslationDataModule",
     "TranslationModule",
     "Translator",
     "__version__",
+    "compare",
+    "evaluate",
+    "export",
     "load_recipe",
+    "prepare",
+    "study",
+    "table",
+    "train",
 ]
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
+    "api.compare": ("CompareResult", "compare"),
+    "api.evaluate": ("EvaluateResult", "evaluate"),
+    "api.export": ("ExportResult", "export"),
+    "api.prepare": ("PrepareResult", "prepare"),
+    "api.study": ("StudyResult", "study"),
+    "api.table": ("TableResult", "table"),
+    "api.train": ("Run", "train"),
     "data.batching.examples": ("Example",),
     "core.errors": ("InputError", "LowresError"),
     "core.settings.recipe": ("Recipe", "load_recipe"),
@@ -49,6 +77,10 @@ _HOMES = {
     "training.modules": ("RNNModule", "TransformerModule", "TranslationModule"),
     "runs.translator": ("Translator",),
 }
+
+
+def __dir__() -> list[str]:
+    return __all__
 
 
 def __getattr__(name: str) -> Any:

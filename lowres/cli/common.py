@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 from cyclopts import Parameter
 
-from lowres.core.settings.loading import validate
+from lowres.api.arguments import make_runtime
 from lowres.core.settings.runtime import Precision, Runtime
-from lowres.reports.dashboards.wandb.observer import WandbObserver
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
 
@@ -21,8 +20,8 @@ class Hardware:
     precision: Annotated[Precision, Parameter(help="auto is bf16 on hardware that has it, else fp32.")] = "auto"
     threads: Annotated[int | None, Parameter(help="CPU threads of each process.")] = None
 
-    def runtime(self, **others: Any) -> Runtime:
-        return validate(Runtime, asdict(self) | {"observer": WandbObserver()} | others)
+    def runtime(self) -> Runtime:
+        return make_runtime(**asdict(self))
 
 
 AUTOMATIC = Hardware()

@@ -3,19 +3,11 @@
 from dataclasses import asdict
 from typing import Literal
 
+import lowres
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
-from lowres.core.errors import InputError
-from lowres.core.messages import warn
 from lowres.core.settings.labels import format_value
-from lowres.core.settings.loading import validate
-from lowres.experiments.verdicts.compare import Comparison, compare_runs
-from lowres.metrics.collapse import collapse_sign
+from lowres.experiments.verdicts.compare import Comparison
 from lowres.metrics.significance import METRIC_NAMES
-from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
-from lowres.runs.scored_corpus import corpus_to_score
-from lowres.store.identity import Decoding
-from lowres.store.runs import RunResult, find_finished_run
-from lowres.store.workspace import Workspace, read_lines
 
 
 def compare(
@@ -47,30 +39,15 @@ def compare(
     examples
         Sentences to show in favor of each run.
     """
-    if examples < 0:
-        raise InputError(f"--examples is {examples} but must be 0 or more")
-    workspace, decoding, runtime = Workspace(), validate(Decoding, {"beam": beam}), hardware.runtime()
-    folders = [find_finished_run(workspace, name) for name in (first, second)]
-    runs = [RunResult.read(folder.result) for folder in folders]
-    scored_on, overlap = corpus_to_score(workspace, runs, split, corpus)
-    pairs, info = scored_on.read(split), scored_on.info
-    evaluations = [get_or_evaluate(workspace, [folder], scored_on, split, decoding, runtime) for folder in folders]
-    paths = [hypotheses_path(workspace, evaluation) for evaluation in evaluations]
-    translations = [read_lines(path) for path in paths]
-    for side, evaluation, lines in zip("AB", evaluations, translations, strict=True):
-        if sign := collapse_sign(evaluation.scores, lines, [target for _, target in pairs]):
-            warn(f"{side} {sign}; it has collapsed or has not trained for long")
-    comparison = compare_runs(runs, translations, pairs, info.bleu_tokenizer, examples)
-    scores = evaluations[0].scores
+    result = lowres.compare(first, second, split=split, corpus=corpus, beam=beam, examples=examples, **asdict(hardware))
+    comparison, scores = result.comparison, result.evaluations[0].scores
     if as_json:
-        about = {"corpus": info.name, "split": split, "overlap": overlap, "hypotheses": [str(path) for path in paths]}
-        print_json(
-            asdict(comparison) | about | {"signature": scores.signature, "chrf_signature": scores.chrf_signature}
-        )
+        about = {"corpus": result.corpus.name, "split": split, "overlap": result.overlap}
+        signatures = {"signature": scores.signature, "chrf_signature": scores.chrf_signature}
+        print_json(asdict(comparison) | about | {"hypotheses": [str(path) for path in result.hypotheses]} | signatures)
         return
-    print(f"A = run {runs[0].id}, B = run {runs[1].id}")
-    print(f"{len(pairs):,} {split} sentences of {info.name} ({info.form} text), beam {beam}")
-    print(f"{overlap}\n" if overlap else "")
+    print(*result.summary(), sep="\n")
+    print(f"{result.overlap}\n" if result.overlap else "")
     _print_settings(comparison)
     _print_scores(comparison)
     print(f"BLEU {scores.signature}\nchrF++ {scores.chrf_signature}\n")

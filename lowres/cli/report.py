@@ -6,15 +6,15 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+from lowres.api.arguments import choice_words
 from lowres.cli.common import JsonFlag, print_json
-from lowres.cli.study import split_sizes
-from lowres.cli.table import Part
 from lowres.core.errors import InputError
 from lowres.experiments.sweep import Sweep, load_sweep
 from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.checks import check_published
 from lowres.experiments.tables.making import plan_table
 from lowres.experiments.tables.metrics import TableMetric
+from lowres.experiments.tables.selection import select
 from lowres.reports.document import Chapter
 from lowres.store.workspace import Workspace, write_bytes
 
@@ -60,7 +60,7 @@ class View:
         ablation = load_ablation(sweep, metric=self.metric, split=self.split, baseline=self.baseline)
         if self.published:
             check_published(ablation)
-        selection = Part(rows=self.rows, sizes=self.sizes, samples=self.samples).select(ablation)
+        selection = select(ablation, *map(choice_words, (self.rows, self.sizes, self.samples)))
         plan = plan_table(workspace, ablation, selection, training=False, records=self.records)
         return table_chapter(plan, self.published)
 
@@ -68,7 +68,7 @@ class View:
         from lowres.experiments.studies.design import load_design
         from lowres.reports.html.study_report import study_chapter
 
-        return study_chapter(workspace, load_design(sweep), split_sizes(self.sizes), self.name)
+        return study_chapter(workspace, load_design(sweep), choice_words(self.sizes), self.name)
 
 
 EVERYTHING = View()

@@ -2,16 +2,17 @@
 
 import shutil
 import sys
+from collections.abc import Sequence
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
+import lowres
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.core.errors import RunFailed
 from lowres.core.messages import format_duration, note
-from lowres.experiments.sweep import load_sweep
+from lowres.core.settings.recipe import parse_overrides
 from lowres.store.studies import Objective, TrialRecord, format_score, objective_name, ranked, state_name
-from lowres.store.workspace import Workspace
 
 if TYPE_CHECKING:
     from lowres.experiments.studies.answer import Answer
@@ -21,7 +22,7 @@ if TYPE_CHECKING:
 def study(
     sweep: str,
     /,
-    *,
+    *settings: str,
     trials: int | None = None,
     corpus: str | None = None,
     sizes: str | None = None,
@@ -38,6 +39,8 @@ def study(
     ----------
     sweep
         A TOML file with a study section, or the name of a shipped sweep.
+    settings
+        KEY=VALUE changes to the sweep's recipe, as if they stood in its set section.
     trials
         The study's total, earlier trials included.
     corpus
@@ -51,38 +54,31 @@ def study(
     dry_run
         Check the sweep and estimate the cost, without training.
     """
-    from lowres.experiments.studies.answer import conclude
-    from lowres.experiments.studies.design import load_design
-    from lowres.experiments.studies.plan import plan_studies, size_labels
-    from lowres.experiments.studies.storage import database_errors
-    from lowres.experiments.studies.worker import run_studies
-    from lowres.reports.dashboards.wandb.summary import log_study
-
-    workspace = Workspace()
-    design = load_design(load_sweep(sweep, corpus, plugins=plugin))
-    runtime, launch = hardware.runtime(), workers.launch()
-    labels = size_labels(design, split_sizes(sizes))
-    if dry_run:
-        from lowres.experiments.studies.cost import check_sources, estimate_cost
-
-        check_sources(workspace, design)
-        total = design.total(trials)
-        _print_costs([estimate_cost(workspace, design, each, total, name) for each in labels], as_json)
+    result = lowres.study(
+        sweep,
+        settings=parse_overrides(settings),
+        trials=trials,
+        corpus=corpus,
+        sizes=sizes,
+        name=name,
+        plugins=plugin,
+        dry_run=dry_run,
+        **asdict(workers),
+        **asdict(hardware),
+    )
+    if not result.corpus:
+        _print_costs(result.estimates, as_json)
         return
-    with database_errors():
-        plans = plan_studies(workspace, design, trials, labels, name)
-        answers = [conclude(finished) for finished in run_studies(plans, runtime, launch)]
-    for answer in answers:
-        log_study(workspace, runtime, answer.design, answer)
-    if overlap := plans[0].subset.corpus.info.overlap_note("valid"):
+    answers = result.answers
+    if overlap := result.corpus.overlap_note("valid"):
         print(overlap, file=sys.stderr if as_json else sys.stdout)
     if as_json:
         studies = [_answer_json(answer) for answer in answers]
         print_json({**studies[-1], "by_size": studies if len(studies) > 1 else None})
     else:
-        keys = list(design.space.distributions)
+        keys = list(answers[0].design.space.distributions)
         for answer in answers:
-            form, objectives = plans[0].subset.corpus.info.form, answer.design.settings.objectives
+            form, objectives = result.corpus.form, answer.design.settings.objectives
             print(f"study {answer.name} ({form} text), ranked by {objective_name(objectives[0])}")
             _print_answer(answer, objectives, keys)
             if len(answers) > 1:
@@ -91,10 +87,8 @@ def study(
             _print_best_by_size(answers, keys)
     if any(trial.will_retry for answer in answers for trial in answer.trials):
         note("the same command tries the failed trials again, unless their settings alone were the cause")
-    for answer in answers:
-        if not answer.best:
-            reason = next((trial.message for trial in answer.trials if trial.message), "all were pruned")
-            raise RunFailed(f"no trial of {answer.name} completed: {reason}")
+    if result.failure:
+        raise RunFailed(result.failure)
 
 
 def split_sizes(sizes: str | None) -> list[str] | None:
@@ -194,7 +188,7 @@ def _blocks(columns: dict[str, list[str]], indent: int) -> list[list[str]]:
     return blocks
 
 
-def _print_best_by_size(answers: list["Answer"], keys: list[str]) -> None:
+def _print_best_by_size(answers: Sequence["Answer"], keys: list[str]) -> None:
     def setting(answer: "Answer", key: str) -> Any:
         base = answer.design.sweep.recipe.flat()
         kept = base.get(key, "base") if answer.ablation_file else "-"  # a greedy step may keep the base recipe's value
@@ -213,7 +207,7 @@ def _print_best_by_size(answers: list["Answer"], keys: list[str]) -> None:
     print_columns(["best setting", *(answer.size for answer in answers)], rows)
 
 
-def _print_costs(costs: list["StudyCost"], as_json: bool) -> None:
+def _print_costs(costs: Sequence["StudyCost"], as_json: bool) -> None:
     if as_json:
         print_json({"studies": [asdict(cost) for cost in costs]})
         return

@@ -7,16 +7,14 @@ from typing import Annotated, Literal
 
 from cyclopts import Parameter
 
+import lowres
 from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
 from lowres.core.errors import InputError
-from lowres.core.messages import warn
 from lowres.core.settings.loading import validate
 from lowres.data.readers.files import stream_lines
-from lowres.metrics.collapse import collapse_sign
-from lowres.runs.scored_corpus import corpus_to_score
 from lowres.store.identity import Decoding
-from lowres.store.runs import RunFolder, RunResult, find_finished_run
-from lowres.store.workspace import Workspace, read_lines
+from lowres.store.runs import find_finished_run
+from lowres.store.workspace import Workspace
 
 LINES_AT_ONCE = 10_000  # sorted by length together; bounds memory on a long input
 
@@ -66,7 +64,7 @@ def translate(
     decoding, runtime = search.decoding(), hardware.runtime()
     if n_best is not None and not 1 <= n_best <= decoding.beam:
         raise InputError(f"--n-best is {n_best} but must be between 1 and the beam width, {decoding.beam}")
-    folders = _find(Workspace(), run, *more_runs)
+    folders = [find_finished_run(Workspace(), name) for name in (run, *more_runs)]
     from lowres.runs.translator import Translator
 
     translator = Translator(folders, runtime)
@@ -113,28 +111,16 @@ def evaluate(
     corpus
         Take them from this corpus instead of the one that the run was trained on.
     """
-    from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
-
-    workspace = Workspace()
-    folders = _find(workspace, run, *more_runs)
-    decoding, runtime = search.decoding(), hardware.runtime()
-    data, overlap = corpus_to_score(workspace, [RunResult.read(folder.result) for folder in folders], split, corpus)
-    evaluation = get_or_evaluate(workspace, folders, data, split, decoding, runtime)
-    info, scores, hypotheses = data.info, evaluation.scores, hypotheses_path(workspace, evaluation)
-    if sign := collapse_sign(scores, read_lines(hypotheses), [target for _, target in data.read(split)]):
-        warn(f"the model {sign}; it has collapsed or has not trained for long")
+    result = lowres.evaluate(run, *more_runs, split=split, corpus=corpus, **asdict(search), **asdict(hardware))
+    evaluation, scores = result.record, result.record.scores
     if as_json:
-        about = {"runs": evaluation.spec.runs, "corpus": info.name, "split": split, "text": info.form}
-        made = {"seconds": evaluation.seconds, "precision": evaluation.precision, "hypotheses": str(hypotheses)}
-        print_json(scores.model_dump() | about | {"overlap": overlap, "collapsed": sign is not None} | made)
+        about = {"runs": result.runs, "corpus": result.corpus, "split": split, "text": result.scored_on.info.form}
+        made = {"seconds": evaluation.seconds, "precision": evaluation.precision, "hypotheses": str(result.hypotheses)}
+        print_json(scores.model_dump() | about | {"overlap": result.overlap, "collapsed": result.collapsed} | made)
         return
-    print(f"{info.name} {split}, {info.pairs[split]:,} sentences of {info.form} text, beam {search.beam}")
+    print(result.heading())
     print(f"BLEU    {scores.bleu:6.2f}  {scores.signature}")
     print(f"chrF++  {scores.chrf:6.2f}  {scores.chrf_signature}")
-    if overlap:
-        print(overlap)
-    print(f"translations: {hypotheses}")
-
-
-def _find(workspace: Workspace, *runs: str) -> list[RunFolder]:
-    return [find_finished_run(workspace, run) for run in runs]
+    if result.overlap:
+        print(result.overlap)
+    print(f"translations: {result.hypotheses}")

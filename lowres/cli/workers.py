@@ -5,8 +5,6 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from lowres.experiments.workers.launch import Launch
-
 
 @Parameter(name="*", group="Workers")
 @dataclass(frozen=True, kw_only=True)
@@ -14,11 +12,8 @@ class Workers:
     workers: Annotated[int, Parameter(help="Runs to train at once; the cores or GPUs are divided among them.")] = 1
     slurm: Annotated[bool, Parameter(help="Make each worker a Slurm job.")] = False
     sbatch: Annotated[
-        list[str] | None, Parameter(help="An option of sbatch without its dashes, such as gpus=1. Repeat for more.")
-    ] = None
-
-    def launch(self) -> Launch:
-        return Launch(self.workers, self.slurm, tuple(self.sbatch or ()))
+        tuple[str, ...], Parameter(help="An option of sbatch without its dashes, such as gpus=1. Repeat for more.")
+    ] = ()
 
 
 ONE_WORKER = Workers()

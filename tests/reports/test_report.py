@@ -15,7 +15,6 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from study_support import DROPOUT, SMOOTHING, FakeTraining, in_process, sweep, training
 
-from lowres.cli.table import WHOLE
 from lowres.core.errors import Interrupted, RunFailed, RunPruned
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.storing import prepared_corpus, store_corpus
@@ -26,6 +25,7 @@ from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.plan import TablePlan
 from lowres.experiments.tables.result_records import make_record, read_records
 from lowres.experiments.tables.results import own_records
+from lowres.experiments.tables.selection import select
 from lowres.metrics.scoring import score
 from lowres.reports.charts import layout
 from lowres.reports.charts.drawing import canvas
@@ -87,7 +87,7 @@ def table_workspace(tmp_path_factory):
     (folder / "ladder.toml").write_text(tomli_w.dumps(TABLE))
     workspace, ablation = Workspace(folder / "workspace"), load_ablation(load_sweep(folder / "ladder.toml"))
     corpus = few(workspace)
-    for entry in TablePlan(workspace, ablation, WHOLE.select(ablation), []).entries:
+    for entry in TablePlan(workspace, ablation, select(ablation), []).entries:
         request = RunRequest(entry.recipes[0], select_subset(corpus, entry.size, entry.sample), entry.seed)
         size = request.subset.manifest.size
         info = RunInfo(id=request.id, spec=request.spec, corpus=corpus.info, size=size, sample=entry.sample)

@@ -1,0 +1,93 @@
+"""The kinds of argument that several verbs take, and what each becomes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Any
+
+from lowres.api.results import StoredModel
+from lowres.api.verb import checked
+from lowres.core.errors import InputError
+from lowres.core.plugins.sources import Named, Plugin
+from lowres.core.settings.loading import flatten, validate
+from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.runtime import Precision, Runtime
+from lowres.experiments.sweep import Sweep, load_sweep
+from lowres.experiments.workers.launch import Launch
+from lowres.reports.dashboards.wandb.observer import WandbObserver
+from lowres.store.runs import RunFolder, find_finished_run
+from lowres.store.workspace import Workspace
+
+PathArgument = str | PathLike[str]
+RunArgument = str | PathLike[str] | StoredModel
+"""An id, a unique prefix of one, a name, an exported folder, or what `train` or `export` returned."""
+RecipeArgument = str | PathLike[str] | Mapping[str, Any] | Recipe
+SweepArgument = str | PathLike[str] | Mapping[str, Any]
+Changes = Mapping[str, Any] | None
+"""Of a recipe, by dotted or nested keys."""
+Plugins = Sequence[str | PathLike[str] | type[Plugin]] | str | PathLike[str] | type[Plugin]
+Choices = int | str | Sequence[int | str] | None
+"""Sizes, rows or samples: one, a list, or text such as "5k,10k"."""
+
+
+def as_path(path: PathArgument) -> Path:
+    return Path(path).expanduser()
+
+
+def optional_path(path: PathArgument | None) -> Path | None:
+    return None if path is None else as_path(path)
+
+
+def open_workspace(workspace: PathArgument | None, *runs: RunArgument) -> Workspace:
+    """The one that is named, or else the one that a result among `runs` came from, or else the default."""
+    own = (run.workspace for run in runs if isinstance(run, StoredModel))
+    return Workspace(next(own, None) if workspace is None else fspath(workspace))
+
+
+def finished_runs(workspace: Workspace, *runs: RunArgument) -> list[RunFolder]:
+    return [find_finished_run(workspace, fspath(run)) for run in runs]
+
+
+def make_runtime(device: str, precision: Precision, threads: int | None, **others: Any) -> Runtime:
+    hardware = {"device": device, "precision": precision, "threads": threads}
+    return validate(Runtime, hardware | {"observer": WandbObserver()} | others)
+
+
+def make_launch(workers: int, slurm: bool, sbatch: Sequence[str] | str) -> Launch:
+    return Launch(workers, slurm, (sbatch,) if isinstance(sbatch, str) else tuple(sbatch))
+
+
+def named_plugins(plugins: Plugins) -> list[Named]:
+    listed = [plugins] if isinstance(plugins, str | PathLike | type) else plugins
+    return [plugin if isinstance(plugin, type) else fspath(plugin) for plugin in listed]
+
+
+def open_recipe(recipe: RecipeArgument, settings: Changes, plugins: Plugins) -> Recipe:
+    named = named_plugins(plugins)
+    if isinstance(recipe, Recipe):
+        return recipe.with_plugins(named).override(settings or {})
+    if not isinstance(recipe, Mapping):
+        return load_recipe(fspath(recipe), settings, named)
+    values = dict(recipe)
+    named += named_plugins(checked("plugins", values.pop("plugins", ()), Plugins))
+    parent = checked("extends", values.pop("extends", Recipe()), RecipeArgument)
+    return open_recipe(parent, values, named).override(settings or {})
+
+
+def open_sweep(
+    workspace: Workspace, sweep: SweepArgument, corpus: str | None, settings: Changes, plugins: Plugins
+) -> Sweep:
+    if isinstance(sweep, Mapping):
+        raise InputError("a sweep is a TOML file or the name of a shipped one")
+    loaded, changes = load_sweep(fspath(sweep), corpus, named_plugins(plugins)), flatten(settings or {})
+    return replace(loaded, recipe=loaded.recipe.override(changes), set=flatten(loaded.set) | changes)
+
+
+def choice_words(choices: Choices) -> list[str] | None:
+    """An empty choice gives one empty word, which whoever reads it refuses."""
+    if choices is None:
+        return None
+    if isinstance(choices, str):
+        return choices.replace(",", " ").split() or [choices]
+    return [str(choices)] if isinstance(choices, int) else [str(choice) for choice in choices] or [""]

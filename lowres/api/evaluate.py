@@ -1,0 +1,108 @@
+"""`lowres.evaluate`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from lowres.api.arguments import PathArgument, RunArgument, finished_runs, make_runtime, open_workspace
+from lowres.api.results import DataFrame, Result, data_frame
+from lowres.api.verb import verb
+from lowres.core.messages import warn
+from lowres.core.settings.loading import validate
+from lowres.core.settings.runtime import Precision
+from lowres.metrics.collapse import collapse_sign
+from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
+from lowres.runs.scored_corpus import corpus_to_score
+from lowres.store.corpora import Corpus, Split
+from lowres.store.identity import Decoding
+from lowres.store.runs import Evaluation, RunResult
+from lowres.store.workspace import read_lines
+
+
+@dataclass(frozen=True, repr=False)
+class EvaluateResult(Result):
+    """The scores of a run, or of an ensemble, on one split."""
+
+    record: Evaluation
+    """All that the workspace keeps about it."""
+    scored_on: Corpus
+    split: Split
+    hypotheses: Path
+    """The file with the translations."""
+    overlap: str
+    """What must be said beside the score about text shared with the training set, or nothing."""
+    collapsed: bool
+
+    in_repr = ("runs", "split", "bleu", "chrf")
+
+    @property
+    def runs(self) -> list[str]:
+        return list(self.record.spec.runs)
+
+    @property
+    def corpus(self) -> str:
+        return self.scored_on.info.name
+
+    @property
+    def bleu(self) -> float:
+        return self.record.scores.bleu
+
+    @property
+    def chrf(self) -> float:
+        return self.record.scores.chrf
+
+    @property
+    def signature(self) -> str:
+        """BLEU's."""
+        return self.record.scores.signature
+
+    @property
+    def scores(self) -> DataFrame:
+        """A line for each metric, with its signature."""
+        lines = [("BLEU", self.bleu, self.signature), ("chrF++", self.chrf, self.record.scores.chrf_signature)]
+        return data_frame({"metric": name, "score": score, "signature": signature} for name, score, signature in lines)
+
+    @property
+    def translations(self) -> DataFrame:
+        """A line for each sentence: source, reference and translation."""
+        lines = zip(self.scored_on.read(self.split), read_lines(self.hypotheses), strict=True)
+        return data_frame({"source": pair[0], "reference": pair[1], "translation": line} for pair, line in lines)
+
+    def heading(self) -> str:
+        info, beam = self.scored_on.info, self.record.spec.decoding.beam
+        return f"{info.name} {self.split}, {info.pairs[self.split]:,} sentences of {info.form} text, beam {beam}"
+
+    def display_parts(self) -> Iterator["str | DataFrame"]:
+        yield from (self.heading(), self.scores, self.overlap)
+        yield "The model has collapsed or has not trained for long." if self.collapsed else ""
+
+
+@verb
+def evaluate(
+    run: RunArgument,
+    *more_runs: RunArgument,
+    split: Literal["valid", "test"] = "test",
+    corpus: str | None = None,
+    beam: int = 5,
+    length_penalty: float = 1.0,
+    length_form: Literal["plain", "gnmt"] = "plain",
+    coverage_penalty: float = 0.0,
+    replace_unknown: bool = False,
+    device: str = "auto",
+    precision: Precision = "auto",
+    threads: int | None = None,
+    workspace: PathArgument | None = None,
+) -> EvaluateResult:
+    """Score a run, or an ensemble of several. `lowres evaluate --help` explains the options."""
+    home = open_workspace(workspace, run, *more_runs)
+    folders = finished_runs(home, run, *more_runs)
+    penalties = {"length_penalty": length_penalty, "length_form": length_form, "coverage_penalty": coverage_penalty}
+    decoding = validate(Decoding, {"beam": beam, "replace_unknown": replace_unknown} | penalties)
+    runtime = make_runtime(device, precision, threads)
+    data, overlap = corpus_to_score(home, [RunResult.read(folder.result) for folder in folders], split, corpus)
+    evaluation = get_or_evaluate(home, folders, data, split, decoding, runtime)
+    hypotheses = hypotheses_path(home, evaluation)
+    if sign := collapse_sign(evaluation.scores, read_lines(hypotheses), [target for _, target in data.read(split)]):
+        warn(f"the model {sign}; it has collapsed or has not trained for long")
+    return EvaluateResult(evaluation, data, split, hypotheses, overlap, collapsed=sign is not None)

@@ -1,0 +1,158 @@
+"""`lowres.study`."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from lowres.api.arguments import (
+    Changes,
+    Choices,
+    PathArgument,
+    Plugins,
+    SweepArgument,
+    choice_words,
+    make_launch,
+    make_runtime,
+    open_sweep,
+    open_workspace,
+)
+from lowres.api.results import DataFrame, Result, data_frame
+from lowres.api.train import Run
+from lowres.api.verb import verb
+from lowres.core.errors import InputError, RunFailed
+from lowres.core.settings.runtime import Precision
+from lowres.experiments.studies.answer import Answer, conclude
+from lowres.experiments.studies.cost import StudyCost, check_sources, estimate_cost
+from lowres.experiments.studies.design import load_design
+from lowres.experiments.studies.plan import plan_studies, size_labels
+from lowres.experiments.studies.storage import database_errors
+from lowres.experiments.studies.worker import run_studies
+from lowres.reports.dashboards.wandb.summary import log_study
+from lowres.store.corpora import CorpusInfo
+from lowres.store.runs import RunResult, run_folder
+from lowres.store.studies import objective_name
+from lowres.store.workspace import Workspace
+
+
+@dataclass(frozen=True, repr=False)
+class StudyResult(Result):
+    """What a sweep's studies found, one for each size. After a dry run it has only their `cost`."""
+
+    workspace: Path
+    answers: Sequence[Answer] = ()
+    corpus: CorpusInfo | None = None
+    estimates: Sequence[StudyCost] = ()
+
+    in_repr = ("names",)
+
+    @property
+    def names(self) -> list[str]:
+        return [each.name for each in self.answers] or [each.name for each in self.estimates]
+
+    @property
+    def trials(self) -> DataFrame:
+        """A line for each trial, with a column for each objective and each searched setting."""
+        return data_frame(
+            {"size": answer.size, "number": trial.number, "state": trial.state, "value": trial.value}
+            | trial.value_of_each(answer.design.settings.objectives)
+            | {key: trial.params.get(key) for key in answer.design.space.distributions}
+            | {"updates": trial.updates, "run": trial.run, "best": trial == answer.best}
+            | {"collapsed": trial.collapsed, "message": trial.message}
+            for answer in self.answers
+            for trial in answer.trials
+        )
+
+    @property
+    def finalists(self) -> DataFrame:
+        """The best trials, with the mean of their reruns on other samples and seeds."""
+        lines = (
+            {"size": answer.size, "number": one.trial.number, "value": one.trial.value} | vars(one) | {"mean": one.mean}
+            for answer in self.answers
+            for one in answer.finalists
+        )
+        return data_frame(lines, ["size", "number", "value", "mean", "values", "runs", "collapsed"])
+
+    @property
+    def importances(self) -> DataFrame:
+        """Empty until a study has enough trials to tell."""
+        lines = (
+            {"size": answer.size, "setting": key, "importance": share}
+            for answer in self.answers
+            for key, share in (answer.importances or {}).items()
+        )
+        return data_frame(lines, ["size", "setting", "importance"])
+
+    @property
+    def cost(self) -> DataFrame:
+        """After a dry run, a line for each study with the updates and seconds that one worker has left."""
+        return data_frame(map(asdict, self.estimates))
+
+    @property
+    def best(self) -> Run:
+        """The winner's run; with several sizes, that of the last."""
+        if not self.answers:
+            raise InputError("a dry run has no best trial")
+        if not (trial := self.answers[-1].best):
+            raise RunFailed(self.failure)
+        folder = run_folder(Workspace(self.workspace), trial.run)
+        return Run(RunResult.read(folder.result), folder.path, self.workspace)
+
+    @property
+    def failure(self) -> str:
+        """Why a study has no winner, or nothing."""
+        for answer in self.answers:
+            if not answer.best:
+                reason = next((trial.message for trial in answer.trials if trial.message), "all were pruned")
+                return f"no trial of {answer.name} completed: {reason}"
+        return ""
+
+    def display_parts(self) -> Iterator["str | DataFrame"]:
+        yield f"study {', '.join(self.names)}"
+        if not self.corpus:
+            yield self.cost
+            return
+        yield from (self.corpus.overlap_note("valid"), self.failure)
+        for answer in self.answers:
+            if best := answer.best:
+                objective = objective_name(answer.design.settings.objectives[0])
+                yield f"best at size {answer.size} by {objective}: trial {best.number}, run {best.run}"
+        yield from (self.trials.drop(columns="value"), self.finalists, self.importances)
+
+
+@verb
+def study(
+    sweep: SweepArgument,
+    *,
+    settings: Changes = None,
+    trials: int | None = None,
+    corpus: str | None = None,
+    sizes: Choices = None,
+    name: str | None = None,
+    plugins: Plugins = (),
+    dry_run: bool = False,
+    workers: int = 1,
+    slurm: bool = False,
+    sbatch: Sequence[str] | str = (),
+    device: str = "auto",
+    precision: Precision = "auto",
+    threads: int | None = None,
+    workspace: PathArgument | None = None,
+) -> StudyResult:
+    """Search for the best settings, or go on after any stop. `lowres study --help` explains the options.
+
+    `sweep` is a shipped sweep's name, a TOML file, or a dict with what such a file would hold.
+    """
+    home = open_workspace(workspace)
+    design = load_design(open_sweep(home, sweep, corpus, settings, plugins))
+    runtime, launch = make_runtime(device, precision, threads), make_launch(workers, slurm, sbatch)
+    labels = size_labels(design, choice_words(sizes))
+    if dry_run:
+        check_sources(home, design)
+        total = design.total(trials)
+        return StudyResult(home.root, estimates=[estimate_cost(home, design, each, total, name) for each in labels])
+    with database_errors():
+        plans = plan_studies(home, design, trials, labels, name)
+        answers = [conclude(finished) for finished in run_studies(plans, runtime, launch)]
+    for answer in answers:
+        log_study(home, runtime, answer.design, answer)
+    return StudyResult(home.root, answers, plans[0].subset.corpus.info)

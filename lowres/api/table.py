@@ -1,0 +1,216 @@
+"""`lowres.table`."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from os import PathLike
+from typing import Any, Literal
+
+from lowres.api.arguments import (
+    Changes,
+    Choices,
+    PathArgument,
+    Plugins,
+    SweepArgument,
+    as_path,
+    choice_words,
+    make_launch,
+    make_runtime,
+    open_sweep,
+    open_workspace,
+    optional_path,
+)
+from lowres.api.results import DataFrame, Result, data_frame
+from lowres.api.verb import verb
+from lowres.core.errors import InputError
+from lowres.core.messages import counted, format_duration, note
+from lowres.core.settings.runtime import Precision
+from lowres.data.corpora.transfer import warn_of_missing
+from lowres.experiments.tables.ablation import load_ablation
+from lowres.experiments.tables.cells import Cell, Table
+from lowres.experiments.tables.checks import check_published
+from lowres.experiments.tables.making import fill_table, plan_table
+from lowres.experiments.tables.metrics import TableMetric
+from lowres.experiments.tables.plan import RunStatus, TablePlan
+from lowres.experiments.tables.result_records import export_records
+from lowres.experiments.tables.selection import select
+from lowres.reports.dashboards.wandb.summary import log_table
+from lowres.reports.tables import formats, latex
+from lowres.reports.tables.caption import caption
+from lowres.runs.estimate import Estimator
+
+
+@dataclass(frozen=True)
+class TableCost:
+    """A table's runs with their states, and the time that the missing ones need."""
+
+    runs: list[RunStatus]
+    basis: str
+
+    @property
+    def counts(self) -> dict[str, int]:
+        states = Counter(run.state for run in self.runs)
+        known = {state: states[state] for state in ("finished", "recorded")}
+        return {"runs": len(self.runs), **known, "missing": len(self.runs) - sum(known.values())}
+
+    @property
+    def seconds(self) -> float:
+        return sum(run.seconds for run in self.runs)
+
+    def summary(self) -> Iterator[str]:
+        runs, finished, recorded, missing = self.counts.values()
+        total = counted(runs, "run")
+        yield f"{total}: {finished} finished here, {recorded} known from result records, {missing} to train"
+        if missing:
+            yield f"about {format_duration(self.seconds)} of training if no run stops early, {self.basis}"
+
+
+@dataclass(frozen=True, repr=False)
+class TableResult(Result):
+    """An ablation table. A notebook shows its grid, or after a dry run its runs."""
+
+    plan: TablePlan
+    published: bool = False
+    dry_run: bool = False
+    failure: str = ""
+    """Why some cells are still empty after training, or nothing."""
+
+    in_repr = ("title", "corpus")
+
+    @property
+    def title(self) -> str:
+        return self.plan.ablation.sweep.title
+
+    @property
+    def corpus(self) -> str:
+        return self.plan.ablation.sweep.corpus
+
+    @cached_property
+    def table(self) -> Table:
+        return self.plan.table(self.published)
+
+    @cached_property
+    def cost(self) -> TableCost:
+        estimator = Estimator(self.plan.workspace)
+        return TableCost(self.plan.run_statuses(estimator), estimator.basis)
+
+    @property
+    def cells(self) -> DataFrame:
+        """A line for each row, size and sample."""
+        return data_frame(
+            about | {"size": cell["size"], **sample} for about, cell in self._cells() for sample in cell["samples"]
+        ).astype({"score": float})
+
+    @property
+    def means(self) -> DataFrame:
+        """A line for each row and size: the mean over its samples, and the test against its baseline."""
+        return data_frame(about | cell for about, cell in self._cells()).drop(columns="samples")
+
+    @property
+    def runs(self) -> DataFrame:
+        """A line for each distinct run, with its state and the seconds that it still needs."""
+        return data_frame(map(asdict, self.cost.runs))
+
+    def to_markdown(self) -> str:
+        return formats.to_markdown(self.table)
+
+    def to_latex(self) -> str:
+        return latex.to_latex(self.table)
+
+    def to_csv(self) -> str:
+        return formats.to_csv(self.table)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with --json."""
+        return formats.to_json(self.table)
+
+    def display_parts(self) -> Iterator["str | DataFrame"]:
+        yield self.title
+        if self.dry_run:
+            yield from (self.runs, *self.cost.summary())
+            return
+        yield data_frame(
+            {"#": row.number, "System": row.label} | {cell.size: _cell_text(cell) for cell in row.cells}
+            for row in self.table.rows
+        )
+        yield from (" ".join(caption(self.table)), self.table.signature or "", self.failure)
+
+    def _cells(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
+        for row in self.to_dict()["rows"]:
+            for cell in row["cells"]:
+                yield {"row": row["number"], "label": row["label"], "metric": self.table.metric}, cell
+
+
+def _cell_text(cell: Cell) -> str:
+    deviation = "" if cell.deviation is None else f"± {cell.deviation:.1f}"
+    parts = [formats.figure(cell), deviation, formats.ARROWS[cell.significant], *formats.remarks(cell)]
+    return " ".join(filter(None, parts))
+
+
+@verb
+def table(
+    sweep: SweepArgument,
+    *,
+    settings: Changes = None,
+    corpus: str | None = None,
+    plugins: Plugins = (),
+    dry_run: bool = False,
+    no_train: bool = False,
+    metric: TableMetric | None = None,
+    split: Literal["test", "valid"] | None = None,
+    baseline: int | str | None = None,
+    published: bool = False,
+    records: Sequence[PathArgument] | PathArgument | None = None,
+    export: PathArgument | None = None,
+    winomt: PathArgument | None = None,
+    rows: Choices = None,
+    sizes: Choices = None,
+    samples: Choices = None,
+    workers: int = 1,
+    slurm: bool = False,
+    sbatch: Sequence[str] | str = (),
+    device: str = "auto",
+    precision: Precision = "auto",
+    threads: int | None = None,
+    workspace: PathArgument | None = None,
+) -> TableResult:
+    """Train what an ablation table lacks, and return it. `lowres table --help` explains the options.
+
+    `sweep` is a shipped sweep's name, a TOML file, or a dict with what such a file would hold.
+    `records=[]` leaves out the sweep's own result records.
+    """
+    home = open_workspace(workspace)
+    loaded = open_sweep(home, sweep, corpus, settings, plugins)
+    ablation = load_ablation(loaded, metric=metric, split=split, baseline=baseline)
+    runtime = make_runtime(device, precision, threads, wandb_group=loaded.name)
+    launch, destination = make_launch(workers, slurm, sbatch), optional_path(export)
+    if destination and dry_run:
+        raise InputError("--dry-run writes nothing; to export without training, use --no-train")
+    if published:
+        check_published(ablation)
+    training = not (dry_run or no_train)
+    selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
+    if destination:
+        destination.mkdir(parents=True, exist_ok=True)
+    listed = [records] if isinstance(records, str | PathLike) else records
+    folders = None if listed is None else [as_path(folder) for folder in listed]
+    plan = plan_table(
+        home, ablation, selection, training=training, records=folders, winomt=optional_path(winomt), precision=precision
+    )
+    if dry_run:
+        if transfers := [recipe.transfer for entry in plan.unscored() for recipe in entry.recipes]:
+            warn_of_missing(home, loaded.corpus, transfers)
+        return TableResult(plan, published, dry_run=True)
+
+    fill_table(plan, runtime, launch, training=training)
+    failed = len(plan.unscored()) if training else 0
+    failure = f"{failed} of the table's scores could not be made; the same command tries them again" if failed else ""
+    result = TableResult(plan, published, failure=failure)
+    figures = result.table  # now, so that scores which cannot stand side by side are refused by this call
+    if destination:
+        export_records(plan.records(), destination)
+        note(f"{destination} has the table's {counted(len(plan.records()), 'result record')}")
+    if training and not failed:
+        log_table(home, runtime, loaded.name, figures)
+    return result

@@ -1,0 +1,147 @@
+"""`lowres.train`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from lowres.api.arguments import (
+    Changes,
+    PathArgument,
+    Plugins,
+    RecipeArgument,
+    make_runtime,
+    named_plugins,
+    open_recipe,
+    open_workspace,
+)
+from lowres.api.results import DataFrame, StoredModel, data_frame
+from lowres.api.verb import verb
+from lowres.core.errors import InputError
+from lowres.core.messages import format_duration
+from lowres.core.settings.loading import flatten
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.runtime import Precision
+from lowres.data.corpora.catalog import open_corpus
+from lowres.data.corpora.subsets import select_subset
+from lowres.runs.train import RunOutcome, RunRequest, finish_stored_run, get_or_train
+from lowres.store.origins import Origin, recipe_name
+from lowres.store.runs import ID_PREFIX, RunResult, check_model, run_folder, runs_named
+from lowres.store.workspace import Workspace
+
+
+@dataclass(frozen=True, repr=False)
+class Run(StoredModel):
+    """A finished run."""
+
+    record: RunResult
+    """All that the workspace keeps about it."""
+    folder: Path
+    workspace: Path
+    cached: bool = True
+    """It had finished before this call."""
+    resumed_from: int = 0
+    """The update from which this call went on."""
+
+    in_repr = ("id", "updates", "valid_bleu")
+
+    @classmethod
+    def of(cls, workspace: Workspace, outcome: RunOutcome) -> "Run":
+        folder = run_folder(workspace, outcome.result.id).path
+        return cls(outcome.result, folder, workspace.root, outcome.cached, outcome.resumed_from)
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def recipe(self) -> Recipe:
+        return self.record.spec.recipe
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """Every setting under its dotted key."""
+        return self.recipe.flat()
+
+    @property
+    def updates(self) -> int:
+        return self.record.updates
+
+    @property
+    def valid_bleu(self) -> float:
+        """Of the best checkpoint, which is the one that is kept."""
+        return self.record.best.bleu
+
+    @property
+    def valid_chrf(self) -> float:
+        return self.record.best.chrf
+
+    @property
+    def valid_loss(self) -> float:
+        return self.record.best.loss
+
+    @property
+    def weights_sha256(self) -> str:
+        return self.record.weights_sha256
+
+    @property
+    def tokens_per_second(self) -> float:
+        return self.record.tokens_per_second
+
+    @property
+    def curve(self) -> DataFrame:
+        """A line for each validation."""
+        return data_frame(flatten(validation.model_dump()) for validation in self.record.curve)
+
+    def summary(self) -> list[str]:
+        record, best = self.record, self.record.best
+        return [
+            f"run {self.id}{' (already finished)' if self.cached else ''}",
+            f"{self.updates:,} updates in {format_duration(record.seconds)}, {self.tokens_per_second:,.0f} tokens/s",
+            f"best at update {best.update:,}: validation BLEU {best.bleu:.2f}, chrF++ {best.chrf:.2f}, "
+            f"loss {best.loss:.3f} ({record.corpus.form} text)",
+        ]
+
+    def display_parts(self) -> Iterator["str | DataFrame"]:
+        yield from self.summary()
+        yield self.curve
+
+
+@verb
+def train(
+    recipe: RecipeArgument,
+    *,
+    corpus: str | None = None,
+    settings: Changes = None,
+    size: int | str = "full",
+    sample: int = 1,
+    seed: int = 1,
+    plugins: Plugins = (),
+    processes: int = 1,
+    device: str = "auto",
+    precision: Precision = "auto",
+    threads: int | None = None,
+    workspace: PathArgument | None = None,
+) -> Run:
+    """Train one run, resume it, or return it if it has finished. `lowres train --help` explains the options.
+
+    `recipe` is a shipped recipe's name, a TOML file, a dict with what such a file would hold, or a `Recipe`.
+    Without `corpus` it is the id of a run to finish or repair. `settings` are changes to it, such as
+    `{"regularization.dropout": 0.3}`.
+    """
+    home = open_workspace(workspace)
+    runtime = make_runtime(device, precision, threads, processes=processes, varied=tuple(flatten(settings or {})))
+    if corpus is not None:
+        resolved = open_recipe(recipe, settings, plugins)
+        resolved.warn_of_idle_plugins()
+        subset = select_subset(open_corpus(home, corpus), size, sample)
+        outcome = get_or_train(home, RunRequest(resolved, subset, seed, Origin(recipe=recipe_name(recipe))), runtime)
+        check_model(run_folder(home, outcome.result.id), outcome.result)
+    elif not (isinstance(recipe, str) and (re.fullmatch(ID_PREFIX, recipe) or runs_named(home, recipe))):
+        raise InputError(f"name the corpus to train {recipe_name(recipe) or 'the recipe'} on with --corpus")
+    elif settings or (size, sample, seed) != ("full", 1, 1):
+        raise InputError(f"run {recipe} has its own settings, subset and seed; for others, give a recipe and --corpus")
+    else:
+        outcome = finish_stored_run(home, recipe, runtime, named_plugins(plugins))
+    return Run.of(home, outcome)
