@@ -81,7 +81,8 @@ class CompareResult(Result):
         ]
 
     def display_parts(self) -> Iterator["str | DataFrame"]:
-        yield from (*self.summary(), self.overlap, self.settings, self.scores)
+        yield from (*self.summary(), self.overlap)
+        yield from (self.settings, self.scores)
         yield "The interval and the p-values cover the choice of sentences only, not the randomness of training."
         yield self.examples
 

@@ -1,7 +1,7 @@
 """What the verbs' results share: a short repr, a display in notebooks, and DataFrames."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
@@ -46,7 +46,7 @@ class StoredModel(Result):
         return str(self.folder)
 
 
-def data_frame(rows: Iterable[Mapping[str, Any]], columns: Sequence[str] | None = None) -> DataFrame:
+def data_frame(rows: Iterable[Mapping[str, Any]], columns: list[str] | None = None) -> DataFrame:
     import pandas as pd  # the commands print without it
 
     return pd.DataFrame(list(rows), columns=columns)

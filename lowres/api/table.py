@@ -128,7 +128,8 @@ class TableResult(Result):
     def display_parts(self) -> Iterator["str | DataFrame"]:
         yield self.title
         if self.dry_run:
-            yield from (self.runs, *self.cost.summary())
+            yield self.runs
+            yield from self.cost.summary()
             return
         yield data_frame(
             {"#": row.number, "System": row.label} | {cell.size: _cell_text(cell) for cell in row.cells}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
-from lowres.cli.study import split_sizes
+from lowres.api.arguments import choice_words
 from lowres.core.errors import InputError, until_stopped
 from lowres.core.messages import note
 from lowres.experiments.sweep import Sweep, load_sweep
@@ -47,9 +47,9 @@ def dashboard(
         raise InputError("--port would be ignored with --wandb" if in_wandb else "--port must be from 0 to 65535")
     loaded = None if sweep is None else load_sweep(sweep, corpus)
     if in_wandb:
-        _save_workspace(loaded, split_sizes(sizes), name)
+        _save_workspace(loaded, choice_words(sizes), name)
     elif loaded:
-        _serve(loaded, split_sizes(sizes), name, DEFAULT_PORT if port is None else port)
+        _serve(loaded, choice_words(sizes), name, DEFAULT_PORT if port is None else port)
 
 
 def _serve(sweep: Sweep, sizes: list[str] | None, name: str | None, port: int) -> None:

@@ -91,10 +91,6 @@ def study(
         raise RunFailed(result.failure)
 
 
-def split_sizes(sizes: str | None) -> list[str] | None:
-    return None if sizes is None else sizes.replace(",", " ").split() or [sizes]
-
-
 def _trial_json(trial: TrialRecord) -> dict[str, Any]:
     return trial.model_dump(exclude={"tiebreak", "last_report"}) | {"value": trial.value}
 
