@@ -16,6 +16,7 @@ import optuna
 from optuna.trial import TrialState
 
 from lowres.experiments.studies.pruners import CurveReporter, PrunerSettings, make_pruner
+from lowres.metrics.catalog import LOSS, find_metric
 from lowres.store.runs import RunResult
 
 RECORDED = Path(__file__).parent / "curves" / "iwslt14-5k"
@@ -41,7 +42,7 @@ def replay(settings: PrunerSettings, results: list[RunResult], name: str = "repl
     spent, survivors = 0, []
     for number, result in enumerate(results):
         trial = study.ask()
-        reporter = CurveReporter(trial, settings.metric or "bleu")
+        reporter = CurveReporter(trial, find_metric(settings.metric or "bleu", others=[LOSS]))
         if number > 0 and reporter.should_prune(result.curve[:-1]):
             study.tell(trial, state=TrialState.PRUNED)
         else:

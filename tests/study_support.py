@@ -9,6 +9,7 @@ import pytest
 import tomli_w
 
 from lowres.core.errors import RunPruned
+from lowres.metrics.catalog import deciding_metric
 from lowres.store.runs import Provenance, RunProgress, RunResult, Validation, run_folder
 
 DROPOUT = "regularization.dropout"
@@ -64,7 +65,7 @@ class FakeTraining:
         result = RunResult(
             **dict(info),
             updates=train.max_updates,
-            best=max(reversed(curve), key=lambda point: point.merit(train.validation_metric)),
+            best=max(reversed(curve), key=lambda point: point.oriented(deciding_metric(info.spec.recipe))),
             curve=curve,
             weights_sha256="",
             parameters=info.spec.recipe.model.width,

@@ -99,7 +99,7 @@ def _answer_json(answer: "Answer") -> dict[str, Any]:
     return {
         "study": answer.name,
         "size": answer.size,
-        "objectives": answer.design.settings.objectives,
+        "objectives": [objective.name for objective in answer.design.settings.objectives],
         "trials": [_trial_json(trial) for trial in answer.trials],
         "best": answer.best and _trial_json(answer.best) | {"recipe": str(answer.recipe_file)},
         "finalists": [
@@ -197,7 +197,7 @@ def _print_best_by_size(answers: Sequence["Answer"], keys: list[str]) -> None:
 
     rows = [[key, *(setting(answer, key) for answer in answers)] for key in keys]
     objective, *others = {answer.design.settings.objectives[0] for answer in answers}
-    if not others and objective != "loss":  # each size has a vocabulary of its own
+    if not others and objective.name != "loss":  # each size has a vocabulary of its own
         label = objective_name(objective) + (" in reruns" if any(answer.finalists for answer in answers) else "")
         rows.append([label, *map(score, answers)])
     print_columns(["best setting", *(answer.size for answer in answers)], rows)

@@ -7,32 +7,39 @@ from typing import Any
 
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.plugin_settings import PluginSettings
+from lowres.core.settings.recipe import Loaded
 from lowres.store.workspace import Workspace
 
 
-def stored_plugins(missing: Path, sweep: Path) -> list[PluginSettings]:
+def stored_plugins(missing: Path, sweep: Path) -> list[Loaded]:
     """The plug-ins of the newest stored version of this file, each at its defaults."""
     workspace = Workspace()
-    records = (sweep.parent / "records" / sweep.stem).glob("[!.]*.json")
+    imported = (sweep.parent / "records" / sweep.stem).rglob("[!.]*.json")
+    records = [*imported, *workspace.root.glob("records/metrics/*/[!.]*.json")]
     paths = [*records, *workspace.studies.glob("*/study.json"), *workspace.runs.glob("*/run.json")]
-    found: dict[str, PluginSettings] = {}
+    found: dict[str, Loaded] = {}
     for path in sorted(paths, key=lambda path: path.stat().st_mtime, reverse=True):
         try:
-            stored = [PluginSettings.model_validate(one) for one in _sections(json.loads(path.read_bytes()))]
+            stored = list(_plugins_in(json.loads(path.read_bytes())))
         except ValueError:
             continue  # whoever needs this record reports it
         for plugin in stored:
-            if plugin.source.file == missing.name and all(plugin.source == one.source for one in found.values()):
-                found.setdefault(plugin.name, plugin.with_values(plugin.defaults))
+            source = plugin.source
+            if source and source.file == missing.name and all(source == one.source for one in found.values()):
+                found.setdefault(plugin.name, plugin)
     if not found:
         raise InputError(f"{sweep}: the plug-in {missing} is not a file")
     warn(f"the plug-in {missing} is not there, so only its stored results can be shown")
     return list(found.values())
 
 
-def _sections(value: Any) -> Iterator[Any]:
+def _plugins_in(value: Any) -> Iterator[Loaded]:
     if isinstance(value, dict):
-        yield from value.get("plugins", ())
+        for section in map(PluginSettings.model_validate, value.get("plugins", ())):
+            yield section.with_values(section.defaults)
+        if "higher_is_better" in value and "source" in value:
+            yield MetricInfo.model_validate(value)
     for inner in value.values() if isinstance(value, dict) else value if isinstance(value, list) else ():
-        yield from _sections(inner)
+        yield from _plugins_in(inner)

@@ -9,8 +9,7 @@ from typing import Any, Literal
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named
 from lowres.core.settings.loading import Settings, SettingsT, find_toml, read_toml, validate
-from lowres.core.settings.plugin_settings import PluginSettings
-from lowres.core.settings.recipe import Recipe, load_recipe, plugin_paths, plugin_sections
+from lowres.core.settings.recipe import Loaded, Recipe, load_recipe, plugin_paths, plugin_sections
 from lowres.experiments.stored_plugins import stored_plugins
 from lowres.store.origins import recipe_name
 
@@ -44,7 +43,7 @@ class Sweep:
     def recipe_named(self, name: str, origin: str) -> Recipe:
         """A recipe that a row or an enqueued trial names, with the sweep's plug-ins and its `[set]`."""
         plugins = [plugin.with_values(plugin.defaults) for plugin in self.recipe.plugins]
-        return load_recipe_of_sweep(self.path, name, plugins).override(self.set, origin)
+        return load_recipe_of_sweep(self.path, name, [*plugins, *self.recipe.metrics]).override(self.set, origin)
 
     def section(self, name: Literal["study", "table"], schema: type[SettingsT]) -> SettingsT:
         if name not in self.sections:
@@ -53,7 +52,7 @@ class Sweep:
         return validate(schema, self.sections[name], f"{self.path}: [{name}]")
 
 
-def load_recipe_of_sweep(path: Path, name: str, plugins: Iterable[PluginSettings] = ()) -> Recipe:
+def load_recipe_of_sweep(path: Path, name: str, plugins: Iterable[Loaded] = ()) -> Recipe:
     """A recipe that the sweep at `path` names: a file relative to it, or a shipped one."""
     beside = path.parent / name
     try:
@@ -70,7 +69,7 @@ def load_sweep(name: str | Path, corpus: str | None = None, plugins: Iterable[Na
     for named in plugin_paths(file.plugins or [], path):
         if named.exists():
             loaded += plugin_sections([named])
-        elif not any(plugin.source.file == named.name for plugin in loaded):
+        elif not any(plugin.source and plugin.source.file == named.name for plugin in loaded):
             loaded += stored_plugins(named, path)
     recipe = load_recipe_of_sweep(path, file.recipe, loaded).override(file.set or {}, path)
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}

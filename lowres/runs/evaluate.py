@@ -8,8 +8,10 @@ from datetime import datetime
 from pathlib import Path
 
 from lowres.core.errors import InputError
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.runtime import Runtime
-from lowres.metrics.scoring import score, scored_as_today
+from lowres.metrics.catalog import STANDARD
+from lowres.metrics.scoring import Scorer, score, scored_as_today
 from lowres.store.corpora import Corpus, CorpusInfo, Split
 from lowres.store.identity import Decoding, EvaluationSpec, digest_of
 from lowres.store.runs import Evaluation, RunFolder, RunResult, check_model, model_digest, run_folder
@@ -53,7 +55,7 @@ def stored_evaluations(workspace: Workspace, evaluation_id: str = "") -> list[Ev
     found = []
     paths = workspace.evaluations.glob(f"{evaluation_id or '[!.]'}*.json")
     for path in sorted(paths, key=lambda path: (path.stat().st_mtime, path)):
-        with suppress(InputError):
+        with suppress(InputError, OSError):
             found.append(Evaluation.read(path))
     return found
 
@@ -61,26 +63,37 @@ def stored_evaluations(workspace: Workspace, evaluation_id: str = "") -> list[Ev
 def evaluations_of(workspace: Workspace, run: RunFolder) -> list[Evaluation]:
     """The stored scores of this very model on its own, validation before test."""
     models = [(RunResult.read(run.result).id, checked_digest(run))]
-    own = [one for one in stored_evaluations(workspace) if _belongs_to(workspace, one, models)]
+    own = [one for one in stored_evaluations(workspace) if belongs_to(workspace, one, models)]
     newest = {(one.id, one.precision): one for one in own}
     return sorted(newest.values(), key=lambda one: (one.corpus.name, one.split == "test", one.spec.decoding.beam))
 
 
 def get_or_evaluate(
-    workspace: Workspace, runs: Sequence[RunFolder], corpus: Corpus, split: Split, decoding: Decoding, runtime: Runtime
+    workspace: Workspace,
+    runs: Sequence[RunFolder],
+    corpus: Corpus,
+    split: Split,
+    decoding: Decoding,
+    runtime: Runtime,
+    metrics: Sequence[MetricInfo] = (),
 ) -> Evaluation:
-    """Stored translations are used if these very models made them, in the precision asked for if one was."""
+    """Stored translations are used if these very models made them, in the precision asked for if one was.
+
+    The result has the scores of the standard metrics and of `metrics`, and no others.
+    """
     results = [RunResult.read(run.result) for run in runs]
     models = [(result.id, checked_digest(run)) for result, run in zip(results, runs, strict=True)]
     spec = evaluation_spec([result.id for result in results], corpus.info, split, decoding)
     if corpus.info.languages[1] in results[0].further_targets:
         spec = spec.model_copy(update={"language": corpus.info.languages[1]})
     sources, references = zip(*corpus.read(split), strict=True)
+    scorers = [Scorer(metric, references, spec.bleu_tokenizer, sources) for metric in metrics if metric not in STANDARD]
     with workspace.holding(f"evaluation-{spec.id}", "another process to finish the same evaluation"):
         for stored in stored_evaluations(workspace, spec.id):
-            fits = runtime.precision in ("auto", stored.precision) and _belongs_to(workspace, stored, models)
+            fits = runtime.precision in ("auto", stored.precision) and belongs_to(workspace, stored, models)
             if fits and (hypotheses := read_hypotheses(workspace, stored)) is not None:
                 stored = _scored_as_today(workspace, stored, hypotheses, references)
+                stored = _with_scores(workspace, stored, hypotheses, scorers)
                 return stored.model_copy(update={"corpus": corpus.info, "split": split})
         from lowres.runs.translator import Translator  # imports torch
 
@@ -102,7 +115,19 @@ def get_or_evaluate(
         )
         write_lines(hypotheses_path(workspace, evaluation), hypotheses, [corpus.folder / f"{split}.source"])
         evaluation.write(_record_path(workspace, evaluation))
-        return evaluation
+        return _with_scores(workspace, evaluation, hypotheses, scorers)
+
+
+def _with_scores(
+    workspace: Workspace, evaluation: Evaluation, hypotheses: Sequence[str], scorers: Sequence[Scorer]
+) -> Evaluation:
+    """The file keeps the latest score of each metric. A signature covers a plug-in's text."""
+    known = {(one.metric.name, one.signature): one for one in evaluation.extra}
+    asked = [known.get((scorer.metric.name, scorer.signature)) or scorer.score(hypotheses) for scorer in scorers]
+    if any(one not in evaluation.extra for one in asked):
+        kept = {one.metric.name: one for one in (*evaluation.extra, *asked)}
+        evaluation.model_copy(update={"extra": tuple(kept.values())}).write(_record_path(workspace, evaluation))
+    return evaluation.model_copy(update={"extra": tuple(asked)})
 
 
 def _scored_as_today(
@@ -118,7 +143,7 @@ def _scored_as_today(
     return evaluation
 
 
-def _belongs_to(workspace: Workspace, evaluation: Evaluation, models: Sequence[tuple[str, str]]) -> bool:
+def belongs_to(workspace: Workspace, evaluation: Evaluation, models: Sequence[tuple[str, str]]) -> bool:
     """`models` are run ids with their digests. An evaluation without digests is of the workspace's runs of its day."""
     if evaluation.model_digests:
         return sorted(zip(evaluation.spec.runs, evaluation.model_digests, strict=True)) == sorted(models)

@@ -12,6 +12,7 @@ from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.storing import stored_corpus
 from lowres.data.corpora.subsets import Subset, select_subset
 from lowres.data.corpora.transfer import Transfer
+from lowres.metrics.catalog import extra_metrics
 from lowres.store.identity import RunSpec
 from lowres.store.origins import Origin
 from lowres.store.runs import (
@@ -89,6 +90,7 @@ def get_or_train(
             size=subset.manifest.size,
             sample=subset.manifest.sample,
             helpers=transfer.helper_infos(),
+            extra_metrics=extra_metrics(request.recipe),
         )
         if transfer.parent_data:
             parent_subset = select_subset(transfer.store_parent_corpus())

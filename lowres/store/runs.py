@@ -1,18 +1,22 @@
 """What a workspace stores about runs and evaluations. Reading it needs no torch."""
 
 import hashlib
+import math
+import operator
 import re
 import shlex
 import unicodedata
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Literal
+from typing import Literal, cast
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 from lowres.core.errors import InputError, did_you_mean
-from lowres.metrics.scoring import Scores
+from lowres.core.settings.metric_info import MetricInfo
+from lowres.metrics.catalog import LOSS, STANDARD, deciding_metric
+from lowres.metrics.scoring import Score, Scores
 from lowres.store.corpora import CorpusInfo
 from lowres.store.identity import EvaluationSpec, RunSpec
 from lowres.store.workspace import Damaged, Stored, Workspace
@@ -37,14 +41,25 @@ class Validation(BaseModel):
     length_ratio: float
     distinct_share: float
     """Distinct translations per distinct source; near zero when the model ignores its input."""
+    extra: dict[str, float] = Field(default={}, exclude_if=operator.not_)
+    """Further metrics, by their keys."""
 
-    def merit(self, metric: str) -> float:
-        """The value of `bleu`, `chrf` or `loss`, signed so that higher is better."""
-        return -self.loss if metric == "loss" else float(getattr(self, metric))
+    def value(self, metric: MetricInfo) -> float | None:
+        """None if the run did not measure it then. The metric that picks checkpoints always has one."""
+        return cast(float, getattr(self, metric.name)) if metric in (LOSS, *STANDARD) else self.extra.get(metric.key)
+
+    def oriented(self, metric: MetricInfo) -> float:
+        """Signed so that higher is better, and lowest where it was not measured."""
+        value = self.value(metric)
+        return -math.inf if value is None else metric.oriented(value)
+
+    def flat(self) -> dict[str, float]:
+        """Every number under its name."""
+        return self.model_dump(exclude={"extra"}) | {key.partition("@")[0]: value for key, value in self.extra.items()}
 
     def logged(self) -> dict[str, float]:
         """Under the names that an observer gets."""
-        scores = self.model_dump(exclude={"update", "seconds", "train_loss"}, exclude_none=True)
+        scores = {name: value for name, value in self.flat().items() if name not in ("update", "seconds", "train_loss")}
         return {f"valid/{name}": value for name, value in (scores | {"loss_gap": self.loss - self.train_loss}).items()}
 
 
@@ -86,6 +101,13 @@ class RunInfo(Stored):
     size: int
     sample: int
     helpers: list[HelperInfo] = []
+    extra_metrics: list[MetricInfo] = Field(default=[], exclude_if=operator.not_)
+    """What its validations measure beside the loss and the standard metrics."""
+
+    @property
+    def validation_metrics(self) -> list[MetricInfo]:
+        """Those that it has a curve of. The first picks its checkpoint."""
+        return list(dict.fromkeys([deciding_metric(self.spec.recipe), *STANDARD, *self.extra_metrics, LOSS]))
 
     @property
     def further_targets(self) -> set[str]:
@@ -143,6 +165,14 @@ class Evaluation(Stored):
     model_digests: tuple[str, ...] = ()
     """In the order of `spec.runs`."""
     hypotheses_digest: str = ""
+    extra: tuple[Score, ...] = Field(default=(), exclude_if=operator.not_)
+    """Of other metrics than the standard ones."""
+
+    def all_scores(self) -> list[Score]:
+        return [*self.scores.standard(), *self.extra]
+
+    def score_of(self, metric: MetricInfo) -> Score | None:
+        return next((score for score in self.all_scores() if score.metric.key == metric.key), None)
 
 
 class RunFolder:

@@ -6,32 +6,33 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, ValidationInfo, field_serializer, field_validator
 
 from lowres.core.errors import InputError
-from lowres.core.settings.recipe import StoredRecipe
+from lowres.core.settings.metric_info import MetricInfo
+from lowres.core.settings.recipe import Recipe, StoredRecipe
+from lowres.metrics.catalog import BLEU, CHRF, LOSS, find_metric
 from lowres.metrics.collapse import is_collapsed
 from lowres.store.runs import RunResult, Validation, run_folder
 from lowres.store.workspace import Damaged, Stored, Workspace
 
-Objective = Literal["bleu", "chrf", "loss", "seconds", "parameters"]
+Objective = MetricInfo
 Direction = Literal["maximize", "minimize"]
-SCORES = ("bleu", "chrf", "loss")
-"""The objectives that each validation measures."""
+COSTS = tuple(MetricInfo(name=name, label=name, higher_is_better=False) for name in ("seconds", "parameters"))
+"""The objectives that a whole run has. Each validation measures the others."""
 HOW_TO_MEND = "repeat the `lowres study` command, which writes it anew"
 
 
+def find_objective(name: str, recipe: Recipe, origin: str = "the objective") -> Objective:
+    return find_metric(name, recipe.metrics, [LOSS, *COSTS], origin)
+
+
 def direction(objective: Objective) -> Direction:
-    return "maximize" if objective in ("bleu", "chrf") else "minimize"
-
-
-def merit(objective: Objective, value: float) -> float:
-    """Signed so that higher is better."""
-    return value if direction(objective) == "maximize" else -value
+    return "maximize" if objective.higher_is_better else "minimize"
 
 
 def objective_name(objective: Objective) -> str:
-    return {"bleu": "valid BLEU", "chrf": "valid chrF++", "loss": "valid loss"}.get(objective, objective)
+    return objective.label if objective in COSTS else f"valid {objective.label}"
 
 
 def format_score(value: float | None) -> str:
@@ -40,15 +41,15 @@ def format_score(value: float | None) -> str:
     return f"{value:,.0f}" if value >= 1000 else f"{value:.2f}"
 
 
-def measure(objective: Objective, result: RunResult) -> float:
-    """Scores are those of the run's best checkpoint, on validation data."""
-    return float(getattr(result if objective in ("seconds", "parameters") else result.best, objective))
+def measure(objective: Objective, result: RunResult) -> float | None:
+    """Scores are those of the run's best checkpoint, on validation data. None for one that the run did not measure."""
+    return float(getattr(result, objective.name)) if objective in COSTS else result.best.value(objective)
 
 
 def outcome(objectives: Sequence[Objective], result: RunResult) -> dict[str, Any]:
     """The fields of a complete trial that its run decides."""
     values = [measure(objective, result) for objective in objectives]
-    tiebreak = result.best.chrf if objectives[0] == "bleu" and values[0] == 0 else 0.0
+    tiebreak = result.best.value(CHRF) if objectives[0] == BLEU and values[0] == 0 else 0.0
     found = {"values": values, "collapsed": is_collapsed(result.best), "tiebreak": tiebreak}
     return found | {"run": result.id, "updates": result.updates}
 
@@ -61,12 +62,26 @@ class StudyInfo(Stored):
     """Also in Optuna's storage, which ties a study in a database to the workspace that holds its runs and locks."""
     corpus: str
     size: int
-    objectives: list[Objective]
     recipe: StoredRecipe
+    objectives: list[Objective]
+    """Stored by name, since the recipe holds the plug-ins."""
     facts: dict[str, str]
     """The space, the data, the seed and the storage, each under the name that an error gives it."""
     pruner: dict[str, Any] | None = None
     """As last used. Unlike the rest, it may change."""
+
+    @field_validator("objectives", mode="before")
+    @classmethod
+    def _find_objectives(cls, names: Any, info: ValidationInfo) -> Any:
+        recipe = info.data.get("recipe", Recipe())
+        try:
+            return [find_objective(name, recipe) if isinstance(name, str) else name for name in names]
+        except InputError as error:
+            raise ValueError(str(error)) from None
+
+    @field_serializer("objectives")
+    def _name_objectives(self, objectives: list[Objective]) -> list[str]:
+        return [objective.name for objective in objectives]
 
 
 class TrialRecord(BaseModel):
@@ -95,7 +110,7 @@ class TrialRecord(BaseModel):
         return self.values[0] if self.values else None
 
     def value_of_each(self, objectives: Sequence[Objective]) -> dict[str, float | None]:
-        return {name: self.values[index] if self.values else None for index, name in enumerate(objectives)}
+        return {one.name: self.values[index] if self.values else None for index, one in enumerate(objectives)}
 
 
 class TrialList(Stored):
@@ -167,7 +182,7 @@ def best_trial(trials: Iterable[TrialRecord], objective: Objective, winner: int 
 def ranked(trials: Iterable[TrialRecord], objective: Objective) -> list[TrialRecord]:
     """The complete trials, best first and the collapsed ones last; among equals, the earlier first."""
     complete = (trial for trial in trials if trial.values)
-    return sorted(complete, key=lambda trial: (trial.collapsed, -merit(objective, trial.value or 0), -trial.tiebreak))
+    return sorted(complete, key=lambda trial: (trial.collapsed, -objective.oriented(trial.value or 0), -trial.tiebreak))
 
 
 def contenders(trials: Iterable[TrialRecord], objective: Objective) -> list[TrialRecord]:
@@ -183,7 +198,7 @@ class StudyStatus:
     size: int
     counts: dict[str, int]
     """Trials by state: complete, collapsed, pruned, failed, running or interrupted. States with none are left out."""
-    objective: Objective
+    objective: str
     best_value: float | None
     best_run: str | None
     message: str = ""
@@ -202,4 +217,4 @@ def _status(workspace: Workspace, folder: StudyFolder) -> StudyStatus:
     best = best_trial(stored.trials, info.objectives[0], stored.winner)
     counts = dict(Counter(trial_state(workspace, info.name, trial) for trial in stored.trials))
     value, run = (best.value, best.run) if best else (None, None)
-    return StudyStatus(info.name, info.corpus, info.size, counts, info.objectives[0], value, run)
+    return StudyStatus(info.name, info.corpus, info.size, counts, info.objectives[0].name, value, run)

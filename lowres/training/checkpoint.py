@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from torch import Tensor, nn
 
 from lowres.core.messages import note
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.version import FORMAT_VERSION
 from lowres.store.runs import Provenance, RunFolder, Validation
 from lowres.store.workspace import atomic_file, check_format
@@ -32,9 +33,9 @@ class History(BaseModel):
     timed_tokens: int = 0
     timed_seconds: float = 0.0
 
-    def best(self, metric: str) -> Validation:
+    def best(self, metric: MetricInfo) -> Validation:
         """Ties, as between the early scores of zero BLEU, go to the lower loss."""
-        return max(self.curve, key=lambda point: (point.merit(metric), -point.loss))
+        return max(self.curve, key=lambda point: (point.oriented(metric), -point.loss))
 
 
 @dataclass

@@ -16,6 +16,7 @@ from lowres.data.batching.training_pairs import TrainingPairs, learn_subwords
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import select_subset
 from lowres.data.corpora.transfer import Transfer
+from lowres.metrics.catalog import extra_metrics
 from lowres.regularizers.pair_hooks import PairHooks
 from lowres.store.corpora import Bitext, Pair
 from lowres.store.lengths import Lengths, with_limits
@@ -60,7 +61,7 @@ class TranslationDataModule(LightningDataModule):
         self._training = TrainingPairs(bitexts, self._subwords, recipe, seed, PairHooks(recipe))
         chosen = evenly_spaced(valid, recipe.train.validation_sentences)
         output_ratio = recipe.train.output_ratio or Lengths.of(train).output_ratio
-        self._validation = ValidationSet(chosen, self._subwords, bleu_tokenizer, output_ratio)
+        self._validation = ValidationSet(chosen, self._subwords, bleu_tokenizer, output_ratio, extra_metrics(recipe))
 
     @classmethod
     def from_corpus(

@@ -21,6 +21,7 @@ from lowres.data.batching.batches import BatchStream
 from lowres.data.batching.subwords import Subwords
 from lowres.data.corpora.subsets import Subset
 from lowres.data.corpora.transfer import Transfer
+from lowres.metrics.catalog import deciding_metric
 from lowres.metrics.collapse import collapse_sign
 from lowres.models.network import Network
 from lowres.store.runs import (
@@ -111,7 +112,7 @@ def fit(
     finally:
         gc.collect()  # Lightning's reference cycles would keep each trial's model alive
     best = result.best
-    observers.tracker.finish("finished", {f"best/{name}": value for name, value in best.model_dump().items()})
+    observers.tracker.finish("finished", {f"best/{name}": value for name, value in best.flat().items()})
     if sign := collapse_sign(best):
         warn(f"run {info.id} {sign}; it has collapsed or has not trained for long")
     return result
@@ -134,7 +135,7 @@ def _load_data(info: RunInfo, subset: Subset, transfer: Transfer, subword_model:
     spec, train, valid = info.spec, subset.read(), subset.corpus.read("valid")
     try:
         return TranslationDataModule(
-            spec.recipe,
+            spec.recipe.with_plugins(info.extra_metrics),
             train,
             valid,
             seed=spec.seed,
@@ -212,7 +213,7 @@ def _finish(info: RunInfo, network: Network, checkpoint: Checkpoint, folder: Run
     result = RunResult(
         **dict(info),
         updates=history.update,
-        best=history.best(info.spec.recipe.train.validation_metric),
+        best=history.best(deciding_metric(info.spec.recipe)),
         curve=history.curve,
         weights_sha256=weights_sha256(network),
         model_digest=model_digest(folder),

@@ -9,8 +9,9 @@ from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from lowres.core.errors import InputError
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.plugin_settings import PluginSettings
-from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe import LOADED, Recipe
 from lowres.data.batching.batches import Batch
 from lowres.models.build import build_network
 from lowres.models.network import Network
@@ -24,7 +25,7 @@ from lowres.training.validation import ValidationSet, validate
 class TranslationModule(LightningModule):
     """A recipe's network, loss and optimizer. This base takes either kind of network.
 
-    It logs `train_loss`, and `valid_` + `loss`, `bleu`, `chrf`, `length_ratio` and `distinct_share`.
+    It logs `train_loss`, and `valid_` + `loss`, `length_ratio`, `distinct_share` and each metric's name.
     """
 
     _kind: ClassVar[str | None] = None
@@ -121,6 +122,8 @@ class TranslationModule(LightningModule):
 
     def validation_step(self, data: ValidationSet, batch_index: int) -> None:
         scores = validate(self.validated_network, data, self.recipe.train.validation_beam)
+        extra = scores.pop("extra")
+        scores |= {metric.name: extra[metric.key] for metric in data.metrics}
         self.log_dict({f"valid_{name}": value for name, value in scores.items()}, batch_size=1, sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
@@ -135,7 +138,8 @@ class TranslationModule(LightningModule):
 
 def _recipe_of(values: Mapping[str, Any]) -> Recipe:
     plugins = [PluginSettings.model_validate(stored) for stored in values.get("plugins", ())]
-    return Recipe().with_plugins(plugins).override({key: values[key] for key in values if key != "plugins"})
+    metrics = [MetricInfo.model_validate(stored) for stored in values.get("metrics", ())]
+    return Recipe().with_plugins([*plugins, *metrics]).override({key: values[key] for key in values.keys() - LOADED})
 
 
 class TransformerModule(TranslationModule):

@@ -14,6 +14,7 @@ from lowres.core.errors import Interrupted, RunFailed, RunPruned
 from lowres.core.observer import RunObserver
 from lowres.core.settings.sections import TrainSettings
 from lowres.data.batching.batches import Batch, BatchStream
+from lowres.metrics.catalog import BLEU, LOSS, deciding_metric
 from lowres.store.runs import RunFolder, RunProgress, Validation
 from lowres.training.checkpoint import Checkpoint, copy_weights
 from lowres.training.distributed import Team
@@ -51,6 +52,7 @@ class Supervisor(Callback):
 
     def on_train_start(self, trainer: Trainer, module: LightningModule) -> None:
         self.history = self.checkpoint.history
+        self.metric = deciding_metric(self.module.recipe)
         self.stateful: dict[str, Any] = {
             "network": self.module.network,
             "optimizer": trainer.optimizers[0],
@@ -134,7 +136,8 @@ class Supervisor(Callback):
         if history.timed_seconds:
             values["train/tokens_per_second"] = history.timed_tokens / history.timed_seconds
         self.observers.tracker.log(history.update, values)
-        latest = f", BLEU {history.curve[-1].bleu:.1f}" if history.curve else ""
+        shown = BLEU if self.metric == LOSS else self.metric
+        latest = f", {shown.label} {history.curve[-1].value(shown):.{shown.decimals}f}" if history.curve else ""
         self.observers.show(history.update, f"loss {loss:.2f}{latest}")
 
     def _check_weights(self) -> None:
@@ -159,14 +162,14 @@ class Supervisor(Callback):
         history.nll_since_validation, history.tokens_since_validation = 0.0, 0
         point = Validation(update=history.update, seconds=history.seconds, train_loss=train_loss, **scores)
         history.curve.append(point)
-        if history.best(self.settings.validation_metric) is point:
+        if history.best(self.metric) is point:
             self.checkpoint.best_weights = copy_weights(self.module.validated_network)
         self.observers.tracker.log(history.update, point.logged())
         return point
 
     def _out_of_patience(self) -> bool:
         settings = self.settings
-        best = self.history.best(settings.validation_metric)
+        best = self.history.best(self.metric)
         waiting_since = max(best.update, settings.warmup_updates, settings.both_directions_updates)
         return 0 < settings.patience <= self.history.update - waiting_since
 

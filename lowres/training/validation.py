@@ -1,16 +1,18 @@
-"""Scoring a network on the validation sentences: loss, BLEU and chrF++."""
+"""Scoring a network on the validation sentences: its loss, and each metric of its translations."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 from torch import distributed
 
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.sections import MAX_TOKENS
 from lowres.data.batching.batches import Batch, cut_by_budget
 from lowres.data.batching.subwords import Subwords
-from lowres.metrics.scoring import score
+from lowres.metrics.scoring import Scorer, score
 from lowres.models.decoding.text import translate_lines
 from lowres.models.network import Network
 from lowres.store.corpora import Pair
@@ -26,6 +28,18 @@ class ValidationSet:
     subwords: Subwords
     bleu_tokenizer: str
     output_ratio: int = PLAIN_OUTPUT_RATIO
+    metrics: Sequence[MetricInfo] = ()
+    """Beside the standard ones."""
+
+    @cached_property
+    def scorers(self) -> list[Scorer]:
+        """Set up once, since a plug-in may load a model."""
+        sources, references = zip(*self.pairs, strict=True)
+        return [Scorer(metric, references, self.bleu_tokenizer, sources) for metric in self.metrics]
+
+    def __getstate__(self) -> dict[str, Any]:
+        """A plug-in's class exists only in a process that has run its text."""
+        return {name: value for name, value in vars(self).items() if name != "scorers"}
 
     def to(self, *_: Any, **__: Any) -> "ValidationSet":
         """Tells Lightning that there is nothing here to move to a device."""
@@ -39,8 +53,8 @@ def evenly_spaced(pairs: Sequence[Pair], count: int) -> Sequence[Pair]:
     return [pairs[index * len(pairs) // count] for index in range(count)]
 
 
-def validate(network: Network, data: ValidationSet, beam: int) -> dict[str, float]:
-    """Under DDP each process does a share, and all return the scores of the whole set."""
+def validate(network: Network, data: ValidationSet, beam: int) -> dict[str, Any]:
+    """The measured fields of a `Validation`. Under DDP each process does a share, and all return the same."""
     rank, processes = (distributed.get_rank(), distributed.get_world_size()) if distributed.is_initialized() else (0, 1)
     was_training = network.training
     network.eval()
@@ -51,13 +65,14 @@ def validate(network: Network, data: ValidationSet, beam: int) -> dict[str, floa
     if processes > 1:
         distributed.all_gather_object(shares, shares[0])
     hypotheses = [shares[row % processes][0][row // processes] for row in range(len(data.pairs))]
-    scores = score(hypotheses, [target for _, target in data.pairs], data.bleu_tokenizer)
+    sources, references = zip(*data.pairs, strict=True)
+    scores = score(hypotheses, references, data.bleu_tokenizer)
     return {
         "loss": sum(share[1] for share in shares) / sum(share[2] for share in shares),
-        "bleu": scores.bleu,
-        "chrf": scores.chrf,
+        **{one.metric.name: one.value for one in scores.standard()},
         "length_ratio": scores.length_ratio,
-        "distinct_share": len(set(hypotheses)) / len({source for source, _ in data.pairs}),
+        "distinct_share": len(set(hypotheses)) / len(set(sources)),
+        "extra": {scorer.metric.key: scorer.score(hypotheses).value for scorer in data.scorers},
     }
 
 

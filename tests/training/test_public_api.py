@@ -31,7 +31,7 @@ def trainer(folder, **options):
 
 def test_the_public_names_are_these():
     names = {"InputError", "LowresError", "Recipe", "load_recipe", "Translator", "TranslationDataModule"}
-    names |= {"Regularizer", "Example", "Rate", "Amount"}
+    names |= {"Regularizer", "Metric", "Example", "Rate", "Amount"}
     assert set(lowres.__all__) == names | {"TranslationModule", "TransformerModule", "RNNModule", "__version__"}
     assert all(getattr(lowres, name) for name in lowres.__all__)
 

@@ -147,7 +147,9 @@ def load(named: Named) -> list[tuple[Source, type[Plugin]]]:
         source = Source.read(named)
         found = list(source.classes(Plugin).values())
     else:
-        raise InputError(f"a plug-in is a Python file or a subclass of lowres.Regularizer, not {named!r}")
+        raise InputError(
+            f"a plug-in is a Python file or a subclass of lowres.Regularizer or lowres.Metric, not {named!r}"
+        )
     if not found:
         raise InputError(f"{named} defines no plug-in; write a class such as `class Noise(lowres.Regularizer):`")
     return [(source, plugin) for plugin in found]

@@ -12,10 +12,11 @@ from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, mode
 
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
-from lowres.core.plugins.sources import Named, load
+from lowres.core.plugins.sources import Named, Source, load
 from lowres.core.settings.first_values import first_recipe_values
 from lowres.core.settings.loading import Settings, find_toml, flatten, read_toml, validate
-from lowres.core.settings.plugin_settings import PluginSettings, TrainingPlugin
+from lowres.core.settings.metric_info import MetricInfo, MetricPlugin, shipped_metric_names, unknown_metric
+from lowres.core.settings.plugin_settings import DIGEST_KEY, PluginSettings, TrainingPlugin
 from lowres.core.settings.sections import (
     NetworkSettings,
     Regularization,
@@ -28,6 +29,8 @@ from lowres.core.settings.sections import (
 
 NETWORKS: dict[str, type[NetworkSettings]] = {"transformer": TransformerSettings, "rnn": RNNSettings}
 SHORTHANDS = {"model.layers": ("model.encoder_layers", "model.decoder_layers")}
+LOADED = {"plugins", "metrics"}  # the fields of a recipe that are no sections of settings
+Loaded = PluginSettings | MetricInfo
 
 
 class Recipe(Settings):
@@ -40,14 +43,16 @@ class Recipe(Settings):
     transfer: TransferSettings = TransferSettings()
     plugins: tuple[PluginSettings, ...] = ()
     """Those that are loaded, on or off, in the order of their names, which is the order in which they act."""
+    metrics: tuple[MetricInfo, ...] = ()
+    """Measured at each validation: the plug-ins that are loaded, and what a study adds."""
 
     @model_serializer(mode="wrap")
     def _without_empty_plugins(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
-        return {name: section for name, section in dump(self).items() if name != "plugins" or section}
+        return {name: section for name, section in dump(self).items() if name not in LOADED or section}
 
     @model_validator(mode="after")
     def _refuse_ignored_settings(self) -> Self:
-        changed = flatten(self.model_dump(exclude_defaults=True, exclude={"plugins"}))
+        changed = flatten(self.model_dump(exclude_defaults=True, exclude=LOADED))
         for key, reason in self._ignored_settings().items():
             if key in changed:
                 raise ValueError(f"{key} would be ignored: {reason}")
@@ -98,14 +103,15 @@ class Recipe(Settings):
         return ignored
 
     def flat(self) -> dict[str, Any]:
-        """Every setting under its dotted key, and the digest of each plug-in's source."""
-        own = flatten(self.model_dump(exclude={"plugins"}))
+        """Every setting under its dotted key, and the digest of each plug-in that can change a run."""
+        own = flatten(self.model_dump(exclude=LOADED))
+        own |= {f"{one.name}.{DIGEST_KEY}": one.source.digest[:16] for one in self._deciding_plugin() if one.source}
         return own | {key: value for plugin in self.plugins for key, value in plugin.flat().items()}
 
     def override(self, changes: Mapping[str, Any], origin: str | Path | None = None) -> "Recipe":
         """A validated copy with `changes` (dotted or nested keys) applied. `origin` starts any error message."""
         try:
-            return _build(_merge(self._stated(), changes), self.plugins, origin)
+            return _build(_merge(self._stated(), changes), self.plugins, self.metrics, origin)
         except InputError as error:
             message = str(error)
             for short, (first, _) in SHORTHANDS.items():
@@ -113,30 +119,46 @@ class Recipe(Settings):
                     message = message.replace(first, short)
             raise InputError(message) from None
 
-    def with_plugins(self, plugins: Iterable[Named | PluginSettings]) -> "Recipe":
+    def with_plugins(self, plugins: Iterable[Named | Loaded]) -> "Recipe":
         """A copy that also has the settings of these plug-ins: Python files, which this runs, or classes."""
         known = {plugin.name: plugin for plugin in self.plugins}
+        metrics = {metric.name: metric for metric in self.metrics}
         for new in plugin_sections(plugins):
+            if isinstance(new, MetricInfo):
+                if metrics.setdefault(new.name, new).source != new.source:
+                    raise InputError(f"two different metrics are named {new.name}; leave one out, or rename its class")
+                if new.can_compute:
+                    metrics[new.name] = new
+                continue
             if new.name in (*Recipe.model_fields, "decoding", "extends", "recipe"):
                 raise InputError(f"a plug-in cannot be named {new.name}, which recipes use already; rename its class")
             if known.setdefault(new.name, new).source != new.source:
                 raise InputError(f"two different plug-ins are named {new.name}; leave one out, or rename its class")
             if new.source.may_run:  # a record's plug-in, whose file the user has now named
                 known[new.name] = known[new.name].model_copy(update={"source": new.source})
-        return self.model_copy(update={"plugins": tuple(known[name] for name in sorted(known))})
+        if both := known.keys() & metrics.keys():
+            raise InputError(f"a regularizer and a metric are both named {min(both)}; rename one's class")
+        return self.model_copy(update={"plugins": _by_name(known), "metrics": _by_name(metrics)})
 
     def without_idle_plugins(self) -> "Recipe":
-        if all(plugin.is_on for plugin in self.plugins):
+        """With only those that change a run."""
+        active = tuple(plugin for plugin in self.plugins if plugin.is_on), self._deciding_plugin()
+        if active == (self.plugins, self.metrics):
             return self
-        return self.model_copy(update={"plugins": tuple(plugin for plugin in self.plugins if plugin.is_on)})
+        return self.model_copy(update={"plugins": active[0], "metrics": active[1]})
+
+    def sources(self) -> dict[str, Source]:
+        """Of each loaded plug-in, by its name."""
+        loaded: list[Loaded] = [*self.plugins, *self.metrics]
+        return {plugin.name: plugin.source for plugin in loaded if plugin.source}
 
     def require_plugins(self) -> None:
         """Refuse to train with a plug-in that only a record has given."""
-        for plugin in self.without_idle_plugins().plugins:
-            if not plugin.source.may_run:
+        for name, source in self.without_idle_plugins().sources().items():
+            if not source.may_run:
                 raise InputError(
-                    f"training needs the plug-in {plugin.name}, and lowres never runs the code in a record; name its "
-                    f"file with --plugin (each run keeps a copy as plugins/{plugin.name}.py)"
+                    f"training needs the plug-in {name}, and lowres never runs the code in a record; name its "
+                    f"file with --plugin (each run keeps a copy as plugins/{name}.py)"
                 )
 
     def warn_of_idle_plugins(self) -> None:
@@ -147,11 +169,11 @@ class Recipe(Settings):
 
     def plugin_files(self) -> dict[str, bytes]:
         """A copy of each plug-in, by its path from a folder that keeps this recipe."""
-        return {f"plugins/{plugin.name}.py": plugin.source.text.encode() for plugin in self.plugins}
+        return {f"plugins/{name}.py": source.text.encode() for name, source in self.sources().items()}
 
     def to_toml(self) -> str:
         """It names no plug-in's file, so loading it runs no code. They are given again, as with --plugin."""
-        needs = "".join(f"# Needs the plug-in {plugin.name}; name its file with --plugin.\n" for plugin in self.plugins)
+        needs = "".join(f"# Needs the plug-in {name}; name its file with --plugin.\n" for name in self.sources())
         return needs + tomli_w.dumps(self._sections(self.model_dump()))
 
     def to_files(self, name: str, only_stated: bool = False) -> dict[str, bytes]:
@@ -161,22 +183,34 @@ class Recipe(Settings):
         return copies | {name: tomli_w.dumps(({"plugins": list(copies)} if copies else {}) | sections).encode()}
 
     def _sections(self, dumped: dict[str, Any]) -> dict[str, Any]:
-        dumped.pop("plugins", None)
-        return dumped | {plugin.name: plugin.values for plugin in self.plugins}
+        own = {name: section for name, section in dumped.items() if name not in LOADED}
+        return own | {plugin.name: plugin.values for plugin in self.plugins}
+
+    def _deciding_plugin(self) -> tuple[MetricInfo, ...]:
+        """The metric that picks checkpoints, if it is a plug-in."""
+        return tuple(one for one in self.metrics if one.source and one.name == self.train.validation_metric)
 
     def _stated(self) -> dict[str, Any]:
-        return flatten(self.model_dump(exclude_unset=True, exclude={"plugins"})) | {"model.kind": self.model.kind}
+        return flatten(self.model_dump(exclude_unset=True, exclude=LOADED)) | {"model.kind": self.model.kind}
 
 
-def plugin_sections(plugins: Iterable[Named | PluginSettings]) -> list[PluginSettings]:
-    """The sections that these plug-ins add to a recipe. A file may also hold other kinds of plug-in."""
-    sections = []
+def plugin_sections(plugins: Iterable[Named | Loaded]) -> list[Loaded]:
+    """What these plug-ins add to a recipe: a section for each regularizer, and the metrics."""
+    loaded: list[Loaded] = []
     for named in [plugins] if isinstance(plugins, str | Path | type) else plugins:
-        if isinstance(named, PluginSettings):
-            sections.append(named)
-        else:
-            sections += [PluginSettings.of(text, one) for text, one in load(named) if issubclass(one, TrainingPlugin)]
-    return sections
+        if isinstance(named, Loaded):
+            loaded.append(named)
+            continue
+        for source, plugin in load(named):
+            if issubclass(plugin, TrainingPlugin):
+                loaded.append(PluginSettings.of(source, plugin))
+            elif issubclass(plugin, MetricPlugin):
+                loaded.append(MetricInfo.of(plugin, source))
+    return loaded
+
+
+def _by_name(loaded: Mapping[str, Loaded]) -> tuple[Loaded, ...]:
+    return tuple(loaded[name] for name in sorted(loaded))
 
 
 def plugin_paths(written: Any, file: Path) -> list[Path]:
@@ -199,7 +233,7 @@ StoredRecipe = Annotated[Recipe, BeforeValidator(_with_first_values)]
 
 
 def load_recipe(
-    name: str | Path, overrides: Mapping[str, Any] | None = None, plugins: Iterable[Named | PluginSettings] = ()
+    name: str | Path, overrides: Mapping[str, Any] | None = None, plugins: Iterable[Named | Loaded] = ()
 ) -> Recipe:
     """The recipe in a TOML file, or the shipped one of that name, with `plugins` loaded and `overrides` applied."""
     recipe = _load(find_toml(name, "recipes"), (), plugin_sections(plugins))
@@ -227,7 +261,7 @@ def recipe_keys(kind: str) -> list[str]:
     return [*Recipe.model_validate({"model": {"kind": kind}}).flat(), *SHORTHANDS]
 
 
-def _load(path: Path, extended_by: tuple[Path, ...], plugins: Sequence[PluginSettings]) -> Recipe:
+def _load(path: Path, extended_by: tuple[Path, ...], plugins: Sequence[Loaded]) -> Recipe:
     if path.resolve() in extended_by:
         raise InputError(f"{path} extends itself")
     values = read_toml(path)
@@ -254,7 +288,9 @@ def _merge(stated: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]
     return stated | expanded | {key: value for key, value in flat.items() if key not in SHORTHANDS}
 
 
-def _build(flat: dict[str, Any], plugins: Sequence[PluginSettings], origin: str | Path | None) -> Recipe:
+def _build(
+    flat: dict[str, Any], plugins: Sequence[PluginSettings], metrics: Sequence[MetricInfo], origin: str | Path | None
+) -> Recipe:
     prefix = f"{origin}: " if origin else ""
     kind = str(flat["model.kind"])
     if kind not in NETWORKS:
@@ -266,7 +302,12 @@ def _build(flat: dict[str, Any], plugins: Sequence[PluginSettings], origin: str 
     sections = _nested(flat)
     try:
         plugins = tuple(plugin.with_values(sections.pop(plugin.name, {})) for plugin in plugins)
-        recipe = validate(Recipe, sections | ({"plugins": plugins} if plugins else {}))
+        recipe = validate(
+            Recipe, sections | ({"plugins": plugins} if plugins else {}) | ({"metrics": metrics} if metrics else {})
+        )
+        others = ["loss", *(metric.name for metric in metrics if metric.source)]
+        if (name := recipe.train.validation_metric) not in (*shipped_metric_names(), *others):
+            raise InputError(f"train.validation_metric {unknown_metric(name, others)}")
         for plugin in plugins:
             if plugin.is_on and plugin.source.may_run:
                 plugin.build().check_network(recipe.model)

@@ -182,8 +182,8 @@ class TrainSettings(Settings):
     """Validate on this many evenly spaced sentences; 0 for all."""
     validation_beam: Annotated[int, Field(gt=0, le=100, strict=True)] = 1
     """Beam width in validation."""
-    validation_metric: Literal["bleu", "chrf", "loss"] = "bleu"
-    """Picks the best checkpoint and drives early stopping."""
+    validation_metric: str = "bleu"
+    """Picks the best checkpoint and drives early stopping: `loss`, a shipped metric or a plug-in's."""
     patience: CountOrZero = 0
     """Stop after this many updates past warm-up and both directions without a better score; 0 for never."""
     checkpoint_every: Count = 200

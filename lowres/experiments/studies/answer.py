@@ -18,7 +18,7 @@ from lowres.experiments.studies.plan import StudyPlan
 from lowres.experiments.studies.study import Study, choose_finalists
 from lowres.metrics.collapse import is_collapsed
 from lowres.store.runs import RunResult, run_folder
-from lowres.store.studies import Objective, TrialRecord, contenders, direction, measure, merit, ranked
+from lowres.store.studies import Objective, TrialRecord, contenders, direction, measure, ranked
 
 # With fewer, Optuna still answers, and often ranks first a setting that has no effect.
 MIN_IMPORTANCE_TRIALS = 30
@@ -108,7 +108,7 @@ def rerun_finalists(plan: StudyPlan, trials: Sequence[TrialRecord]) -> list[Fina
         results = [RunResult.read_if_intact(run_folder(plan.workspace, run).result) for run in runs]
         values = [measure(objective, result) if result else None for result in results]
         finalists.append(Finalist(trial, runs, values, any(is_collapsed(result.best) for result in results if result)))
-    return sorted(finalists, key=lambda each: (each.collapsed, each.mean is None, -merit(objective, each.mean or 0)))
+    return sorted(finalists, key=lambda each: (each.collapsed, each.mean is None, -objective.oriented(each.mean or 0)))
 
 
 @quiet_optuna()
@@ -138,7 +138,7 @@ def importances(design: Design, trials: Sequence[TrialRecord]) -> dict[str, floa
 
     def standing(trial: TrialRecord) -> tuple[float, ...]:
         if trial.values:
-            return (1, not trial.collapsed, merit(objective, trial.values[0]), trial.tiebreak)
+            return (1, not trial.collapsed, objective.oriented(trial.values[0]), trial.tiebreak)
         return (0, trial.updates, -math.inf if trial.last_report is None else trial.last_report)
 
     places = {each: place for place, each in enumerate(sorted(set(map(standing, trials))))}

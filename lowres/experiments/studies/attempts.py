@@ -9,8 +9,10 @@ from lowres.core.failures import UnfitSettings, failed_for_its_settings
 from lowres.core.messages import logger
 from lowres.core.settings.runtime import Runtime
 from lowres.experiments.studies.study import Study
+from lowres.runs.revalidate import revalidate
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.runs import RunResult, Validation, run_folder
+from lowres.store.studies import measure
 from lowres.store.workspace import Stored
 
 MAX_DEATHS = 5
@@ -57,11 +59,23 @@ def give_up(study: Study, run: str, reason: str) -> None:
 def train(
     study: Study, request: RunRequest, runtime: Runtime, should_prune: Callable[[Validation], bool] | None = None
 ) -> RunResult:
-    """`get_or_train`, giving up on a run that has just failed or that keeps killing its worker."""
+    """`get_or_train`, with a value of each objective, also from a run that was trained without measuring it."""
+    result = _train(study, request, runtime, should_prune)
+    objectives = [objective for objective in study.settings.objectives if measure(objective, result) is None]
+    return revalidate(study.plan.workspace, result, request.subset.corpus, objectives, runtime)
+
+
+def _train(
+    study: Study, request: RunRequest, runtime: Runtime, should_prune: Callable[[Validation], bool] | None
+) -> RunResult:
+    """Gives up on a run that has just failed or that keeps killing its worker."""
     workspace = study.plan.workspace
     folder = run_folder(workspace, request.id)
     if RunResult.read_if_intact(folder.result):
         return get_or_train(workspace, request, runtime).result
+    for metric in study.design.measured:
+        if metric.source:
+            metric.source.module()  # refuses one that only a record has given
     importlib.import_module("lowres.training.fit")  # a death during this slow import is not the run's doing
     path = study.folder.attempts / f"{request.id}.json"
     with workspace.lock(f"attempt-{request.id}"):

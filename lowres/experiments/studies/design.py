@@ -1,7 +1,7 @@
 """The `[study]` section of a sweep, checked in full before any data is read or any run trained."""
 
 import random
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, Self
 
 from pydantic import Field, field_validator, model_validator
@@ -15,7 +15,8 @@ from lowres.experiments.studies.pruners import PrunerSettings
 from lowres.experiments.studies.samplers import SamplerSettings
 from lowres.experiments.studies.space import Dimension, Point, Space, parse_space
 from lowres.experiments.sweep import Sweep
-from lowres.store.studies import SCORES, Objective
+from lowres.metrics.catalog import BLEU, LOSS, find_metric
+from lowres.store.studies import COSTS, Objective, find_objective
 
 MAX_TRIALS = 100_000
 Few = Annotated[int, Field(ge=0, le=100, strict=True)]
@@ -29,7 +30,7 @@ class StudySettings(Settings):
     """Of every trial's run, and of the sampler."""
     trials: Annotated[Count, Field(le=MAX_TRIALS)] | None = None
     """Per size, pruned and failed ones included. A grid or a greedy search needs no number."""
-    objectives: Annotated[list[Objective], Field(min_length=1)] = Field(default=["bleu"])
+    objectives: Annotated[list[Objective], Field(min_length=1)] = Field(default=[BLEU])
     """Where the sweep states none, `settle` chooses."""
     sampler: SamplerSettings = SamplerSettings()
     pruner: PrunerSettings = PrunerSettings()
@@ -48,7 +49,7 @@ class StudySettings(Settings):
     def _name_alone(cls, value: Any) -> Any:
         return value if isinstance(value, dict | Settings) else {"kind": value}
 
-    @field_validator("sizes", "objectives", mode="before")
+    @field_validator("sizes", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list) else [value]
@@ -85,7 +86,7 @@ class StudySettings(Settings):
 
     @property
     def has_learning_curve(self) -> bool:
-        return self.has_one_ranking and self.objectives[0] in SCORES
+        return self.has_one_ranking and self.objectives[0] not in COSTS
 
 
 @dataclass(frozen=True)
@@ -104,6 +105,16 @@ class Design:
 
     def recipe(self, point: Point) -> Recipe:
         return self.sweep.recipe.override(point)
+
+    @property
+    def pruned_by(self) -> Objective:
+        name, origin = self.settings.pruner.metric, f"{self.sweep.path}: [study]: pruner.metric"
+        return find_metric(name, self.sweep.recipe.metrics, [LOSS], origin) if name else self.settings.objectives[0]
+
+    @property
+    def measured(self) -> list[Objective]:
+        """What its runs' validations must measure."""
+        return [one for one in dict.fromkeys([*self.settings.objectives, self.pruned_by]) if one not in COSTS]
 
     def transfers(self) -> list[TransferSettings]:
         """Settings that between them name every corpus and parent that a trial may borrow from."""
@@ -131,7 +142,7 @@ class Design:
 
 
 def load_design(sweep: Sweep) -> Design:
-    settings = sweep.section("study", StudySettings)
+    settings = _with_found_objectives(sweep).section("study", StudySettings)
     if settings.steps:
         return _greedy_design(sweep, settings, settings.steps)
     origin = f"{sweep.path}: [study.space]"
@@ -144,6 +155,14 @@ def load_design(sweep: Sweep) -> Design:
     grid = space.grid(origin) if settings.sampler.kind == "grid" else []
     random.Random(settings.seed).shuffle(grid)  # so that a part of the grid is a fair sample of it
     return Design(sweep, settings, space, enqueued, grid, [])
+
+
+def _with_found_objectives(sweep: Sweep) -> Sweep:
+    section, origin = sweep.sections.get("study", {}), f"{sweep.path}: [study]: an objective"
+    if (names := section.get("objectives")) is None:
+        return sweep
+    found = [find_objective(name, sweep.recipe, origin) for name in (names if isinstance(names, list) else [names])]
+    return replace(sweep, sections={"study": section | {"objectives": found}})
 
 
 def _greedy_design(sweep: Sweep, settings: StudySettings, tables: list[dict[str, Any]]) -> Design:

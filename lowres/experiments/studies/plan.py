@@ -101,10 +101,16 @@ def design_facts(design: Design) -> dict[str, str]:
     settings = design.settings
     return {f"the space of {dimension.key}": str(dimension) for dimension in design.space.dimensions} | {
         "the greedy order": "; ".join(" with ".join(sorted(set().union(*step))) for step in design.steps) or "none",
-        "objectives": ", ".join(settings.objectives),
+        "objectives": ", ".join(map(str, settings.objectives)),
         "seed": str(settings.seed),
         "sample": str(settings.sample),
+        **metric_sources(design),
     }
+
+
+def metric_sources(design: Design) -> dict[str, str]:
+    """Scores from before and after an edit cannot be ranked together."""
+    return {f"the source of the metric {one}": one.source.digest[:16] for one in design.measured if one.source}
 
 
 def differences_between(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:

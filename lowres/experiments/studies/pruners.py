@@ -12,6 +12,7 @@ from optuna.study import StudyDirection
 from optuna.trial import FrozenTrial
 from pydantic import model_validator
 
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.sections import Count, TrainSettings
 from lowres.experiments.studies.optuna_classes import ImportPath, KindOrClass, blaming
 from lowres.experiments.studies.optuna_logging import quiet_optuna
@@ -30,7 +31,7 @@ REHEARSED_TRIALS = 6
 
 class PrunerSettings(KindOrClass):
     kind: Literal["median", "halving", "hyperband", "none"] | ImportPath = "median"
-    metric: Literal["bleu", "chrf", "loss"] | None = None
+    metric: str | None = None
     """The validation score that is compared; by default the objective."""
     grace_updates: Count | None = None
     """No trial is pruned before this update; by default a share of the base recipe's `max_updates`."""
@@ -124,7 +125,9 @@ class HalvingPruner(BasePruner):
 class CurveReporter:
     """Shows a trial's learning curve to its pruner, each validation once, whether it is new or stored."""
 
-    def __init__(self, trial: optuna.Trial, metric: str, reported: Iterable[int] = (), spared: bool = False) -> None:
+    def __init__(
+        self, trial: optuna.Trial, metric: MetricInfo, reported: Iterable[int] = (), spared: bool = False
+    ) -> None:
         self.spared = spared
         self.has_pruned = False
         self.trial = trial
@@ -134,8 +137,9 @@ class CurveReporter:
         self.sign = 1 if trial.study.direction == StudyDirection.MAXIMIZE else -1
 
     def report(self, validation: Validation) -> None:
-        if validation.update > self.last_update:
-            self.trial.report(self.sign * validation.merit(self.metric), validation.update)
+        # A run that another command began may not have measured the metric. That stretch costs nothing now.
+        if validation.update > self.last_update and validation.value(self.metric) is not None:
+            self.trial.report(self.sign * validation.oriented(self.metric), validation.update)
             self.last_update = validation.update
 
     def should_prune(self, curve: Iterable[Validation]) -> bool:

@@ -6,13 +6,14 @@ from typing import Any
 
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import flatten
-from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe import LOADED, Recipe
 from lowres.data.corpora.survey import fitting_metric
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.pruners import PrunerSettings
+from lowres.metrics.catalog import BLEU, CHRF, LOSS, STANDARD
 from lowres.metrics.shipped.bleu import Bleu
 from lowres.store.corpora import Corpus
-from lowres.store.studies import SCORES, Objective, StudyInfo
+from lowres.store.studies import COSTS, Objective, StudyInfo, find_objective
 
 METRIC = "train.validation_metric"
 
@@ -24,14 +25,18 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
     objectives, pruner = settings.objectives, settings.pruner
     if stored:
         was = stored.recipe.flat()
-        unstated = recipe.model_copy(update={"plugins": ()}).flat().items()  # a plug-in's defaults are in its text
+        unstated = (
+            recipe.model_copy(update=dict.fromkeys(LOADED, ())).flat().items()
+        )  # a plug-in's defaults are in its text
         implied = {key: was[key] for key, now in unstated if key not in stated and was.get(key, now) != now}
-        objectives = objectives if "objectives" in settings.model_fields_set else stored.objectives
+        if "objectives" not in settings.model_fields_set:
+            loaded = {metric.name: metric for metric in recipe.metrics}
+            objectives = [loaded.get(objective.name, objective) for objective in stored.objectives]
         first = {"kind": "median", "startup_trials": 4, "grace_updates": max(1, round(was["train.max_updates"] / 2))}
         pruner = _kept_pruner(pruner, stored.pruner or first)  # the first release stored none
     else:
         if "objectives" not in settings.model_fields_set:
-            objectives = [stated.get(METRIC) or (fitting_metric(corpus) if corpus else objectives[0])]
+            objectives = [find_objective(stated.get(METRIC) or (fitting_metric(corpus) if corpus else "bleu"), recipe)]
         score = _first_score(objectives)
         implied = {METRIC: score} if score and METRIC not in stated and score != recipe.train.validation_metric else {}
     try:
@@ -39,7 +44,9 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
     except InputError:  # they do not go with the sweep's changes, which the study then names
         implied = {}
     settings = settings.model_copy(update={"objectives": objectives, "pruner": pruner})
-    return replace(design, sweep=replace(design.sweep, recipe=recipe), settings=settings, implied=implied)
+    design = replace(design, settings=settings, implied=implied)
+    recipe = recipe.with_plugins(metric for metric in design.measured if metric not in (LOSS, *STANDARD))
+    return replace(design, sweep=replace(design.sweep, recipe=recipe))
 
 
 def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> Design:
@@ -54,14 +61,14 @@ def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | Non
 
 def _check_measures(design: Design, is_new: bool) -> None:
     settings, origin = design.settings, f"{design.sweep.path}: [study]"
-    pruned_by = settings.pruner.metric if settings.has_learning_curve else None
+    pruned_by = design.pruned_by if settings.has_learning_curve else None
     varied = [each.key for each in design.space.dimensions if design.steps or each.count > 1 or each.when]
     changing = [key for key in varied if key.startswith(("subwords.", "transfer."))]
-    if changing and "loss" in (*settings.objectives, pruned_by):
-        needs_name = not is_new and "loss" in settings.objectives
+    if changing and LOSS in (*settings.objectives, pruned_by):
+        needs_name = not is_new and LOSS in settings.objectives
         raise InputError(
             f"{origin}: {changing[0]} changes the vocabulary, and a loss per subword cannot be compared across "
-            f'vocabularies; give "chrf" in place of "loss"{", and a new --name" if needs_name else ""}'
+            f'vocabularies; give "{CHRF}" in place of "loss"{", and a new --name" if needs_name else ""}'
         )
     if not is_new:
         return
@@ -77,12 +84,12 @@ def _check_measures(design: Design, is_new: bool) -> None:
 
 def _check_bleu_could_move(stored: StudyInfo, corpus: Corpus) -> None:
     """BLEU now drops its order for very short references, so new trials would beat all of the first release's."""
-    if stored.pruner is None and "bleu" in stored.objectives:
+    if stored.pruner is None and BLEU in stored.objectives:
         references = [target for _, target in corpus.read("valid")]
         if "order" in Bleu(references, corpus.info.bleu_tokenizer).departures:
             raise InputError(
                 f"study {stored.name} cannot resume: its BLEU was 0 whatever a model wrote, since no validation "
-                "target has four words. Start a new study with --name; by default it is ranked by chrF++"
+                f"target has four words. Start a new study with --name; by default it is ranked by {CHRF.label}"
             )
 
 
@@ -103,11 +110,11 @@ def _check_grace(design: Design) -> None:
 
 
 def _stated(recipe: Recipe) -> dict[str, Any]:
-    return flatten(recipe.model_dump(exclude_unset=True, exclude={"plugins"})) | {"model.kind": recipe.model.kind}
+    return flatten(recipe.model_dump(exclude_unset=True, exclude=LOADED)) | {"model.kind": recipe.model.kind}
 
 
-def _first_score(objectives: list[Objective]) -> Objective | None:
-    return next((objective for objective in objectives if objective in SCORES), None)
+def _first_score(objectives: list[Objective]) -> str | None:
+    return next((objective.name for objective in objectives if objective not in COSTS), None)
 
 
 def _kept_pruner(pruner: PrunerSettings, stored: dict[str, Any]) -> PrunerSettings:

@@ -22,7 +22,7 @@ from optuna.trial import FrozenTrial, TrialState
 from lowres.core.errors import InputError, LowresError
 from lowres.core.messages import warn
 from lowres.experiments.studies.optuna_logging import quiet_optuna
-from lowres.store.studies import Objective, StudyFolder, StudyInfo, TrialRecord, merit
+from lowres.store.studies import Objective, StudyFolder, StudyInfo, TrialRecord
 from lowres.store.workspace import Damaged, Workspace
 
 if TYPE_CHECKING:
@@ -131,7 +131,7 @@ def trial_record(trial: FrozenTrial, objective: Objective) -> TrialRecord:
         params=trial.params,
         # Optuna gives a pruned trial its last report as a value.
         values=trial.values if trial.state == TrialState.COMPLETE else None,
-        last_report=merit(objective, reports[max(reports)]) if reports else None,
+        last_report=objective.oriented(reports[max(reports)]) if reports else None,
         will_retry=bool(trial.user_attrs.get("setback")),
         **{"updates": 0} | {name: fact for name, fact in trial.user_attrs.items() if name in RECORDED},
     )

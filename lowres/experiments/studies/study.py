@@ -10,10 +10,11 @@ from filelock import BaseFileLock, Timeout
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from lowres.core.errors import InputError
+from lowres.core.settings.recipe import LOADED
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.greedy import greedy_progress
 from lowres.experiments.studies.optuna_logging import quiet_optuna
-from lowres.experiments.studies.plan import StudyPlan, differences_between
+from lowres.experiments.studies.plan import StudyPlan, differences_between, metric_sources
 from lowres.experiments.studies.pruners import CurveReporter, make_pruner
 from lowres.experiments.studies.samplers import propose
 from lowres.experiments.studies.space import Point
@@ -56,8 +57,9 @@ class Study:
             listed = TrialList.read_if_intact(self.folder.trials)
             if stored and listed and all(trial.state == "RUNNING" for trial in listed.trials):
                 # No result depends on its plug-ins yet, so one that stopped the first trial may have been mended.
-                recipe = stored.recipe.model_copy(update={"plugins": info.recipe.plugins})
-                stored = stored.model_copy(update={"recipe": recipe})
+                recipe = stored.recipe.model_copy(update={name: getattr(info.recipe, name) for name in LOADED})
+                facts = stored.facts | metric_sources(self.design)
+                stored = stored.model_copy(update={"recipe": recipe, "facts": facts, "objectives": info.objectives})
             if stored:
                 _check_unchanged(stored, info)
                 info = stored.model_copy(update={"pruner": info.pruner})
@@ -114,7 +116,7 @@ class Study:
         """Known recipes are the yardstick, so enqueued trials report but are never pruned."""
         if not self.settings.has_learning_curve:
             return None
-        metric = self.settings.pruner.metric or self.settings.objectives[0]
+        metric = self.design.pruned_by
         return CurveReporter(self.live(trial), metric, trial.intermediate_values, spared=self.is_enqueued(trial))
 
     def finish(self, trial: optuna.Trial, state: TrialState, values: list[float] | None = None, **facts: Any) -> None:

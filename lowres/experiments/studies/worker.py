@@ -70,7 +70,7 @@ def _follow_runs(study: Study, runtime: Runtime) -> None:
         if trial.values and (result := RunResult.read_if_intact(run_folder(workspace, trial.run).result)):
             check_precision(result.id, result.provenance, runtime.precision)
             facts = outcome(study.settings.objectives, result)
-            if trial.model_copy(update=facts) != trial:
+            if None not in facts["values"] and trial.model_copy(update=facts) != trial:
                 study.amend(trial.number, facts)
     for request in _reruns(study):
         if result := RunResult.read_if_intact(run_folder(workspace, request.id).result):

@@ -22,7 +22,7 @@ from lowres.experiments.studies.answer import importances
 from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.experiments.studies.reading import StoredStudy
 from lowres.experiments.studies.storage import current_trials, open_storage, storage_name, trial_record
-from lowres.store.studies import SCORES, merit, objective_name, trial_curve, trial_state
+from lowres.store.studies import COSTS, objective_name, trial_curve, trial_state
 from lowres.store.workspace import Workspace
 
 HOST = "127.0.0.1"
@@ -86,10 +86,10 @@ class Dashboard:
         record = trial_record(trial, objective)
         if trial_state(self._workspace, study.info.name, record) == "interrupted":
             trial.state = TrialState.WAITING
-        if trial.state == TrialState.PRUNED and trial.values and objective in SCORES:
+        if trial.state == TrialState.PRUNED and trial.values and objective not in COSTS:
             # Without a value it gets no curve. Optuna gives it its last report, which may be of the pruner's metric.
             curve = trial_curve(self._workspace, record)
-            trial.values = [merit(objective, curve[-1].merit(objective))] if curve else None
+            trial.values = [objective.oriented(curve[-1].oriented(objective))] if curve else None
         if has_healthy and trial.state == TrialState.COMPLETE:  # an infeasible trial is gray, and never the best
             trial.system_attrs["constraints"] = [float(record.collapsed)]
         return trial

@@ -22,7 +22,6 @@ from lowres.store.studies import (
     TrialRecord,
     contenders,
     format_score,
-    merit,
     objective_name,
     trial_curve,
     trial_state,
@@ -115,7 +114,7 @@ def _history(study: StoredStudy) -> Chart:
     objective = study.info.objectives[0]
     values = {trial.number: trial.values[0] for trial in study.trials if trial.values}
     rivals = sorted(trial.number for trial in contenders(study.trials, objective))
-    leading = list(accumulate((values[number] for number in rivals), partial(max, key=partial(merit, objective))))
+    leading = list(accumulate((values[number] for number in rivals), partial(max, key=objective.oriented)))
     front = [*zip(rivals, leading, strict=True), (study.trials[-1].number, leading[-1])]
     marks = {
         word: [trial.number for trial in study.trials if trial.state == state]
@@ -134,7 +133,7 @@ def _front(study: StoredStudy) -> Chart:
         sorted((trial.values[1], trial.values[0]) for trial in chosen if trial.values)
         for chosen in (trials, pareto_front(pair, trials))
     )
-    front.sort(key=lambda point: -merit(second, point[0]))
+    front.sort(key=lambda point: -second.oriented(point[0]))
     return trials_chart(study.title, (objective_name(second), objective_name(first)), points, front, "Pareto front", {})
 
 
@@ -147,7 +146,7 @@ def _size(studies: Sequence[StoredStudy]) -> Topic:
     if len({study.info.objectives[0] for study in studies}) > 1:
         topic.notes.append("The sizes were searched for different objectives, so there is no trend to draw.")
         return topic
-    if studies[0].info.objectives[0] == "loss":
+    if studies[0].info.objectives[0].name == "loss":
         topic.notes.append("Each size has a vocabulary of its own, so their losses cannot be compared.")
         return topic
     best = {study.info.size: Score(study.best.values[0]) for study in studies if study.best and study.best.values}
