@@ -12,8 +12,10 @@ from lowres.core.settings.runtime import Precision, Runtime
 from lowres.data.corpora.processing import apply_processing, normalize, undo_processing, with_learned_form
 from lowres.models.decoding.attention_map import AttentionMap, attention_map
 from lowres.models.decoding.ensemble import Ensemble
+from lowres.models.decoding.forced import sentence_bits
 from lowres.models.decoding.text import Translation, translate_lines
 from lowres.models.interface import Model
+from lowres.store.corpora import Pair
 from lowres.store.identity import Decoding
 from lowres.store.runs import RunFolder, find_finished_run
 from lowres.store.workspace import Workspace
@@ -115,6 +117,13 @@ class Translator:
     def _computing(self) -> Iterator[None]:
         with self._hardware.using_threads(), self._hardware.autocast(), _reporting_lack_of_memory():
             yield
+
+
+def sentence_losses(runs: Sequence[RunFolder], pairs: Sequence[Pair], runtime: Runtime) -> list[float]:
+    """In bits, of a run or an ensemble, on pairs of its own corpus."""
+    translator = Translator(runs, runtime)
+    with translator._computing():
+        return sentence_bits(translator._model, translator._subwords, pairs, translator._hardware.device)
 
 
 @contextmanager
