@@ -12,7 +12,10 @@ if TYPE_CHECKING:
     from lowres.api.compare import CompareResult, compare
     from lowres.api.evaluate import EvaluateResult, evaluate
     from lowres.api.export import ExportResult, export
+    from lowres.api.list_runs import list_runs
+    from lowres.api.name_run import name_run
     from lowres.api.prepare import PrepareResult, prepare
+    from lowres.api.remove import remove
     from lowres.api.study import StudyResult, study
     from lowres.api.table import TableResult, table
     from lowres.api.train import Run, train
@@ -51,8 +54,11 @@ __all__ = [
     "compare",
     "evaluate",
     "export",
+    "list_runs",
     "load_recipe",
+    "name_run",
     "prepare",
+    "remove",
     "study",
     "table",
     "train",
@@ -63,6 +69,9 @@ _HOMES = {
     "api.compare": ("CompareResult", "compare"),
     "api.evaluate": ("EvaluateResult", "evaluate"),
     "api.export": ("ExportResult", "export"),
+    "api.list_runs": ("list_runs",),
+    "api.name_run": ("name_run",),
+    "api.remove": ("remove",),
     "api.prepare": ("PrepareResult", "prepare"),
     "api.study": ("StudyResult", "study"),
     "api.table": ("TableResult", "table"),

@@ -16,7 +16,7 @@ from lowres.core.settings.runtime import Precision, Runtime
 from lowres.experiments.sweep import Sweep, load_sweep
 from lowres.experiments.workers.launch import Launch
 from lowres.reports.dashboards.wandb.observer import WandbObserver
-from lowres.store.runs import RunFolder, find_finished_run
+from lowres.store.runs import RunFolder, find_finished_run, find_run, runs_named
 from lowres.store.workspace import Workspace
 
 PathArgument = str | PathLike[str]
@@ -47,6 +47,16 @@ def open_workspace(workspace: PathArgument | None, *runs: RunArgument) -> Worksp
 
 def finished_runs(workspace: Workspace, *runs: RunArgument) -> list[RunFolder]:
     return [find_finished_run(workspace, fspath(run)) for run in runs]
+
+
+def own_run_id(workspace: Workspace, run: RunArgument) -> str:
+    """Of a run in the workspace, finished or not."""
+    given = fspath(run)
+    if (folder := RunFolder(Path(given))).has_begun and not runs_named(workspace, given):
+        if folder.path.resolve().parent != workspace.runs.resolve():
+            raise InputError(f"{given} is an exported folder, not a run in {workspace.root}; give the run's id or name")
+        return folder.path.resolve().name
+    return find_run(workspace, given).path.name
 
 
 def make_runtime(device: str, precision: Precision, threads: int | None, **others: Any) -> Runtime:

@@ -26,8 +26,9 @@ from lowres.core.settings.runtime import Precision
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import select_subset
 from lowres.runs.train import RunOutcome, RunRequest, finish_stored_run, get_or_train
+from lowres.store.names import add_name
 from lowres.store.origins import Origin, recipe_name
-from lowres.store.runs import ID_PREFIX, RunResult, check_model, run_folder, runs_named
+from lowres.store.runs import ID_PREFIX, RunFolder, RunResult, check_model, find_run, run_folder, runs_named
 from lowres.store.workspace import Workspace
 
 
@@ -54,6 +55,10 @@ class Run(StoredModel):
     @property
     def id(self) -> str:
         return self.record.id
+
+    @property
+    def names(self) -> list[str]:
+        return RunFolder(self.folder).read_names()
 
     @property
     def recipe(self) -> Recipe:
@@ -97,7 +102,7 @@ class Run(StoredModel):
     def summary(self) -> list[str]:
         record, best = self.record, self.record.best
         return [
-            f"run {self.id}{' (already finished)' if self.cached else ''}",
+            f"run {', '.join([self.id, *self.names])}{' (already finished)' if self.cached else ''}",
             f"{self.updates:,} updates in {format_duration(record.seconds)}, {self.tokens_per_second:,.0f} tokens/s",
             f"best at update {best.update:,}: validation BLEU {best.bleu:.2f}, chrF++ {best.chrf:.2f}, "
             f"loss {best.loss:.3f} ({record.corpus.form} text)",
@@ -117,6 +122,7 @@ def train(
     size: int | str = "full",
     sample: int = 1,
     seed: int = 1,
+    name: str | None = None,
     plugins: Plugins = (),
     processes: int = 1,
     device: str = "auto",
@@ -127,7 +133,7 @@ def train(
     """Train one run, resume it, or return it if it has finished. `lowres train --help` explains the options.
 
     `recipe` is a shipped recipe's name, a TOML file, a dict with what such a file would hold, or a `Recipe`.
-    Without `corpus` it is the id of a run to finish or repair. `settings` are changes to it, such as
+    Without `corpus` it is the id or name of a run to finish or repair. `settings` are changes to it, such as
     `{"regularization.dropout": 0.3}`.
     """
     home = open_workspace(workspace)
@@ -136,12 +142,17 @@ def train(
         resolved = open_recipe(recipe, settings, plugins)
         resolved.warn_of_idle_plugins()
         subset = select_subset(open_corpus(home, corpus), size, sample)
-        outcome = get_or_train(home, RunRequest(resolved, subset, seed, Origin(recipe=recipe_name(recipe))), runtime)
+        request = RunRequest(resolved, subset, seed, Origin(recipe=recipe_name(recipe)))
+        if name is not None:  # first, so that a taken name costs no training and a stopped run answers to it
+            add_name(home, request.id, name)
+        outcome = get_or_train(home, request, runtime)
         check_model(run_folder(home, outcome.result.id), outcome.result)
     elif not (isinstance(recipe, str) and (re.fullmatch(ID_PREFIX, recipe) or runs_named(home, recipe))):
         raise InputError(f"name the corpus to train {recipe_name(recipe) or 'the recipe'} on with --corpus")
     elif settings or (size, sample, seed) != ("full", 1, 1):
         raise InputError(f"run {recipe} has its own settings, subset and seed; for others, give a recipe and --corpus")
     else:
+        if name is not None:
+            add_name(home, find_run(home, recipe).path.name, name)
         outcome = finish_stored_run(home, recipe, runtime, named_plugins(plugins))
     return Run.of(home, outcome)

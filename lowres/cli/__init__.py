@@ -11,6 +11,7 @@ from typing import NoReturn
 
 from cyclopts import App, CycloptsError, Parameter
 
+from lowres.cli.examples import epilogue
 from lowres.cli.usage import explain
 from lowres.core.errors import Ended, Interrupted, LowresError
 from lowres.core.messages import each_warning_once, logger
@@ -30,24 +31,20 @@ COMMANDS = {
     "plot": "plot:plot",
     "dashboard": "dashboard:dashboard",
     "status": "status:status",
+    "show": "show:show",
+    "list": "shipped:list_shipped",
+    "name": "name:name",
     "export": "export:export",
+    "remove": "remove:remove",
     "clean": "clean:clean",
 }
-EXAMPLE = """For example, with your files train.de, train.en, valid.de and so on:
-
-```
-lowres prepare mine --langs de en --train train --valid valid --test test
-lowres train tiny --corpus mine regularization.dropout=0.1
-lowres study quickstart --corpus mine
-```
-"""
 
 
 def build_app() -> App:
     app = App(
         name="lowres",
         help="Regularization experiments for low-resource machine translation.",
-        help_epilogue=EXAMPLE,
+        help_epilogue=epilogue(""),
         version=__version__,
         default_parameter=Parameter(negative=()),
         result_action="return_value",
@@ -56,7 +53,7 @@ def build_app() -> App:
         module, function = target.split(":")
         app.command(getattr(import_module(f"lowres.cli.{module}"), function), name=name)
         app[name].sort_key = order
-        app[name].help_epilogue = ""
+        app[name].help_epilogue = epilogue(name)
     app.register_install_completion_command(help="Set up tab completion for your shell.")
     return app
 

@@ -1,84 +1,114 @@
 """`lowres status`."""
 
+import shutil
 from dataclasses import asdict
 from typing import Any
 
+from lowres.api.list_runs import equalities, find_runs
 from lowres.cli.common import JsonFlag, print_columns, print_json
-from lowres.core.errors import InputError
-from lowres.data.corpora.subsets import format_size
+from lowres.cli.run_list import run_list
+from lowres.core.messages import format_bytes
+from lowres.runs.filtering import full_key, known_keys
+from lowres.runs.listing import ListedRun
 from lowres.store.corpora import corpus_names
-from lowres.store.runs import run_folder, run_ids, run_state
-from lowres.store.studies import list_studies
+from lowres.store.runs import run_folder
+from lowres.store.studies import StudyStatus, list_studies
 from lowres.store.workspace import Workspace, disk_use
 
+WIDTH_OF_A_FILE = 160
 
-def status(*, as_json: JsonFlag = False) -> None:
-    """List the workspace's corpora, runs and studies, and the disk space that they use."""
+
+def status(
+    *conditions: str,
+    name: str | None = None,
+    recipe: str | None = None,
+    sweep: str | None = None,
+    corpus: str | None = None,
+    size: str | None = None,
+    state: str | None = None,
+    sort: str | None = None,
+    reverse: bool = False,
+    limit: int | None = None,
+    as_json: JsonFlag = False,
+) -> None:
+    """List runs with their scores and the settings in which they differ; unfiltered, also corpora and studies.
+
+    Parameters
+    ----------
+    conditions
+        Such as dropout=0.1, seed!=1, 'valid_bleu>10' or 'started>=2026-05-31', on any setting or key of --json.
+    name
+        Only runs with this name. Any text may hold the wildcards * and ?.
+    recipe
+        Only runs of this recipe.
+    sweep
+        Only runs of this sweep or study.
+    corpus
+        Only runs on this corpus.
+    size
+        Only runs on this many pairs: 5000, 5k or full.
+    state
+        Only runs that are finished, running, interrupted, pruned, failed or damaged.
+    sort
+        A setting or key to sort by, such as test_bleu. Scores go best first, and the rest upward.
+    reverse
+        Turn the order around.
+    limit
+        Only the first so many, or without --sort the newest.
+    """
     workspace = Workspace()
-    runs = [_describe_run(workspace, run_id) for run_id in run_ids(workspace)]
-    studies, corpora = list_studies(workspace), corpus_names(workspace)
-    used = {folder.name: disk_use(folder) for folder in sorted(workspace.root.glob("*")) if folder.is_dir()}
+    equal = {"name": name, "recipe": recipe, "sweep": sweep, "corpus": corpus, "size": size, "state": state}
+    wanted = [*conditions, *equalities(equal)]
+    runs = find_runs(workspace, wanted, sort, reverse, limit)
     if as_json:
-        listed = {"corpora": corpora, "runs": runs, "studies": [asdict(study) for study in studies], "bytes": used}
-        print_json({"workspace": str(workspace.root)} | listed)
+        studies = [asdict(study) for study in list_studies(workspace)]
+        listed = {"corpora": corpus_names(workspace), "runs": list(map(run_json, runs)), "studies": studies}
+        print_json({"workspace": str(workspace.root)} | listed | {"bytes": _disk_use(workspace)})
         return
-    parts = ", ".join(f"{name} {_megabytes(size)}" for name, size in used.items() if size >= 50_000)
-    print(f"workspace {workspace.root}: {_megabytes(sum(used.values()))}" + (f" ({parts})" if parts else ""))
-    print(f"corpora: {', '.join(corpora) or 'none'}\n")
-    if not runs:
-        print("no runs yet")
+    if not wanted:
+        _print_workspace(workspace)
+    if runs:
+        keys = known_keys(runs)
+        sorted_by = full_key(sort, keys) if sort and any(key.endswith(sort) for key in keys) else None
+        print("\n".join(run_list(runs, shutil.get_terminal_size((WIDTH_OF_A_FILE, 0)).columns, sorted_by)))
     else:
-        columns = ["run", "state", "model", "corpus", "size", "sample", "seed", "updates", "valid BLEU", "disk"]
-        print_columns(columns, [_row(run) for run in runs])
+        print("no run matches" if wanted else "no runs yet")
     for run in runs:
-        if run["message"] and run["state"] in ("failed", "damaged"):
-            print(run["message"])
-    if studies:
+        if run.message and run.state in ("failed", "damaged"):
+            print(run.message)
+    if not wanted and (found := list_studies(workspace)):
         print()
-        rows = [
-            [
-                study.name,
-                ", ".join(f"{count} {state}" for state, count in study.counts.items()),
-                "" if study.best_value is None else f"{study.objective} {study.best_value:.2f}",
-                study.best_run or "",
-            ]
-            for study in studies
-        ]
-        print_columns(["study", "trials", "best", "run"], rows)
-        for study in studies:
-            if study.message:
-                print(study.message)
+        _print_studies(workspace, found)
 
 
-def _describe_run(workspace: Workspace, run_id: str) -> dict[str, Any]:
-    folder = run_folder(workspace, run_id)
-    described: dict[str, Any] = {"run": run_id, "bytes": disk_use(folder.path)}
-    try:
-        info, result, progress = folder.read_info(), folder.read_result(), folder.read_progress()
-    except (InputError, OSError) as error:  # one unreadable run must not hide the others
-        return described | {"state": "damaged", "message": str(error)}
-    return described | {
-        "state": run_state(workspace, run_id),
-        "message": progress.message,
-        "model": info.spec.recipe.model.kind,
-        "corpus": info.corpus.name,
-        "size": info.size,
-        "sample": info.sample,
-        "seed": info.spec.seed,
-        "updates": result.updates if result else progress.update,
-        "valid_bleu": result.best.bleu if result else max((point.bleu for point in progress.curve), default=None),
-    }
+def run_json(run: ListedRun) -> dict[str, Any]:
+    started = run.started.astimezone().isoformat() if run.started else None
+    lists = {"names": run.names, "recipes": run.recipes, "sweeps": run.sweeps, "studies": run.studies}
+    return run.facts() | {"started": started} | lists | {"settings": run.settings}
 
 
-def _row(run: dict[str, Any]) -> list[object]:
-    shown = run | {
-        "size": format_size(run["size"]) if "size" in run else "",
-        "valid_bleu": "" if run.get("valid_bleu") is None else f"{run['valid_bleu']:.2f}",
-        "bytes": _megabytes(run["bytes"]),
-    }
-    keys = ("run", "state", "model", "corpus", "size", "sample", "seed", "updates", "valid_bleu", "bytes")
-    return [shown.get(key, "") for key in keys]
+def _disk_use(workspace: Workspace) -> dict[str, int]:
+    return {folder.name: disk_use(folder) for folder in sorted(workspace.root.glob("*")) if folder.is_dir()}
 
 
-def _megabytes(size: int) -> str:
-    return f"{size / 10**6:,.1f} MB"
+def _print_workspace(workspace: Workspace) -> None:
+    used = _disk_use(workspace)
+    parts = ", ".join(f"{name} {format_bytes(size)}" for name, size in used.items() if size >= 50_000)
+    print(f"workspace: {workspace.root}")
+    print(f"disk: {format_bytes(sum(used.values()))}" + (f" ({parts})" if parts else ""))
+    print(f"corpora: {', '.join(corpus_names(workspace)) or 'none'}\n")
+
+
+def _print_studies(workspace: Workspace, studies: list[StudyStatus]) -> None:
+    rows = []
+    for study in studies:
+        trials = ", ".join(f"{count} {state}" for state, count in study.counts.items())
+        best = "" if study.best_value is None else f"{study.objective} {study.best_value:.2f}"
+        run = study.best_run or ""
+        rows.append(
+            [study.name, trials, best, run[:8] if not run or run_folder(workspace, run).has_begun else "removed"]
+        )
+    print_columns(["study", "trials", "best", "run"], rows)
+    for study in studies:
+        if study.message:
+            print(study.message)

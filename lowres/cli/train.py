@@ -15,6 +15,7 @@ def train(
     size: str = "full",
     sample: int = 1,
     seed: int = 1,
+    name: str | None = None,
     processes: int = 1,
     plugin: tuple[str, ...] = (),
     hardware: Hardware = AUTOMATIC,
@@ -25,7 +26,7 @@ def train(
     Parameters
     ----------
     recipe
-        A TOML file, or the name of a shipped recipe. Or a run's id alone, to finish that run or repair it.
+        A TOML file, or the name of a shipped recipe. Or a run's id or name alone, to finish that run or repair it.
     settings
         KEY=VALUE changes to the recipe, such as regularization.dropout=0.3.
     corpus
@@ -36,6 +37,8 @@ def train(
         Which random subset of that size.
     seed
         Decides the initial weights, the batch order and the noise.
+    name
+        A name for the run, which then works wherever its id does.
     processes
         Share each batch among this many processes (DDP), one per GPU.
     plugin
@@ -48,6 +51,7 @@ def train(
         size=size,
         sample=sample,
         seed=seed,
+        name=name,
         plugins=plugin,
         processes=processes,
         **asdict(hardware),
@@ -57,6 +61,7 @@ def train(
         print_json(
             {
                 "run": result.id,
+                "names": run.names,
                 "cached": run.cached,
                 "updates": result.updates,
                 "resumed_from": run.resumed_from,

@@ -3,7 +3,17 @@
 import inspect
 import shlex
 
-from cyclopts import CoercionError, CycloptsError, MissingArgumentError, UnusedCliTokensError
+from cyclopts import (
+    CoercionError,
+    CycloptsError,
+    MissingArgumentError,
+    RepeatArgumentError,
+    UnknownCommandError,
+    UnknownOptionError,
+    UnusedCliTokensError,
+)
+
+from lowres.core.errors import did_you_mean
 
 KINDS = {int: "a whole number", float: "a number", bool: "no value"}
 CORPUS_FILES = "for two aligned files such as train.de and train.en, give their prefix: {option} train"
@@ -19,6 +29,12 @@ def explain(error: CycloptsError) -> str:
     command = " ".join(["lowres", *(error.command_chain or ())])
     if isinstance(error, UnusedCliTokensError):
         return _surplus(error, command)
+    if isinstance(error, UnknownCommandError):
+        return _unknown_command(error, command)
+    if isinstance(error, UnknownOptionError):
+        return _unknown_option(error, command)
+    if isinstance(error, RepeatArgumentError):
+        return f"{error.token.keyword} is given twice; leave one out"
     argument = error.argument
     if argument is None:
         return str(error)
@@ -31,6 +47,19 @@ def explain(error: CycloptsError) -> str:
     if isinstance(error, CoercionError) and error.token and error.target_type in KINDS:
         return f"{name} takes {KINDS[error.target_type]}, not {error.token.value!r}"
     return str(error)
+
+
+def _unknown_command(error: UnknownCommandError, command: str) -> str:
+    word, known = (error.unused_tokens or [""])[0], [name for name in error.app or () if not name.startswith("-")]
+    return f"`{command}` has no command {word}" + (did_you_mean(word, known) or f"; it has {', '.join(known)}")
+
+
+def _unknown_option(error: UnknownOptionError, command: str) -> str:
+    option, _, value = (error.token.keyword or error.token.value).partition("=")
+    if "." in option and option.startswith("--"):
+        return f"a setting takes no dashes; write {option[2:]}={value or 'VALUE'}"
+    known = [name for argument in error.argument_collection for name in argument.names if name.startswith("--")]
+    return f"`{command}` has no option {option}" + (did_you_mean(option, known) or f"; see `{command} --help`")
 
 
 def _surplus(error: CycloptsError, command: str) -> str:

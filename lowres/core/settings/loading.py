@@ -47,13 +47,15 @@ def shipped_names(folder: str) -> list[str]:
 
 
 def find_toml(name: str | Path, folder: str, beside: Path = Path()) -> Path:
-    """The file `name` (relative to `beside`), or else the one of that name that ships in `folder`."""
+    """The file `name` (relative to `beside`), or the one of that name that ships in `folder`, or `name`.toml."""
     if (beside / name).is_file():
         return beside / name
     names = shipped_names(folder)
     stem = Path(name).stem if str(name).endswith(".toml") else str(name)
     if stem in names and str(name) in (stem, f"{folder}/{stem}.toml"):  # a missing small.toml is not the shipped small
         return shipped_folder(folder) / f"{stem}.toml"
+    if (beside / f"{name}.toml").is_file():
+        return beside / f"{name}.toml"
     hint = did_you_mean(stem, names) or f"; those are {', '.join(names)}"
     raise InputError(f"{str(name)!r} is neither a file nor one of the {folder} that ship with lowres{hint}")
 

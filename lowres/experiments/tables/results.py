@@ -16,7 +16,7 @@ class Found(NamedTuple):
 
 
 def own_records(workspace: Workspace) -> Path:
-    return workspace.root / "records"
+    return workspace.records
 
 
 def own_record(workspace: Workspace, evaluation_id: str) -> ResultRecord | None:

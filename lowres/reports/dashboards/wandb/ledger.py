@@ -35,4 +35,4 @@ def read_ledger(workspace: Workspace, run_id: str) -> Ledger | None:
 
 
 def _path(workspace: Workspace, run_id: str) -> Path:
-    return workspace.root / "wandb" / "ledgers" / f"{run_id}.json"
+    return workspace.ledgers / f"{run_id}.json"

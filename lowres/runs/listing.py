@@ -1,0 +1,228 @@
+"""Every run of a workspace with what tells it from the others. It loads no model."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cache
+from typing import Any
+
+from lowres.core.errors import InputError
+from lowres.core.settings.loading import shipped_folder, shipped_names
+from lowres.core.settings.metric_info import MetricInfo
+from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.runs.evaluate import belongs_to, stored_evaluations
+from lowres.store.identity import Decoding
+from lowres.store.lengths import with_limits
+from lowres.store.origins import Origin, read_origins
+from lowres.store.runs import (
+    Evaluation,
+    RunFolder,
+    RunInfo,
+    RunResult,
+    Validation,
+    model_digest,
+    run_folder,
+    run_ids,
+    run_state,
+)
+from lowres.store.studies import study_folders
+from lowres.store.workspace import Workspace, disk_use
+
+NEAR = "~"
+"""Before a recipe's name: none is on file, and this shipped one is the nearest."""
+MAX_NEAR_CHANGES = 10
+
+
+@dataclass(frozen=True)
+class ListedRun:
+    id: str
+    state: str
+    """A `RunState`, or "damaged"."""
+    names: list[str]
+    bytes: int
+    message: str = ""
+    info: RunInfo | None = None
+    """None if it is damaged, and a `RunResult` if it has finished."""
+    origins: list[Origin] = field(default_factory=list)
+    started: datetime | None = None
+    updates: int | None = None
+    curve: list[Validation] = field(default_factory=list)
+    evaluations: list[Evaluation] = field(default_factory=list)
+    """Of this very model on its own, oldest first."""
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def recipes(self) -> list[str]:
+        return _distinct(origin.recipe for origin in self.origins)
+
+    @property
+    def sweeps(self) -> list[str]:
+        return _distinct(origin.sweep for origin in self.origins)
+
+    @property
+    def studies(self) -> list[str]:
+        return _distinct(origin.study for origin in self.origins)
+
+    @property
+    def best(self) -> Validation | None:
+        """Of an unfinished run, the validation with the highest BLEU so far."""
+        if isinstance(self.info, RunResult):
+            return self.info.best
+        return max(self.curve, key=lambda point: point.bleu, default=None)
+
+    @property
+    def test(self) -> Evaluation | None:
+        """On its own corpus's test set: with the default search if there is one, or else the newest."""
+        own = self.info.corpus.digests["test"] if self.info else None
+        found = [one for one in reversed(self.evaluations) if one.spec.split_digest == own]
+        return min(found, key=lambda one: one.spec.decoding != Decoding(), default=None)
+
+    def further_scores(self) -> dict[str, tuple[MetricInfo, float]]:
+        """Of other metrics than the standard ones, under the names of their columns."""
+        best, test = self.best, self.test
+        measured = ((metric, best.value(metric)) for metric in self.info.extra_metrics) if self.info and best else ()
+        valid = {f"valid_{metric.name}": (metric, value) for metric, value in measured if value is not None}
+        return valid | {f"test_{one.metric.name}": (one.metric, one.value) for one in (test.extra if test else ())}
+
+    def facts(self) -> dict[str, Any]:
+        """All but its settings, under the names of the list's columns. What it lacks is None or absent."""
+        info, best, test = self.info, self.best, self.test
+        return {
+            "run": self.id,
+            "name": ", ".join(self.names),
+            "state": self.state,
+            "recipe": ", ".join(self.recipes),
+            "sweep": ", ".join(self.sweeps),
+            "model": info.spec.recipe.model.kind if info else None,
+            "corpus": info.corpus.name if info else None,
+            "size": info.size if info else None,
+            "sample": info.sample if info else None,
+            "seed": info.spec.seed if info else None,
+            "started": self.started,
+            "updates": self.updates,
+            "valid_bleu": best.bleu if best else None,
+            "valid_chrf": best.chrf if best else None,
+            "valid_loss": best.loss if best else None,
+            "test_bleu": test.scores.bleu if test else None,
+            "test_chrf": test.scores.chrf if test else None,
+            **{key: value for key, (_, value) in self.further_scores().items()},
+            "test_decoding": describe_decoding(test.spec.decoding) if test else None,
+            "seconds": info.seconds if isinstance(info, RunResult) else None,
+            "parameters": info.parameters if isinstance(info, RunResult) else None,
+            "bytes": self.bytes,
+            "message": self.message,
+        }
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    return list(dict.fromkeys(filter(None, names)))
+
+
+FACTS = tuple(ListedRun("", "", [], 0).facts())
+
+
+def describe_decoding(decoding: Decoding) -> str:
+    """The beam, and whatever else departs from the default search."""
+    stated = {"beam": decoding.beam} | decoding.model_dump(exclude_defaults=True)
+    return " ".join(f"{key}={value}" for key, value in stated.items())
+
+
+def read_runs(workspace: Workspace, folders: Sequence[RunFolder] | None = None) -> list[ListedRun]:
+    """Those in `folders`, which may be exported ones, or else all of the workspace. Oldest first."""
+    if folders is None:
+        folders = [run_folder(workspace, run_id) for run_id in run_ids(workspace)]
+    evaluations = defaultdict(list)
+    for evaluation in stored_evaluations(workspace):
+        evaluations[evaluation.spec.runs].append(evaluation)
+    trials = _origins_of_trials(workspace)
+    runs = []
+    for folder in folders:
+        try:
+            runs.append(_read_run(workspace, folder, evaluations, trials))
+        except (InputError, OSError) as error:  # one unreadable run must not hide the others
+            runs.append(ListedRun(folder.path.name, "damaged", folder.read_names(), disk_use(folder.path), str(error)))
+    _fill_in_idle_plugins(runs)
+    return sorted(runs, key=lambda run: run.started or datetime.max)
+
+
+def changed_keys(info: RunInfo, recipe: str) -> list[str] | None:
+    """The settings in which a run departs from the shipped recipe of this name. None if there is no such recipe."""
+    if not (shipped := _shipped_recipes().get(recipe.removeprefix(NEAR))):
+        return None
+    theirs = with_limits(shipped, info.corpus.lengths).flat()
+    return [key for key, value in info.spec.recipe.flat().items() if theirs.get(key) != value]
+
+
+def _read_run(
+    workspace: Workspace,
+    folder: RunFolder,
+    evaluations: dict[tuple[str, ...], list[Evaluation]],
+    trials: dict[str, list[Origin]],
+) -> ListedRun:
+    info, progress = folder.read_info(), folder.read_progress()
+    origins = read_origins(folder)
+    origins += [origin for origin in trials.get(info.id, []) if all(origin.study != one.study for one in origins)]
+    if not any(origin.recipe for origin in origins):
+        origins.append(Origin(recipe=_nearest_recipe(info)))
+    own: list[Evaluation] = []
+    if isinstance(info, RunResult):
+        started = datetime.fromisoformat(info.provenance[0].started).timestamp()
+        state, updates, curve = "finished", info.updates, info.curve
+        if found := evaluations.get((info.id,)):
+            model = [(info.id, info.model_digest or model_digest(folder))]
+            own = [one for one in found if belongs_to(workspace, one, model)]
+    else:
+        started = folder.info.stat().st_mtime
+        state, updates, curve = run_state(workspace, folder.path.name), progress.update, progress.curve
+    return ListedRun(
+        id=info.id,
+        state=state,
+        names=folder.read_names(),
+        bytes=disk_use(folder.path),
+        message=progress.message,
+        info=info,
+        origins=origins,
+        started=datetime.fromtimestamp(int(started)),
+        updates=updates,
+        curve=curve,
+        evaluations=own,
+        settings=info.spec.recipe.flat(),
+    )
+
+
+def _origins_of_trials(workspace: Workspace) -> dict[str, list[Origin]]:
+    """For runs that have no origin on file. A study is named after its sweep, its corpus and its size."""
+    origins = defaultdict(list)
+    for folder in study_folders(workspace):
+        with suppress(InputError, OSError):
+            info = folder.read_info()
+            origin = Origin(sweep=info.name.rpartition(f"-{info.corpus}-")[0], study=info.name)
+            for run_id in {trial.run for trial in folder.read_trials().trials}:
+                origins[run_id].append(origin)
+    return origins
+
+
+def _nearest_recipe(info: RunInfo) -> str:
+    kind = info.spec.recipe.model.kind
+    names = [name for name, recipe in _shipped_recipes().items() if recipe.model.kind == kind]
+    changes, name = min((len(changed_keys(info, name) or ()), name) for name in names)
+    return "" if changes > MAX_NEAR_CHANGES else f"{NEAR}{name}" if changes else name
+
+
+@cache
+def _shipped_recipes() -> dict[str, Recipe]:
+    return {name: load_recipe(shipped_folder("recipes") / f"{name}.toml") for name in shipped_names("recipes")}
+
+
+def _fill_in_idle_plugins(runs: Sequence[ListedRun]) -> None:
+    """A run without a plug-in is one that has it at its defaults, unless its versions disagree on those."""
+    defaults = defaultdict(set)
+    for plugin in (plugin for run in runs if run.info for plugin in run.info.spec.recipe.plugins):
+        for key, value in plugin.defaults.items():
+            defaults[f"{plugin.name}.{key}"].add(value)
+    for run in (run for run in runs if run.info):
+        for key, (value, *others) in defaults.items():
+            if not others:
+                run.settings.setdefault(key, value)
