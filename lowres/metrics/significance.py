@@ -1,11 +1,10 @@
-"""Paired bootstrap tests that work from scores alone, so that a result can be tested without its text.
+"""Paired tests that work from scores alone, so that a result can be tested without its text.
 
 Every system is scored on the same resamples of the sentences. Two systems' resampled scores are then paired by
 position, wherever and whenever each was computed.
 """
 
 import hashlib
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -16,10 +15,10 @@ from numpy.typing import NDArray
 
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.metrics.catalog import BLEU, STANDARD
+from lowres.metrics.noise import Floats, Noise, estimate_noise
 from lowres.metrics.scoring import Scorer
 from lowres.metrics.shipped.bleu import REFERENCE_LENGTH
 
-Floats = NDArray[np.float64]
 Metric = Literal["bleu", "chrf"]
 METRIC_NAMES: dict[Metric, str] = {"bleu": "BLEU", "chrf": "chrF++"}
 
@@ -27,6 +26,7 @@ METRIC_NAMES: dict[Metric, str] = {"bleu": "BLEU", "chrf": "chrF++"}
 RESAMPLES = 1000
 SEED = 12345
 LEVEL = 0.05
+TIE = 1e-9
 
 
 @dataclass(frozen=True)
@@ -57,6 +57,10 @@ class Difference:
     """As sacrebleu's paired bootstrap counts it. That looks only in the direction of the observed difference."""
     p_two_sided: float
     """The one to hold against a level: about twice `p_value`."""
+    interval: tuple[float, float]
+    """Of 95%. With one run a side it covers the choice of sentences alone."""
+    noise: Noise | None = None
+    """None with one run a side."""
 
 
 class SentenceStatistics:
@@ -107,33 +111,35 @@ def _resamples(sentences: int) -> Iterator[NDArray[np.intp]]:
     return (np.bincount(generator.choice(sentences, sentences), minlength=sentences) for _ in range(RESAMPLES))
 
 
-def paired_difference(system: Sequence[Resampled], baseline: Sequence[Resampled]) -> Difference:
-    """Test the mean difference between two systems, each trained once on each of the same samples.
+def paired_difference(
+    system: Sequence[Resampled], baseline: Sequence[Resampled], others: Sequence[Sequence[float]] = ()
+) -> Difference:
+    """Test the mean difference between two systems, each trained once on each of the same replicates.
 
-    Chance enters twice. The choice of sentences is bootstrapped. The choice of samples is not, since resampling
-    three values finds far too many effects; its share follows Student's t, and is added to each resample.
+    `others` are the scores of further systems on those replicates, which tell more of training's noise. The choice of
+    replicates is not bootstrapped, since resampling three values finds far too many effects.
     """
     pairs = [ours.minus(theirs) for ours, theirs in zip(system, baseline, strict=True)]
-    by_sample = np.array([pair.score for pair in pairs])
-    value = float(by_sample.mean())
-    if abs(value) < 1e-9:  # sacrebleu never counts a tie, and so calls identical systems highly significant
-        return Difference(0.0, 1.0, 1.0)
-    resampled = np.mean([pair.scores for pair in pairs], axis=0)
-    spread = float(by_sample.std(ddof=1)) / math.sqrt(len(pairs)) if len(pairs) > 1 else 0.0
+    if len(pairs) == 1:
+        return _bootstrap_test(pairs[0])
+    value = float(np.mean([pair.score for pair in pairs]))
+    value = value if abs(value) >= TIE else 0.0
+    ours, theirs = (np.array([one.score for one in side]) for side in (system, baseline))
+    rest = np.array(others, dtype=float).reshape(len(others), len(pairs))
+    noise = estimate_noise(ours, theirs, rest, np.cov([pair.scores for pair in pairs]))
+    p_value, reach = float(noise.p_value(value)), float(noise.half_width(LEVEL))
+    return Difference(value, p_value / 2 if value else 1.0, p_value, (value - reach, value + reach), noise)
 
-    def times_beyond(noise: Floats) -> float:
-        """In how many resamples chance alone exceeds the difference."""
-        gap = abs(value) - noise
-        if not spread:
-            return float(np.sum(gap < 0))
-        from scipy.special import stdtr  # Student's distribution function; slow to import
 
-        return float(np.sum(stdtr(len(pairs) - 1, -gap / spread)))
+def _bootstrap_test(pair: Resampled) -> Difference:
+    if abs(pair.score) < TIE:  # sacrebleu never counts a tie, and so calls identical systems highly significant
+        return Difference(0.0, 1.0, 1.0, pair.interval)
 
-    centered, sizes = resampled - resampled.mean(), np.abs(resampled)
-    one_way = times_beyond(sizes - sizes.mean())
-    either_way = times_beyond(centered) + times_beyond(-centered)
-    return Difference(value, (one_way + 1) / (len(resampled) + 1), (either_way + 1) / (len(resampled) + 1))
+    def share_beyond(noise: Floats) -> float:
+        return float(np.sum(noise > abs(pair.score)) + 1) / (len(noise) + 1)
+
+    sizes, centered = np.abs(pair.scores), pair.scores - pair.scores.mean()
+    return Difference(pair.score, share_beyond(sizes - sizes.mean()), share_beyond(np.abs(centered)), pair.interval)
 
 
 def holm(p_values: Sequence[float]) -> list[float]:

@@ -13,6 +13,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
+from scipy import stats
 
 from lowres.core.errors import InputError
 from lowres.experiments.tables.cells import Cell, Table, TableRow, check_comparable, mark_best, mark_significance
@@ -138,10 +139,53 @@ def test_rows_that_left_out_different_pairs_get_no_test_and_the_caption_has_the_
 
 
 def test_rows_that_have_not_run_count_in_the_correction():
-    rows = [10.0, 11.0, 12.0], [10.5, 11.6, 12.7]
+    rows = [10.0, 11.0, 12.0], [10.45, 11.6, 12.75]
     alone, among_others = table_of(*rows), table_of(*rows, *[["missing"] * 3] * 4)
     assert among_others.cells[1].p_adjusted == pytest.approx(5 * alone.cells[1].p_adjusted)
     assert (alone.cells[1].significant, among_others.cells[1].significant) == ("better", None)
+
+
+def column_of_ten(gain, noisy_row=0):
+    """Row 6 gains over row 5, by amounts that scatter too widely for its own three pairs to prove it."""
+    scores = 10 + np.arange(3) + np.random.default_rng(3).normal(0, 0.2, (10, 3))
+    scores[4:6] = [[10.11, 10.92, 12.03], [9.93, 11.14, 11.99]]
+    scores[5:] += gain
+    if noisy_row:
+        scores[noisy_row - 1] += [5, 1, 3]
+    return scores.tolist()
+
+
+def test_a_column_lends_its_knowledge_of_noise_unless_a_row_is_unstable():
+    rows = column_of_ten(gain=1.0)
+    assert table_of(*rows[4:6], *[["missing"] * 3] * 8).cells[1].significant is None
+    assert [cell.significant for cell in table_of(*rows).cells] == [None] * 5 + ["better"] + [None] * 4
+    unstable = table_of(*column_of_ten(gain=1.0, noisy_row=2))
+    assert [cell.significant for cell in unstable.cells] == [None] * 5 + ["better"] + [None] * 4
+
+
+def test_rows_that_share_their_runs_count_once_in_the_columns_noise():
+    rows = column_of_ten(gain=1.0)
+    repeated, padded = (table_of(*rows[4:7], *[filler] * 7) for filler in (rows[6], ["missing"] * 3))
+    assert repeated.cells[1].difference.interval == padded.cells[1].difference.interval
+
+
+@pytest.mark.parametrize(("share", "mark"), [(0.99, None), (1.01, "better")])
+def test_the_captions_smallest_gain_is_where_the_arrow_appears(share, mark, monkeypatch):
+    monkeypatch.setattr(np, "cov", lambda rows: np.zeros((3, 3)))  # `record` draws its noise by the score
+    level = table_of(*column_of_ten(gain=0.0))
+    assert "Smallest gain that could have earned a column's first arrow" in to_markdown(level)
+    assert table_of(*column_of_ten(share * level.cells[5].detectable)).cells[5].significant == mark
+
+
+def test_intervals_are_those_of_the_paired_t_test_and_shown_on_request():
+    rows = [10.0, 11.0, 12.0], [10.5, 12.0, 13.5]
+    table, expected = table_of(*rows), stats.ttest_rel(*rows[::-1]).confidence_interval()
+    line = list(csv.DictReader(io.StringIO(to_csv(table))))[1]
+    assert (float(line["low"]), float(line["high"])) == pytest.approx(expected, abs=0.002)
+    assert "Δ" not in to_markdown(table)
+    table.cells[1].shows_difference = True
+    assert rendered_cells(table)[1][2] == "12.0 ± 1.5 Δ +1.00 [−0.24, 2.24]"
+    assert r"$\Delta$ +1.00" in to_latex(table)
 
 
 def test_one_run_listed_for_every_sample_has_no_deviation():

@@ -3,9 +3,9 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import Field, ValidationInfo, field_validator
+from pydantic import Field, ValidationInfo, field_validator, model_validator
 
 from lowres.core.errors import InputError, did_you_mean
 from lowres.core.settings.labels import describe_changes
@@ -20,6 +20,7 @@ from lowres.store.origins import Origin, recipe_name
 
 RowName = Any  # a number from 1, or a label; `find_row` checks it
 Value = TypeVar("Value")
+Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 MAX_SAMPLES = 1000
 
 
@@ -42,7 +43,8 @@ class PublishedSettings(Settings):
 class TableSettings(Settings):
     sizes: list[Any] = Field(default=["full"], min_length=1)
     samples: list[Count] = Field(default=[1], min_length=1, max_length=MAX_SAMPLES)
-    seed: Annotated[int, Field(ge=0, lt=2**32, strict=True)] | None = None
+    seed: Seed | None = None
+    seeds: list[Seed] = Field(default=[], max_length=MAX_SAMPLES)
     mode: Literal["cumulative", "independent", "leave-one-out"] = "cumulative"
     metric: TableMetric = "bleu"
     split: Literal["test", "valid"] = "test"
@@ -51,13 +53,21 @@ class TableSettings(Settings):
     published: PublishedSettings | None = None
     rows: Annotated[list[RowSettings], Field(min_length=1)]
 
-    @field_validator("sizes", "samples")
+    @field_validator("sizes", "samples", "seeds")
     @classmethod
     def _once_each(cls, values: list[Any], info: ValidationInfo) -> list[Any]:
         values = [size_name(size) for size in values] if info.field_name == "sizes" else values
         if repeated := [value for index, value in enumerate(values) if value in values[:index]]:
             raise ValueError(f"{repeated[0]} is listed twice")
         return values
+
+    @model_validator(mode="after")
+    def _one_kind_of_replicate(self) -> Self:
+        if self.seeds and self.seed is not None:
+            raise ValueError("give seed or seeds, not both")
+        if self.seeds and len(self.samples) > 1:
+            raise ValueError("seeds repeat the runs on one sample; several samples already have a seed each")
+        return self
 
 
 @dataclass(frozen=True)
@@ -87,8 +97,8 @@ class Ablation:
                 raise InputError(f"--records {folder} is not a folder")
         return [self.sweep.path.parent / "records" / self.sweep.name] if given is None else given
 
-    def seed(self, sample: int) -> int:
-        return sample if self.settings.seed is None else self.settings.seed
+    def seeds(self, sample: int) -> list[int]:
+        return self.settings.seeds or [sample if self.settings.seed is None else self.settings.seed]
 
 
 def size_name(size: Any) -> str:

@@ -8,7 +8,7 @@ from typing import Literal
 
 from lowres.core.errors import InputError
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
-from lowres.experiments.tables.metrics import UNTESTED, TableMetric, difference_in_merit, merit
+from lowres.experiments.tables.metrics import BALANCE, UNTESTED, TableMetric, difference_in_merit, merit
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.metrics.significance import LEVEL, Difference, holm
 from lowres.store.corpora import CorpusInfo, Split
@@ -24,15 +24,18 @@ class Cell:
     size: str
     metric: TableMetric
     outcomes: Mapping[int, Outcome]
-    """By sample."""
+    """By replicate: the sample's number, or the seed in a table with `seeds`."""
     published: float | None = None
     imported: Collection[int] = ()
-    """The samples whose record was not made in this workspace."""
+    """The replicates whose record was not made in this workspace."""
     best: bool = False
     difference: Difference | None = None
     p_adjusted: float | None = None
     untested: Literal["one run", "other pairs"] | None = None
     """Why a cell that has a difference from its baseline has no `p_adjusted`."""
+    detectable: float | None = None
+    """The smallest difference that would have earned a mark, had no other row of the column got one."""
+    shows_difference: bool = False
 
     @property
     def records(self) -> list[ResultRecord]:
@@ -73,6 +76,10 @@ class Cell:
     def left_out(self) -> list[int]:
         """How many training pairs each run left out for their length, as far as that is recorded."""
         return [run.left_out for record in self.records for run in record.runs if run.left_out is not None]
+
+    @property
+    def run_ids(self) -> set[str]:
+        return {run.id for record in self.records for run in record.runs}
 
     @property
     def ranked(self) -> bool:
@@ -127,6 +134,12 @@ class Table:
     sweep_samples: Sequence[int] = ()
     """All that the sweep lists, of which `samples` are shown."""
     has_fixed_seed: bool = False
+    seeds: Sequence[int] = ()
+    """If the runs are repeated on one sample."""
+
+    @property
+    def replicate_name(self) -> str:
+        return "seed" if self.seeds else "sample"
 
     @property
     def cells(self) -> list[Cell]:
@@ -167,30 +180,48 @@ def check_comparable(records: Sequence[ResultRecord], metric: TableMetric) -> No
 def mark_significance(rows: Sequence[TableRow]) -> None:
     """Test each cell against its baseline row's, correcting within each column.
 
-    A comparison that cannot be made yet still counts in the correction, so a mark never goes as a table fills.
+    A comparison that cannot be made yet still counts in the correction.
     """
     by_number = {row.number: row for row in rows}
     for column in range(len(rows[0].cells)):
         pairs = [(row.cells[column], by_number[row.baseline].cells[column]) for row in rows if row.baseline]
         for cell, baseline in pairs:
             if cell.ranked and baseline.ranked and cell.metric not in UNTESTED:
-                _compare(cell, baseline)
+                _compare(cell, baseline, [row.cells[column] for row in rows])
         tests = [None if cell.untested else cell.difference for cell, _ in pairs]
         adjusted = holm([test.p_two_sided if test else 1.0 for test in tests])
         for (cell, _), test, p_value in zip(pairs, tests, adjusted, strict=True):
             cell.p_adjusted = p_value if test else None
+            if test and test.noise and cell.metric not in BALANCE:
+                cell.detectable = float(test.noise.half_width(LEVEL / len(pairs)))
 
 
-def _compare(cell: Cell, baseline: Cell) -> None:
+def _compare(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> None:
     """Samples that are one and the same run count once."""
     by_sample = zip(cell.records, baseline.records, strict=True)
     pairs = {(ours.evaluation.id, theirs.evaluation.id): (ours, theirs) for ours, theirs in by_sample}.values()
     system, other = ([pair[side].measure(cell.metric) for pair in pairs] for side in (0, 1))
-    cell.difference = difference_in_merit(cell.metric, system, other)
+    lent = [one.scores for one in _independent_of(cell, baseline, column) if len(one.scores) == len(pairs)]
+    cell.difference = difference_in_merit(cell.metric, system, other, lent)
     if any(len({run.left_out for record in pair for run in record.runs} - {None}) > 1 for pair in pairs):
         cell.untested = "other pairs"
     elif len(pairs) == 1:
         cell.untested = "one run"
+
+
+def _independent_of(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> list[Cell]:
+    """The cells that tell of training's noise: single runs, each counted once.
+
+    Two decodings of the same runs differ by far less than that noise, so their comparison gets none.
+    """
+    if cell.run_ids & baseline.run_ids:
+        return []
+    seen, independent = cell.run_ids | baseline.run_ids, []
+    for other in column:
+        if other.ranked and len(other.records[0].runs) == 1 and not other.run_ids & seen:
+            independent.append(other)
+            seen |= other.run_ids
+    return independent
 
 
 def mark_best(rows: Sequence[TableRow]) -> None:

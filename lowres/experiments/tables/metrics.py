@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Literal
 
 from lowres.experiments.bias.measures import BIAS_NAMES, BiasMetric
@@ -20,14 +21,20 @@ def merit(metric: TableMetric, value: float) -> float:
     return -abs(value) if metric in BALANCE else value
 
 
-def difference_in_merit(metric: TableMetric, system: Sequence[Resampled], baseline: Sequence[Resampled]) -> Difference:
+def difference_in_merit(
+    metric: TableMetric,
+    system: Sequence[Resampled],
+    baseline: Sequence[Resampled],
+    others: Sequence[Sequence[float]] = (),
+) -> Difference:
     """The system's mean minus the baseline's, with the p-values of their being equally good.
 
     A gap is nearer to zero than another only if it differs both from that one and from its mirror image. Each of the
     two is a plain paired test, and the larger p-value holds for both.
     """
-    plain = paired_difference(system, baseline)
+    plain = paired_difference(system, baseline, others)
     if metric not in BALANCE:
         return plain
     mirrored = paired_difference(system, [Resampled(-each.score, -each.scores, each.draw) for each in baseline])
-    return Difference(plain.value, max(plain.p_value, mirrored.p_value), max(plain.p_two_sided, mirrored.p_two_sided))
+    weaker = max(plain, mirrored, key=lambda test: test.p_two_sided)
+    return replace(plain, p_value=weaker.p_value, p_two_sided=weaker.p_two_sided)

@@ -45,7 +45,7 @@ class Selection:
 
 @dataclass(frozen=True)
 class Entry:
-    """One row at one size on one sample."""
+    """One row at one size on one sample, with one seed."""
 
     row: Row
     size: str
@@ -66,6 +66,7 @@ class RunStatus:
     row: int
     size: str
     sample: int
+    seed: int
     run: str | None
     """None while the subset is unknown, since its digest is part of the id."""
     state: str
@@ -98,7 +99,12 @@ class TablePlan:
         self._language = target_language(self.info) if self.shows_bias and self.info else None
         columns = product(self.selection.sizes, self.selection.samples)
         self._subsets = {column: self._subset_digest(*column) for column in columns}
-        self._every_entry = [self._entry(row, *column) for column in self._subsets for row in self.ablation.rows]
+        self._every_entry = [
+            self._entry(row, size, sample, seed)
+            for size, sample in self._subsets
+            for seed in self.ablation.seeds(sample)
+            for row in self.ablation.rows
+        ]
         self.entries = [entry for entry in self._every_entry if entry.row.number in self.selection.rows]
 
     def record(self, entry: Entry) -> ResultRecord | None:
@@ -159,21 +165,20 @@ class TablePlan:
                     state = "recorded"
                 known = run_id if self._subsets[entry.size, entry.sample] else None
                 statuses.setdefault(
-                    run_id, RunStatus(entry.row.number, entry.size, entry.sample, known, state, seconds)
+                    run_id, RunStatus(entry.row.number, entry.size, entry.sample, entry.seed, known, state, seconds)
                 )
         return list(statuses.values())
 
-    def table(self, with_published: bool = False) -> Table:
+    def table(self, with_published: bool = False, with_intervals: bool = False) -> Table:
         """Rows outside the selection are not shown but still count, so selecting rows changes no mark."""
         settings, sweep, selection = self.ablation.settings, self.ablation.sweep, self.selection
         check_comparable([found.record for found in self.every_found()], settings.metric)
-        entries = {(entry.row.number, entry.size, entry.sample): entry for entry in self._every_entry}
+        entries: dict[tuple[int, str], list[Entry]] = {}
+        for entry in self._every_entry:
+            entries.setdefault((entry.row.number, entry.size), []).append(entry)
         rows = []
         for row in self.ablation.rows:
-            cells = [
-                self._cell([entries[row.number, size, sample] for sample in selection.samples], with_published)
-                for size in selection.sizes
-            ]
+            cells = [self._cell(entries[row.number, size], with_published, with_intervals) for size in selection.sizes]
             rows.append(TableRow(row.number, row.label, row.baseline, row.decoding.beam, cells))
         mark_significance(rows)
         shown = [row for row in rows if row.number in selection.rows]
@@ -192,14 +197,16 @@ class TablePlan:
             published_note=published.note if published else "",
             sweep_samples=settings.samples,
             has_fixed_seed=settings.seed is not None,
+            seeds=settings.seeds,
         )
 
-    def _cell(self, entries: Sequence[Entry], with_published: bool) -> Cell:
+    def _cell(self, entries: Sequence[Entry], with_published: bool, with_intervals: bool) -> Cell:
         row, size = entries[0].row, entries[0].size
-        outcomes = {entry.sample: self._outcome(entry) for entry in entries}
-        imported = [entry.sample for entry in entries if (found := self._find(entry)) and found.imported]
+        replicates = {entry.seed if self.ablation.settings.seeds else entry.sample: entry for entry in entries}
+        outcomes = {number: self._outcome(entry) for number, entry in replicates.items()}
+        imported = [number for number, entry in replicates.items() if (found := self._find(entry)) and found.imported]
         published = row.published.get(size) if with_published else None
-        return Cell(size, self.ablation.settings.metric, outcomes, published, imported)
+        return Cell(size, self.ablation.settings.metric, outcomes, published, imported, shows_difference=with_intervals)
 
     def _find(self, entry: Entry) -> Found | None:
         wanted = signature(self.challenge, self._language) if self.challenge and self._language else None
@@ -211,7 +218,7 @@ class TablePlan:
     def _is_of_unselected_cell(self, record: ResultRecord) -> bool:
         """Judged by the record's settings, since only the selection's subsets are drawn."""
         first, info, split = record.runs[0], self.info, self.ablation.settings.split
-        if not info or first.corpus.digest != info.digest or first.spec.seed != self.ablation.seed(first.sample):
+        if not info or first.corpus.digest != info.digest or first.spec.seed not in self.ablation.seeds(first.sample):
             return False
         if any((self._pairs(size), sample) == (first.size, first.sample) for size, sample in self._subsets):
             return False
@@ -268,10 +275,9 @@ class TablePlan:
         recorded = (run for record in self.imported.values() for run in record.runs)
         return next((run.id for run in recorded if resolves_to(spec, run.spec)), stand_in_id(spec)), ""
 
-    def _entry(self, row: Row, size: str, sample: int) -> Entry:
+    def _entry(self, row: Row, size: str, sample: int, seed: int) -> Entry:
         # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
         subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
-        seed = self.ablation.seed(sample)
         run_ids, parents = zip(*(self._resolve(recipe, subset, seed) for recipe in row.recipes[size]), strict=True)
         if self.info:
             evaluation = evaluation_spec(run_ids, self.info, self.ablation.settings.split, row.decoding)

@@ -73,6 +73,7 @@ class _Work:
         if self._is_done(entry, runtime) or any(map(self._just_ended, entry.run_ids + entry.parent_ids)):
             return
         name = f"row {entry.row.number}, {entry.size}, sample {entry.sample}"
+        name += f", seed {entry.seed}" if entry.seed != entry.sample else ""
         note(f"[{self.entries.index(entry) + 1}/{len(self.entries)}] {name}: {entry.row.label}")
         try:
             record = self._record(entry, runtime)

@@ -38,6 +38,8 @@ class Gain:
     value: float
     verdict: Literal["better", "worse", "neither", "untested"]
     by_sample: Sequence[float] = ()
+    interval: tuple[float, ...] = ()
+    """Of 95%, if it has one."""
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,9 @@ def gains_chart(title: str, metric: str, labels: Sequence[str], gains: Mapping[s
         kinds = {BLUE: "significantly better", RED: "significantly worse", GRAY: "not significant"}
         key = [(Patch(color=color), text) for color, text in kinds.items()]
     if any(gain.by_sample for gain in drawn):
-        key.append((Line2D([], [], linestyle="none", marker=".", color=DARK), "one sample"))
+        key.append((Line2D([], [], linestyle="none", marker=".", color=DARK), "one replicate"))
+    if any(gain.interval for gain in drawn):
+        key.append((Line2D([], [], color=DARK, linewidth=1), "95% interval"))
 
     def draw(figure: SubFigure) -> None:
         stacked = is_narrow(figure)
@@ -70,7 +74,9 @@ def gains_chart(title: str, metric: str, labels: Sequence[str], gains: Mapping[s
                     continue
                 axes.barh(place, gain.value, 0.62, color=BAR_COLORS[gain.verdict])
                 axes.plot(gain.by_sample, [place] * len(gain.by_sample), ".", color=DARK, markersize=3)
-                _beside(axes, f"{gain.value:+z.1f}".replace("-", "−"), max(0, gain.value, *gain.by_sample), place)
+                axes.plot(gain.interval, [place] * len(gain.interval), "|-", color=DARK, linewidth=1, markersize=5)
+                end = max(0, gain.value, *gain.by_sample, *gain.interval)
+                _beside(axes, f"{gain.value:+z.1f}".replace("-", "−"), end, place)
             axes.axvline(0, color=DARK, linewidth=0.8)
             axes.set(title=name, xlabel=metric if len(gains) < 3 and not stacked else "")
             axes.use_sticky_edges = False
@@ -79,7 +85,7 @@ def gains_chart(title: str, metric: str, labels: Sequence[str], gains: Mapping[s
             axes.tick_params(axis="y", length=0)
         list_down(panels[0], labels)
         panels[-1 if stacked else len(panels) // 2].set_xlabel(wrapped(metric, 28 if stacked else 60))
-        add_legend(figure, key, 44, loc="outside lower center", ncols=4)
+        add_legend(figure, key, 44, loc="outside lower center", ncols=5)
 
     narrow = 0.7 + legend_height([text for _, text in key]) + len(gains) * (0.3 + list_height(labels, narrow=True))
     return Chart(title, 1.0 + 0.3 * bool(key) + list_height(labels), draw, narrow_height=narrow)

@@ -83,20 +83,22 @@ def _size(plan: TablePlan, table: Table) -> Topic:
 
 
 def _curves(plan: TablePlan, table: Table) -> Topic:
-    """At each size, the first of the samples that most rows have begun."""
+    """At each size, the first of the replicates that most rows have begun."""
     groups = {}
     for size in table.sizes:
-        by_sample = {sample: _curves_of(plan, size, sample) for sample in table.samples}
-        sample = max(by_sample, key=lambda sample: len(by_sample[sample]))
-        groups[f"{_corpus(table)}, size {size}, sample {sample}"] = by_sample[sample]
+        replicates = dict.fromkeys((entry.sample, entry.seed) for entry in plan.entries)
+        curves = {replicate: _curves_of(plan, size, *replicate) for replicate in replicates}
+        sample, seed = max(curves, key=lambda replicate: len(curves[replicate]))
+        name = f"seed {seed}" if table.seeds else f"sample {sample}"
+        groups[f"{_corpus(table)}, size {size}, {name}"] = curves[sample, seed]
     return curves_topic(groups)
 
 
-def _curves_of(plan: TablePlan, size: str, sample: int) -> list[Curve]:
+def _curves_of(plan: TablePlan, size: str, sample: int, seed: int) -> list[Curve]:
     """Each run once: a row that only decodes differently, or an ensemble, trains nothing of its own."""
     curves: dict[str, Curve] = {}
     for entry in plan.entries:
-        if (entry.size, entry.sample) == (size, sample) and len(entry.run_ids) == 1:
+        if (entry.size, entry.sample, entry.seed) == (size, sample, seed) and len(entry.run_ids) == 1:
             curve = _curve(plan, entry)
             if curve.points:
                 curves.setdefault(entry.run_ids[0], curve)
@@ -154,25 +156,27 @@ def _gain(cell: Cell, baseline: TableRow | None, column: int) -> Gain | None:
     if baseline and len(cell.scores) > 1:
         pairs = zip(cell.records, baseline.cells[column].records, strict=True)
         by_sample = [ours.measure(cell.metric).score - theirs.measure(cell.metric).score for ours, theirs in pairs]
-    return Gain(cell.difference.value, "untested" if cell.untested else cell.significant or "neither", by_sample)
+    if cell.untested:
+        return Gain(cell.difference.value, "untested", by_sample)
+    return Gain(cell.difference.value, cell.significant or "neither", by_sample, cell.difference.interval)
 
 
 def _translations(plan: TablePlan) -> Topic:
     """From the first size and sample at which most rows are scored."""
-    groups: dict[tuple[str, int], list[tuple[str, Evaluation]]] = {}
+    groups: dict[tuple[str, int, int], list[tuple[str, Evaluation]]] = {}
     for entry in plan.entries:
         if record := plan.record(entry):
-            groups.setdefault((entry.size, entry.sample), []).append((_name(entry.row), record.evaluation))
+            groups.setdefault((entry.size, entry.sample, entry.seed), []).append((_name(entry.row), record.evaluation))
     if not groups:
         return translations_topic(plan.workspace, [], "No row has been scored yet.")
 
-    def held(place: tuple[str, int]) -> int:
+    def held(place: tuple[str, int, int]) -> int:
         return sum(hypotheses_path(plan.workspace, evaluation).exists() for _, evaluation in groups[place])
 
-    size, sample = max(groups, key=held)
+    size, sample, seed = max(groups, key=held)
     if_none = "Result records hold no text, and this workspace has none of the table's translations."
-    topic = translations_topic(plan.workspace, groups[size, sample], if_none)
-    topic.caption += f" The systems are those of size {size}, sample {sample}."
+    topic = translations_topic(plan.workspace, groups[size, sample, seed], if_none)
+    topic.caption += f" The systems are those of size {size}, sample {sample}, seed {seed}."
     return topic
 
 

@@ -11,7 +11,7 @@ from lowres.metrics.significance import LEVEL
 
 def caption(table: Table) -> list[str]:
     """Only the marks that occur are explained. The signature is not among the sentences."""
-    return [_subject(table), *_marks(table), *_gaps(table), *_conditions(table)]
+    return [_subject(table), *_marks(table), *_sizes_of_gains(table), *_gaps(table), *_conditions(table)]
 
 
 def published_note(table: Table) -> str:
@@ -24,6 +24,9 @@ def _subject(table: Table) -> str:
     beam = f", beam {min(beams)}" if len(beams) == 1 else ""
     samples = _listed(table.samples)
     over = f"mean ± standard deviation over samples {samples}" if len(table.samples) > 1 else f"sample {samples}"
+    if table.seeds:
+        spread = "mean ± standard deviation over seeds" if len(table.seeds) > 1 else "seed"
+        over = f"{spread} {_listed(table.seeds)}" + (f" on {over}" if list(table.sizes) != ["full"] else "")
     name, bias = TABLE_METRICS[table.metric], is_bias(table.metric)
     subject = f"WinoMT {name} after training on" if bias else f"{name} on the {split_name(table.split)} set of"
     return f"{subject} {table.corpus_name}{form}{beam}, by training pairs; {over}."
@@ -35,8 +38,8 @@ def _marks(table: Table) -> Iterator[str]:
         yield f"Bold: {best} in its column."
     if any(cell.p_adjusted is not None for cell in table.cells):
         yield (
-            f"↑ ↓: better or worse than {_baseline_words(table)} at p < {LEVEL} (two-sided paired bootstrap over "
-            f"{'entities' if is_bias(table.metric) else 'sentences'}, with the variation between samples added; "
+            f"↑ ↓: better or worse than {_baseline_words(table)} at p < {LEVEL} (two-sided moderated t test, paired "
+            f"by {table.replicate_name}, with a bootstrap over {_items(table)} added; "
             "Holm-corrected within each column)."
         )
     if sizes := dict.fromkeys(cell.size for cell in table.cells if cell.untested == "one run"):
@@ -50,6 +53,27 @@ def _marks(table: Table) -> Iterator[str]:
             f"No arrow where a row trained on other pairs than its baseline ({_rows(rows)}); "
             "train.max_length = 0 gives every row the same."
         )
+
+
+def _sizes_of_gains(table: Table) -> Iterator[str]:
+    needed = {
+        size: [cell.detectable for cell in table.cells if cell.size == size and cell.detectable] for size in table.sizes
+    }
+    if spans := [_span(gains) + f" at {size}" * (len(needed) > 1) for size, gains in needed.items() if gains]:
+        by_row = ", depending on the row" * any(" to " in span for span in spans)
+        yield f"Smallest gain that could have earned a column's first arrow{by_row}: {'; '.join(spans)}."
+    if shown := [cell.difference for cell in table.cells if cell.shows_difference and cell.difference]:
+        yield f"Δ: the difference from {_baseline_words(table)}, and its 95% interval before Holm's correction."
+        if not all(difference.noise for difference in shown):
+            yield f"With one run a row, the interval covers only the choice of {_items(table)}."
+
+
+def _span(values: list[float]) -> str:
+    return " to ".join(dict.fromkeys(f"{float(f'{end:.2g}'):g}" for end in (min(values), max(values))))
+
+
+def _items(table: Table) -> str:
+    return "entities" if is_bias(table.metric) else "sentences"
 
 
 def _gaps(table: Table) -> Iterator[str]:
@@ -67,7 +91,7 @@ def _gaps(table: Table) -> Iterator[str]:
         yield "undefined: a run gave no female translation."
     states = {cell.state for cell in table.cells}
     if "partial" in states:
-        yield "[k/n]: only k of the n samples have a score, so the cell is neither ranked nor tested."
+        yield f"[k/n]: only k of the n {table.replicate_name}s have a score, so the cell is neither ranked nor tested."
     if "missing" in states:
         yield "missing: not run yet."
 
@@ -89,6 +113,8 @@ def _conditions(table: Table) -> Iterator[str]:
 
 def _way_to_more_runs(table: Table) -> str:
     """Under one seed, every sample of a whole corpus is the same run."""
+    if table.seeds:
+        return "with seeds = [1, 2, 3] in the sweep's [table]"
     changes = ["with samples = [1, 2, 3]"] * (max(len(table.sweep_samples), len(table.samples)) < 2)
     changes += ["with no seed"] * table.has_fixed_seed
     steps = [f"{' and '.join(changes)} in the sweep's [table]"] if changes else []

@@ -15,6 +15,7 @@ CSV_COLUMNS = (
     *("size", "state", "mean", "deviation", "best", "difference", "p_value", "p_two_sided", "p_adjusted"),
     *("significant", "published", "from_published"),
 )
+SIZE_COLUMNS = ("low", "high", "detectable")
 
 
 def figure(cell: Cell) -> str:
@@ -25,8 +26,8 @@ def figure(cell: Cell) -> str:
 
 
 def remarks(cell: Cell) -> list[str]:
-    """What follows a cell's figure: the found share, collapses, how many samples it lacks, and the published figure."""
-    texts = _found_remark(cell)
+    """What follows a cell's figure: its difference, the found share, collapses, gaps, and the published figure."""
+    texts = _difference_remarks(cell) + _found_remark(cell)
     if 0 < cell.collapses < len(cell.records):
         texts.append(f"[{cell.collapses} collapsed]")
     elif cell.collapses and cell.mean is not None:
@@ -58,7 +59,7 @@ def to_csv(table: Table) -> str:
     output = io.StringIO()
     writer = csv.writer(output, lineterminator="\n")
     columns = [*CSV_COLUMNS, "found"] if is_bias(table.metric) else CSV_COLUMNS
-    flags = ("collapsed", "untested", "imported", "left_out")
+    flags = ("collapsed", "untested", "imported", "left_out", *SIZE_COLUMNS)
     about = {"metric": table.metric, "split": table.split, "signature": table.signature}
     about |= {"corpus": _inert(table.corpus_name), "published_source": _inert(table.published_source)}
     about["published_note"] = _inert(published_note(table)) if table.published_source else ""
@@ -66,9 +67,9 @@ def to_csv(table: Table) -> str:
     writer.writerow(["row", "label", "baseline", "samples", *columns, *about, *flags])
     for row in table.rows:
         for cell in row.cells:
-            values = _cell_json(cell)
+            values = _cell_json(table, cell)
+            values = {key: f"{value:.6g}" if isinstance(value, float) else value for key, value in values.items()}
             figures = [values[column] for column in columns]
-            figures = [f"{value:.6g}" if isinstance(value, float) else value for value in figures]
             line = [row.number, _inert(row.label), row.baseline, len(cell.records), *figures, *about.values()]
             writer.writerow([*line, *(values[flag] for flag in flags)])
     return output.getvalue()
@@ -85,17 +86,26 @@ def to_json(table: Table) -> dict[str, Any]:
         "overlap": table.overlap_note,
         "sizes": list(table.sizes),
         "samples": list(table.samples),
+        "seeds": list(table.seeds),
         "rows": [
-            {"number": row.number, "label": row.label, "baseline": row.baseline, "cells": [*map(_cell_json, row.cells)]}
+            {
+                "number": row.number,
+                "label": row.label,
+                "baseline": row.baseline,
+                "cells": [_cell_json(table, cell) for cell in row.cells],
+            }
             for row in table.rows
         ],
     }
 
 
-def _cell_json(cell: Cell) -> dict[str, Any]:
+def _cell_json(table: Table, cell: Cell) -> dict[str, Any]:
+    def replicate(number: int) -> dict[str, int]:
+        return {"sample": table.samples[0], "seed": number} if table.seeds else {"sample": number}
+
     samples: list[dict[str, Any]] = [
         {
-            "sample": sample,
+            **replicate(sample),
             "state": "finished",
             "score": outcome.score(cell.metric),
             "runs": [run.id for run in outcome.runs],
@@ -103,7 +113,7 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
             "imported": sample in cell.imported,
         }
         if isinstance(outcome, ResultRecord)
-        else {"sample": sample, "state": outcome, "score": None, "runs": []}
+        else {**replicate(sample), "state": outcome, "score": None, "runs": []}
         for sample, outcome in cell.outcomes.items()
     ]
     difference = cell.difference
@@ -115,6 +125,9 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
         "found": cell.found,
         "best": cell.best,
         "difference": difference and difference.value,
+        "low": difference and difference.interval[0],
+        "high": difference and difference.interval[1],
+        "detectable": cell.detectable,
         "p_value": difference and difference.p_value,
         "p_two_sided": difference and difference.p_two_sided,
         "p_adjusted": cell.p_adjusted,
@@ -132,6 +145,13 @@ def _cell_json(cell: Cell) -> dict[str, Any]:
 def _inert(text: str) -> str:
     """A spreadsheet would run a cell that starts with one of these as a formula."""
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _difference_remarks(cell: Cell) -> list[str]:
+    if not (cell.shows_difference and cell.difference):
+        return []
+    low, high = cell.difference.interval
+    return [text.replace("-", "−") for text in (f"Δ {cell.difference.value:+z.2f}", f"[{low:z.2f}, {high:z.2f}]")]
 
 
 def _found_remark(cell: Cell) -> list[str]:
