@@ -1,12 +1,12 @@
 """A user's plug-in from its file or cell to runs, studies, tables and exports."""
 
 import linecache
-import pickle
 import re
 import shutil
 import subprocess
 from pathlib import Path
 
+import cloudpickle
 import pytest
 import tomli_w
 import torch
@@ -24,7 +24,8 @@ from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
 from lowres.training import edits
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text()
+ROOT = Path(__file__).parents[2]
+MANUAL = (ROOT / "docs" / "plugins.md").read_text()
 NOISE, SWEEP = (re.findall(f"```{kind}\n(.*?)```", MANUAL, re.DOTALL)[0] for kind in ("python", "toml"))
 ON = {"noise.deviation": 0.3}
 SHORT = SMALLEST | {"train.max_updates": 2}
@@ -86,7 +87,8 @@ def test_an_id_covers_the_settings_and_the_text_of_a_plugin_that_is_on_and_no_ot
 def test_a_worker_gets_the_text_that_was_hashed_and_a_record_gets_no_right_to_run_it(noise):
     spec = RunSpec(recipe=load_recipe("tiny", ON, [noise]), train_digest="a", valid_digest="b", seed=1)
     noise.unlink()
-    sent, stored = pickle.loads(pickle.dumps(spec)), RunSpec.model_validate_json(spec.model_dump_json())
+    sent = cloudpickle.loads(cloudpickle.dumps(spec))  # as a Slurm job is
+    stored = RunSpec.model_validate_json(spec.model_dump_json())
     assert sent.id == stored.id == spec.id and str(noise.parent) not in spec.model_dump_json()
     assert sent.recipe.plugins[0].build().deviation == 0.3
     with pytest.raises(InputError, match="--plugin"):
@@ -172,10 +174,11 @@ def test_a_class_in_a_notebook_takes_what_it_needs_from_its_own_cell_and_refuses
     assert run_id(recipe_of(CELL + "unrelated = 1")) == run_id(first) != run_id(recipe_of(CELL.replace("= 2", "= 3")))
     with pytest.raises(InputError, match="Noise reads SCALE, whose value a run id could not cover"):
         recipe_of(CELL.replace("SCALE = 2", ""))
-    recipe_of(CELL)
-    run_cell("SCALE = 5", names, monkeypatch)
-    with pytest.raises(InputError, match="reads SCALE"):
-        load_recipe("tiny", ON, [names["Noise"]])
+    for later, name in (("SCALE = 5", "SCALE"), ("def scaled(values):\n    return values", "scaled")):
+        recipe_of(CELL)
+        run_cell(later, names, monkeypatch)
+        with pytest.raises(InputError, match=f"reads {name}"):
+            load_recipe("tiny", ON, [names["Noise"]])
 
 
 def test_a_run_keeps_a_copy_and_its_export_translates_without_the_plugin(
@@ -197,21 +200,24 @@ def test_a_run_keeps_a_copy_and_its_export_translates_without_the_plugin(
     assert "--plugin" in lowres("train", tmp_path / "export" / "recipe.toml", "--corpus", "generated").error
 
 
-def test_a_plugins_parameters_are_trained_and_resumed_outside_the_network(tmp_path):
+@pytest.mark.parametrize("processes", [1, pytest.param(2, marks=pytest.mark.slow)])
+def test_a_plugins_parameters_are_trained_and_resumed_outside_the_network(processes, noise, tmp_path):
     (tmp_path / "gate.py").write_text(GATE)
-    recipe = load_recipe("tiny", SMALLEST | {"gate.pull": 20.0}, [tmp_path / "gate.py"])
-    results = []
+    plugins = [tmp_path / "gate.py", noise, ROOT / "examples" / "adversarial.py"]
+    recipe = load_recipe("tiny", SMALLEST | ON | {"gate.pull": 20.0, "adversarial.radius": 1.0}, plugins)
+    noise.unlink()
+    results, runtime = [], Runtime(device="cpu", processes=processes)
     for workspace in map(Workspace, (tmp_path / "unbroken", tmp_path / "resumed")):
         request = RunRequest(recipe, select_subset(open_corpus(workspace, "generated"), 50))
         if results:
             with pytest.raises(RunPruned):
-                get_or_train(workspace, request, Runtime(), lambda point: point.update == 4)
+                get_or_train(workspace, request, runtime, lambda point: point.update == 4)
             states = torch.load(run_folder(workspace, request.id).checkpoint)["states"]
-        results.append(get_or_train(workspace, request, Runtime()))
+        results.append(get_or_train(workspace, request, runtime))
     assert results[1].resumed_from == 4 and results[0].result.weights_sha256 == results[1].result.weights_sha256
     torch.manual_seed(1)
     new = TranslationModule(recipe, results[0].result.vocabulary_size)
-    assert not torch.equal(states["hooks"]["regularizers.0.gate.weight"], new.hooks.regularizers[0].gate.weight)
+    assert not torch.equal(states["hooks"]["regularizers.1.gate.weight"], new.hooks.regularizers[1].gate.weight)
     assert states["network"].keys() == TranslationModule(load_recipe("tiny", SMALLEST), 9).network.state_dict().keys()
 
 

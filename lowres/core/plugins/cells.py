@@ -2,12 +2,13 @@
 
 import ast
 import builtins
+import inspect
 import linecache
 import symtable
 import sys
 import textwrap
 from collections import ChainMap
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any, Self
@@ -19,10 +20,11 @@ _Definition = ast.ClassDef | ast.FunctionDef
 
 @dataclass(frozen=True)
 class Cell:
+    file: str
     lines: list[str]
     line: int
     """Of the class statement."""
-    names: Mapping[str, Any]
+    names: ChainMap[str, Any]
 
     @classmethod
     def of_caller(cls) -> Self:
@@ -32,7 +34,7 @@ class Cell:
             frame = frame.f_back
         linecache.checkcache(frame.f_code.co_filename)
         lines = linecache.getlines(frame.f_code.co_filename, frame.f_globals)
-        return cls(lines, frame.f_lineno, ChainMap(frame.f_locals, frame.f_globals))
+        return cls(frame.f_code.co_filename, lines, frame.f_lineno, ChainMap(frame.f_locals, frame.f_globals))
 
     def text_of(self, name: str) -> str:
         """The class, after the imports that it needs and the functions, classes and constants of its own cell."""
@@ -71,7 +73,7 @@ class Cell:
         value = self.names.get(name)
         for node in reversed(tree.body):
             if isinstance(node, _Definition) and node.name == name:
-                return node
+                return node if self._is_from_here(value) else None
             targets = node.targets if isinstance(node, ast.Assign) else [getattr(node, "target", None)]
             if isinstance(node, ast.Assign | ast.AnnAssign) and any(getattr(one, "id", "") == name for one in targets):
                 try:
@@ -79,6 +81,13 @@ class Cell:
                 except ValueError:
                     return None
         return None
+
+    def _is_from_here(self, value: Any) -> bool:
+        """False for a function or a class that a later cell has defined anew."""
+        parts = map(inspect.unwrap, vars(value).values() if isinstance(value, type) else [value])
+        functions = [part for part in parts if inspect.isfunction(part) and part.__globals__ is self.names.maps[-1]]
+        files = {function.__code__.co_filename for function in functions} - {"<string>"}  # a dataclass's methods
+        return callable(value) and files <= {self.file}
 
 
 def _first_line(node: _Definition) -> int:
