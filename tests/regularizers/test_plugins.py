@@ -10,7 +10,7 @@ import cloudpickle
 import pytest
 import tomli_w
 import torch
-from study_support import SMALLEST
+from study_support import SMALLEST, in_process  # noqa: F401
 
 from lowres import InputError, TranslationModule, Translator, load_recipe
 from lowres.core.errors import RunPruned
@@ -60,7 +60,7 @@ def run_id(recipe):
 
 
 def sweep_beside(plugin):
-    text = SWEEP.replace("[study]", "[study]\nsizes = [50]").replace(
+    text = SWEEP.replace("[study]", "[study]\nsizes = [50]\nenqueue = [{}]").replace(
         "[table]", '[table]\nsizes = [50]\nsplit = "valid"'
     )
     path = plugin.with_suffix(".toml")
@@ -238,27 +238,27 @@ def test_a_plugin_that_raises_while_it_loads_shows_its_own_line(noise):
         load_recipe("tiny", plugins=[noise])
 
 
+@pytest.mark.usefixtures("in_process")
 def test_the_manuals_sweep_survives_a_bug_and_then_opens_without_its_plugin(noise, lowres, tmp_path, monkeypatch):
-    monkeypatch.setattr(
-        "lowres.experiments.workers.launch.supervise", lambda work, runtimes, *_, **__: work(runtimes[0]), raising=False
-    )
     sweep = sweep_beside(noise)
     noise.write_text(NOISE.replace("randn_like", "randn_lik"))
     failed = lowres("study", sweep)
     assert failed.status == 1 and 'noise.py", line 10, in embeddings' in failed.err and "network.py" not in failed.err
     noise.write_text(NOISE)
     trials = lowres("study", sweep, "--json").json["trials"]
-    assert sorted((trial["params"]["noise.deviation"], trial["state"]) for trial in trials) == [
-        (0.0, "COMPLETE"),
-        (0.3, "COMPLETE"),
-    ]
-    table = lowres("table", sweep).out
+    assert [(*trial["params"].values(), trial["state"]) for trial in trials] == [(0.0, "COMPLETE"), (0.3, "COMPLETE")]
+    noise.write_text(NOISE + "# an edit")
+    assert "cannot resume: noise.source_digest was" in lowres("study", sweep).error
+    noise.write_text(NOISE)
+    table = lowres("table", sweep, "--export", tmp_path / "records" / "noise").out
     assert "1 + noise deviation (0 → 0.3)" in table
     noise.unlink()
     forget_loaded_plugins(monkeypatch)
     assert lowres("table", sweep, "--no-train").out == table
     assert lowres("report", sweep, "--output", tmp_path / "report.html").status == 0
     assert "noise deviation" in (tmp_path / "report.html").read_text()
+    monkeypatch.setenv("LOWRES_HOME", str(tmp_path / "empty"))
+    assert lowres("table", sweep, "--no-train").out.splitlines()[:4] == table.splitlines()[:4]
 
 
 def test_uncommitted_edits_to_training_code_refuse_only_runs_of_other_code(lowres, workspace, tmp_path, monkeypatch):

@@ -9,11 +9,12 @@ from lowres.core.settings.loading import flatten
 from lowres.core.settings.recipe import LOADED, Recipe
 from lowres.data.corpora.survey import fitting_metric
 from lowres.experiments.studies.design import Design
-from lowres.experiments.studies.pruners import PrunerSettings
+from lowres.experiments.studies.pruners import PrunerSettings, check_pruner
+from lowres.experiments.studies.samplers import check_sampler
 from lowres.metrics.catalog import BLEU, CHRF, LOSS, STANDARD
 from lowres.metrics.shipped.bleu import Bleu
 from lowres.store.corpora import Corpus
-from lowres.store.studies import COSTS, Objective, StudyInfo, find_objective
+from lowres.store.studies import COSTS, Objective, StudyInfo, direction, find_objective
 
 METRIC = "train.validation_metric"
 
@@ -25,9 +26,8 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
     objectives, pruner = settings.objectives, settings.pruner
     if stored:
         was = stored.recipe.flat()
-        unstated = (
-            recipe.model_copy(update=dict.fromkeys(LOADED, ())).flat().items()
-        )  # a plug-in's defaults are in its text
+        # A plug-in's defaults are in its text.
+        unstated = recipe.model_copy(update=dict.fromkeys(LOADED, ())).flat().items()
         implied = {key: was[key] for key, now in unstated if key not in stated and was.get(key, now) != now}
         if "objectives" not in settings.model_fields_set:
             loaded = {metric.name: metric for metric in recipe.metrics}
@@ -50,10 +50,11 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
 
 
 def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> Design:
-    """As `settle`, and refuse a measure that cannot rank the trials, or a pruner that could never act."""
+    """As `settle`, and refuse a measure that cannot rank the trials, or a sampler or pruner that could not act."""
     _check_grace(design)
     settled = settle(design, stored, corpus)
     _check_measures(settled, is_new=stored is None)
+    _check_classes(settled, design.settings.pruner)
     if stored and corpus:
         _check_bleu_could_move(stored, corpus)
     return settled
@@ -80,6 +81,20 @@ def _check_measures(design: Design, is_new: bool) -> None:
                 f"{origin}: the objective is {score}, but the recipe picks checkpoints by {metric}; "
                 f'put "{METRIC}" = "{score}" under [set], or change the objective'
             )
+
+
+def _check_classes(design: Design, stated_pruner: PrunerSettings) -> None:
+    settings = design.settings
+    try:
+        if unasked := set(settings.pruner.foreign_paths()) - set(stated_pruner.foreign_paths()):
+            raise InputError(
+                f"the stored study was pruned by {min(unasked)}, and lowres imports only what the sweep names; "
+                "state that pruner or another"
+            )
+        check_sampler(settings.sampler, design.space, [direction(objective) for objective in settings.objectives])
+        check_pruner(settings.pruner, design.sweep.recipe.train)
+    except InputError as error:
+        raise InputError(f"{design.sweep.path}: [study]: {error}") from None
 
 
 def _check_bleu_could_move(stored: StudyInfo, corpus: Corpus) -> None:
@@ -118,8 +133,9 @@ def _first_score(objectives: list[Objective]) -> str | None:
 
 
 def _kept_pruner(pruner: PrunerSettings, stored: dict[str, Any]) -> PrunerSettings:
+    """A class that the sweep names has the sweep's arguments alone."""
     stated = pruner.model_dump(exclude_unset=True)
-    if stated.get("kind", stored["kind"]) == stored["kind"]:
+    if not pruner.is_class and stated.get("kind", stored["kind"]) == stored["kind"]:
         with suppress(ValueError):  # a stated key that the stored kind would ignore means the default kind
             return PrunerSettings.model_validate(stored | stated)
     return pruner

@@ -55,11 +55,8 @@ class Study:
         with plan.workspace.lock("studies"), self._lock, quiet_optuna():
             info, stored = plan.describe(), stored_info(plan.workspace, self.folder)
             listed = TrialList.read_if_intact(self.folder.trials)
-            if stored and listed and all(trial.state == "RUNNING" for trial in listed.trials):
-                # No result depends on its plug-ins yet, so one that stopped the first trial may have been mended.
-                recipe = stored.recipe.model_copy(update={name: getattr(info.recipe, name) for name in LOADED})
-                facts = stored.facts | metric_sources(self.design)
-                stored = stored.model_copy(update={"recipe": recipe, "facts": facts, "objectives": info.objectives})
+            if stored and listed:
+                stored = self._with_mended_plugins(stored, info, listed.trials)
             if stored:
                 _check_unchanged(stored, info)
                 info = stored.model_copy(update={"pruner": info.pruner})
@@ -200,6 +197,18 @@ class Study:
         # Optuna's grid sampler knows no conditions and works only inside `optimize`, so the grid is a list too.
         tried = {frozenset(trial.params.items()) for trial in trials}
         return next((point for point in design.enqueued + design.grid if frozenset(point.items()) not in tried), None)
+
+    def _with_mended_plugins(self, stored: StudyInfo, now: StudyInfo, trials: Sequence[TrialRecord]) -> StudyInfo:
+        """A plug-in that stopped the study may have been mended since. It may change until a result depends on it."""
+        ended = [trial for trial in trials if trial.state != "RUNNING" and not trial.will_retry]
+        if not ended:
+            recipe = stored.recipe.model_copy(update={name: getattr(now.recipe, name) for name in LOADED})
+            facts = stored.facts | metric_sources(self.design)
+            return stored.model_copy(update={"recipe": recipe, "facts": facts, "objectives": now.objectives})
+        if stored.recipe.plugins != now.recipe.plugins and all(self.plan.run_id(t.params) == t.run for t in ended):
+            recipe = stored.recipe.model_copy(update={"plugins": now.recipe.plugins})  # they were off in those trials
+            return stored.model_copy(update={"recipe": recipe})
+        return stored
 
     def _store(self, info: StudyInfo, is_known: bool) -> None:
         held = self.optuna.user_attrs
