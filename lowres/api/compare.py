@@ -1,11 +1,20 @@
 """`lowres.compare`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from lowres.api.arguments import PathArgument, RunArgument, finished_runs, make_runtime, open_workspace
+from lowres.api.arguments import (
+    PathArgument,
+    Plugins,
+    RunArgument,
+    finished_runs,
+    make_runtime,
+    named_plugins,
+    open_workspace,
+)
+from lowres.api.error_files import ErrorFiles
 from lowres.api.results import DataFrame, Result, data_frame
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
@@ -13,7 +22,11 @@ from lowres.core.messages import warn
 from lowres.core.settings.loading import validate
 from lowres.core.settings.runtime import Precision
 from lowres.experiments.verdicts.compare import Comparison, compare_runs
+from lowres.metrics.catalog import CHRF, STANDARD, chosen_metrics
 from lowres.metrics.collapse import collapse_sign
+from lowres.metrics.significance import SentenceStatistics
+from lowres.runs.analysis.sentences import RankedSentences, Sentence, rank_sentences
+from lowres.runs.analysis.words import COLUMNS, System, WordAccuracy, accuracy_by_frequency
 from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
 from lowres.runs.scored_corpus import corpus_to_score
 from lowres.store.corpora import CorpusInfo, Split
@@ -32,6 +45,9 @@ class CompareResult(Result):
     split: Split
     hypotheses: list[Path]
     overlap: str
+    ranked: RankedSentences
+    extremes: list[Sentence]
+    words: WordAccuracy
 
     in_repr = ("runs", "split")
 
@@ -65,13 +81,19 @@ class CompareResult(Result):
         )
 
     @property
+    def sentences(self) -> DataFrame:
+        """Every sentence with both translations and their scores, from b's greatest gain to its greatest loss."""
+        return data_frame(self.ranked.rows(), self.ranked.columns())
+
+    @property
     def examples(self) -> DataFrame:
-        """The sentences whose chrF++ differs most, in either direction."""
-        columns = ["line", "source", "reference", "a", "b", "chrf_a", "chrf_b"]
-        lines = (
-            (one.line, one.source, one.reference, *one.translations, *one.chrf) for one in self.comparison.examples
-        )
-        return data_frame((dict(zip(columns, line, strict=True)) for line in lines), columns)
+        """The few `sentences` whose scores differ most, in either direction."""
+        return data_frame(self.ranked.rows(self.extremes), self.ranked.columns())
+
+    @property
+    def word_accuracy(self) -> DataFrame:
+        """A line for each band of frequencies in training and each run. If it is empty, `words.note` says why."""
+        return data_frame(self.words.rows(), list(COLUMNS))
 
     def summary(self) -> list[str]:
         info, beam = self.corpus, self.evaluations[0].spec.decoding.beam
@@ -84,7 +106,7 @@ class CompareResult(Result):
         yield from (*self.summary(), self.overlap)
         yield from (self.settings, self.scores)
         yield "The interval and the p-values cover the choice of sentences only, not the randomness of training."
-        yield self.examples
+        yield from (self.word_accuracy, self.words.note, self.examples)
 
 
 @verb
@@ -95,7 +117,10 @@ def compare(
     split: Literal["test", "valid"] = "test",
     corpus: str | None = None,
     beam: int = 5,
+    metric: Sequence[str] | str = (),
+    plugins: Plugins = (),
     examples: int = 3,
+    tsv: PathArgument | None = None,
     device: str = "auto",
     precision: Precision = "auto",
     threads: int | None = None,
@@ -104,17 +129,29 @@ def compare(
     """How two runs differ in settings, scores and translations. `lowres compare --help` explains the options."""
     if examples < 0:
         raise InputError(f"--examples is {examples} but must be 0 or more")
+    files = None if tsv is None else ErrorFiles.named(tsv)
+    metrics = chosen_metrics(metric, named_plugins(plugins))
     home = open_workspace(workspace, first, second)
     decoding, runtime = validate(Decoding, {"beam": beam}), make_runtime(device, precision, threads)
     folders = finished_runs(home, first, second)
     runs = [RunResult.read(folder.result) for folder in folders]
     scored_on, overlap = corpus_to_score(home, runs, split, corpus)
     pairs, info = scored_on.read(split), scored_on.info
-    evaluations = [get_or_evaluate(home, [folder], scored_on, split, decoding, runtime) for folder in folders]
+    evaluations = [get_or_evaluate(home, [folder], scored_on, split, decoding, runtime, metrics) for folder in folders]
     paths = [hypotheses_path(home, evaluation) for evaluation in evaluations]
     translations = [read_lines(path) for path in paths]
+    sources, references = zip(*pairs, strict=True)
     for side, evaluation, lines in zip("AB", evaluations, translations, strict=True):
-        if sign := collapse_sign(evaluation.scores, lines, [target for _, target in pairs]):
+        if sign := collapse_sign(evaluation.scores, lines, references):
             warn(f"{side} {sign}; it has collapsed or has not trained for long")
-    comparison = compare_runs(runs, translations, pairs, info.bleu_tokenizer, examples)
-    return CompareResult(comparison, evaluations, info, split, paths, overlap)
+    sides = [SentenceStatistics(lines, references, info.bleu_tokenizer, metrics, sources) for lines in translations]
+    # Most sentences have a BLEU of 0.
+    ranking = next((one for one in metrics if one not in STANDARD), CHRF)
+    scores = [[side.score(ranking.name, [row]) for row in range(len(pairs))] for side in sides]
+    ranked = rank_sentences(ranking, pairs, translations, scores)
+    systems = [System(name, lines, [run]) for name, lines, run in zip("AB", translations, runs, strict=True)]
+    words = accuracy_by_frequency(scored_on, split, systems)
+    if files:
+        files.write(ranked, words, scored_on, split)
+    comparison = compare_runs(runs, sides)
+    return CompareResult(comparison, evaluations, info, split, paths, overlap, ranked, ranked.extremes(examples), words)

@@ -2,16 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
 from lowres.api.arguments import PathArgument, RunArgument, finished_runs, make_runtime, open_workspace
+from lowres.api.error_files import ErrorFiles
 from lowres.api.results import DataFrame, Result, data_frame
 from lowres.api.verb import verb
 from lowres.core.messages import warn
 from lowres.core.settings.loading import validate
 from lowres.core.settings.runtime import Precision
+from lowres.metrics.catalog import CHRF
 from lowres.metrics.collapse import collapse_sign
+from lowres.runs.analysis.sentences import RankedSentences, rank_sentences, sentence_scores
+from lowres.runs.analysis.words import COLUMNS, System, WordAccuracy, accuracy_by_frequency
 from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
 from lowres.runs.scored_corpus import corpus_to_score
 from lowres.store.corpora import Corpus, Split
@@ -33,6 +38,7 @@ class EvaluateResult(Result):
     overlap: str
     """What must be said beside the score about text shared with the training set, or nothing."""
     collapsed: bool
+    trained: list[RunResult]
 
     in_repr = ("runs", "split", "bleu", "chrf")
 
@@ -64,10 +70,25 @@ class EvaluateResult(Result):
         return data_frame({"metric": name, "score": score, "signature": signature} for name, score, signature in lines)
 
     @property
-    def translations(self) -> DataFrame:
-        """A line for each sentence: source, reference and translation."""
-        lines = zip(self.scored_on.read(self.split), read_lines(self.hypotheses), strict=True)
-        return data_frame({"source": pair[0], "reference": pair[1], "translation": line} for pair, line in lines)
+    def sentences(self) -> DataFrame:
+        """Every sentence with its reference, translation and score, from best to worst. `line` is its place."""
+        return data_frame(self.ranked.rows(), self.ranked.columns())
+
+    @property
+    def word_accuracy(self) -> DataFrame:
+        """A line for each band of frequencies in training. If it is empty, `words.note` says why."""
+        return data_frame(self.words.rows(), list(COLUMNS))
+
+    @cached_property
+    def ranked(self) -> RankedSentences:
+        pairs, lines = self.scored_on.read(self.split), read_lines(self.hypotheses)
+        scores = sentence_scores(CHRF, pairs, lines, self.scored_on.info.bleu_tokenizer)
+        return rank_sentences(CHRF, pairs, [lines], [scores])
+
+    @cached_property
+    def words(self) -> WordAccuracy:
+        system = System(f"run {' + '.join(self.runs)}", read_lines(self.hypotheses), self.trained)
+        return accuracy_by_frequency(self.scored_on, self.split, [system])
 
     def heading(self) -> str:
         info, beam = self.scored_on.info, self.record.spec.decoding.beam
@@ -89,20 +110,26 @@ def evaluate(
     length_form: Literal["plain", "gnmt"] = "plain",
     coverage_penalty: float = 0.0,
     replace_unknown: bool = False,
+    tsv: PathArgument | None = None,
     device: str = "auto",
     precision: Precision = "auto",
     threads: int | None = None,
     workspace: PathArgument | None = None,
 ) -> EvaluateResult:
     """Score a run, or an ensemble of several. `lowres evaluate --help` explains the options."""
+    files = None if tsv is None else ErrorFiles.named(tsv)
     home = open_workspace(workspace, run, *more_runs)
     folders = finished_runs(home, run, *more_runs)
     penalties = {"length_penalty": length_penalty, "length_form": length_form, "coverage_penalty": coverage_penalty}
     decoding = validate(Decoding, {"beam": beam, "replace_unknown": replace_unknown} | penalties)
     runtime = make_runtime(device, precision, threads)
-    data, overlap = corpus_to_score(home, [RunResult.read(folder.result) for folder in folders], split, corpus)
+    runs = [RunResult.read(folder.result) for folder in folders]
+    data, overlap = corpus_to_score(home, runs, split, corpus)
     evaluation = get_or_evaluate(home, folders, data, split, decoding, runtime)
     hypotheses = hypotheses_path(home, evaluation)
     if sign := collapse_sign(evaluation.scores, read_lines(hypotheses), [target for _, target in data.read(split)]):
         warn(f"the model {sign}; it has collapsed or has not trained for long")
-    return EvaluateResult(evaluation, data, split, hypotheses, overlap, collapsed=sign is not None)
+    result = EvaluateResult(evaluation, data, split, hypotheses, overlap, collapsed=sign is not None, trained=runs)
+    if files:
+        files.write(result.ranked, result.words, data, split)
+    return result

@@ -3,6 +3,7 @@
 import sys
 from dataclasses import asdict, dataclass
 from itertools import count, islice
+from pathlib import Path
 from typing import Annotated, Literal
 
 from cyclopts import Parameter
@@ -94,6 +95,7 @@ def evaluate(
     *more_runs: str,
     split: Literal["valid", "test"] = "test",
     corpus: str | None = None,
+    tsv: Path | None = None,
     search: Search = DEFAULT_SEARCH,
     hardware: Hardware = AUTOMATIC,
     as_json: JsonFlag = False,
@@ -110,8 +112,11 @@ def evaluate(
         The sentences to translate.
     corpus
         Take them from this corpus instead of the one that the run was trained on.
+    tsv
+        Write every sentence with its translation and its chrF++ to this file, best first, and the accuracy by word
+        frequency to NAME.words.tsv beside it.
     """
-    result = lowres.evaluate(run, *more_runs, split=split, corpus=corpus, **asdict(search), **asdict(hardware))
+    result = lowres.evaluate(run, *more_runs, split=split, corpus=corpus, tsv=tsv, **asdict(search), **asdict(hardware))
     evaluation, scores = result.record, result.record.scores
     if as_json:
         about = {"runs": result.runs, "corpus": result.corpus, "split": split, "text": result.scored_on.info.form}

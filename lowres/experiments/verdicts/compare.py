@@ -1,11 +1,10 @@
-"""Two runs side by side: settings, scores, a paired test, scores by length, and the sentences that differ most."""
+"""Two runs side by side: settings, scores, a paired test, and scores by length."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from lowres.metrics.significance import METRIC_NAMES, Metric, SentenceStatistics, paired_difference
-from lowres.store.corpora import Pair
+from lowres.metrics.significance import SentenceStatistics, paired_difference
 from lowres.store.runs import RunResult
 
 LENGTH_BANDS = ((0, 10), (11, 20), (21, 30), (31, 50), (51, None))
@@ -27,16 +26,7 @@ class LengthBand:
     tokens: str
     """Of the reference, as BLEU counts them."""
     sentences: int
-    scores: dict[Metric, list[float]]
-
-
-@dataclass(frozen=True)
-class Example:
-    line: int
-    source: str
-    reference: str
-    translations: list[str]
-    chrf: list[float]
+    scores: dict[str, list[float]]
 
 
 @dataclass(frozen=True)
@@ -45,26 +35,16 @@ class Comparison:
 
     runs: list[str]
     settings: dict[str, list[Any]]
-    metrics: dict[Metric, MetricComparison]
+    metrics: dict[str, MetricComparison]
     by_length: list[LengthBand]
-    examples: list[Example]
 
 
-def compare_runs(
-    runs: Sequence[RunResult],
-    translations: Sequence[Sequence[str]],
-    pairs: Sequence[Pair],
-    bleu_tokenizer: str,
-    examples: int,
-) -> Comparison:
-    references = [target for _, target in pairs]
-    sides = [SentenceStatistics(lines, references, bleu_tokenizer) for lines in translations]
+def compare_runs(runs: Sequence[RunResult], sides: Sequence[SentenceStatistics]) -> Comparison:
     return Comparison(
         runs=[run.id for run in runs],
         settings=_differing_settings(runs),
         metrics=_compare_metrics(sides),
         by_length=_by_length(sides),
-        examples=_examples(sides, translations, pairs, examples),
     )
 
 
@@ -90,10 +70,10 @@ def _differing_settings(runs: Sequence[RunResult]) -> dict[str, list[Any]]:
     return {key: [first.get(key), second.get(key)] for key in first | second if first.get(key) != second.get(key)}
 
 
-def _compare_metrics(sides: Sequence[SentenceStatistics]) -> dict[Metric, MetricComparison]:
+def _compare_metrics(sides: Sequence[SentenceStatistics]) -> dict[str, MetricComparison]:
     resampled = [side.resample() for side in sides]
     comparisons = {}
-    for metric in METRIC_NAMES:
+    for metric in sides[0].scorers:
         first, second = (measures[metric] for measures in resampled)
         test = paired_difference([second], [first])
         comparisons[metric] = MetricComparison(
@@ -112,21 +92,6 @@ def _by_length(sides: Sequence[SentenceStatistics]) -> list[LengthBand]:
     for shortest, longest in LENGTH_BANDS:
         rows = [row for row, length in enumerate(lengths) if shortest <= length <= (longest or length)]
         if rows:
-            scores = {metric: [side.score(metric, rows) for side in sides] for metric in METRIC_NAMES}
+            scores = {metric: [side.score(metric, rows) for side in sides] for metric in sides[0].scorers}
             bands.append(LengthBand(f"{shortest}-{longest}" if longest else f"{shortest}+", len(rows), scores))
     return bands
-
-
-def _examples(
-    sides: Sequence[SentenceStatistics], translations: Sequence[Sequence[str]], pairs: Sequence[Pair], count: int
-) -> list[Example]:
-    """The second run's greatest gains in sentence chrF++, then its greatest losses."""
-    scores = [[side.score("chrf", [row]) for side in sides] for row in range(len(pairs))]
-    gains = [second - first for first, second in scores]
-    ranked = sorted(range(len(pairs)), key=gains.__getitem__)
-    better = [row for row in reversed(ranked) if gains[row] > 0]
-    worse = [row for row in ranked if gains[row] < 0]
-    return [
-        Example(row + 1, *pairs[row], [lines[row] for lines in translations], scores[row])
-        for row in [*better[:count], *worse[:count]]
-    ]
