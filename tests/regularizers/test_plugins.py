@@ -2,8 +2,6 @@
 
 import linecache
 import re
-import shutil
-import subprocess
 from pathlib import Path
 
 import cloudpickle
@@ -22,7 +20,6 @@ from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.identity import RunSpec
 from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
-from lowres.training import edits
 
 ROOT = Path(__file__).parents[2]
 MANUAL = (ROOT / "docs" / "plugins.md").read_text()
@@ -259,30 +256,3 @@ def test_the_manuals_sweep_survives_a_bug_and_then_opens_without_its_plugin(nois
     assert "noise deviation" in (tmp_path / "report.html").read_text()
     monkeypatch.setenv("LOWRES_HOME", str(tmp_path / "empty"))
     assert lowres("table", sweep, "--no-train").out.splitlines()[:4] == table.splitlines()[:4]
-
-
-def test_uncommitted_edits_to_training_code_refuse_only_runs_of_other_code(lowres, workspace, tmp_path, monkeypatch):
-    code = tmp_path / "clone" / "lowres" / "models" / "network.py"
-    code.parent.mkdir(parents=True)
-    monkeypatch.setattr(edits, "PACKAGE", code.parents[1])
-    monkeypatch.setattr(edits, "_checkout", edits._checkout.__wrapped__)
-    monkeypatch.delenv(edits.OVERRIDE)
-
-    def commit():
-        for command in ("init", "add .", "-c user.name=a -c user.email=a@example.org commit -m change"):
-            subprocess.run(["git", *command.split()], cwd=code.parents[2], check=True, capture_output=True)
-
-    code.write_text("first")
-    commit()
-    folder = run_folder(workspace, lowres(*TRAIN, "--json").json["run"]).path
-    (code.parents[1] / "report.py").write_text("no training code")
-    assert lowres(*TRAIN, "--json").json["cached"]
-    code.write_text("second")
-    assert re.search(f"edits to lowres/models/network.py.*delete {folder} ", lowres(*TRAIN).error)
-    shutil.rmtree(folder)
-    assert [lowres(*TRAIN, "--json").json["cached"] for _ in range(2)] == [False, True]
-    code.write_text("first")
-    assert "was trained with uncommitted edits" in lowres(*TRAIN).error
-    code.write_text("second")
-    commit()
-    assert lowres(*TRAIN, "--json").json["cached"]

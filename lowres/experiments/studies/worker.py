@@ -22,6 +22,7 @@ from lowres.experiments.workers.launch import Launch, run_workers
 from lowres.runs.train import RunRequest
 from lowres.store.runs import RunResult, Validation, check_precision, run_folder
 from lowres.store.studies import contenders, objective_name, outcome
+from lowres.training.edits import check_finished_runs
 
 POLL_SECONDS = 0.5
 MAX_SURPRISES = 3
@@ -66,6 +67,7 @@ def _introduce(study: Study) -> None:
 def _follow_runs(study: Study, runtime: Runtime) -> None:
     """Keep each complete trial true to its run, which may have been trained again since."""
     workspace, trials = study.plan.workspace, study.trials()
+    check_finished_runs(workspace, [*(trial.run for trial in trials), *(request.id for request in _reruns(study))])
     for trial in trials:
         if trial.values and (result := RunResult.read_if_intact(run_folder(workspace, trial.run).result)):
             check_precision(result.id, result.provenance, runtime.precision)

@@ -12,6 +12,7 @@ from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.store.corpora import Bitext, Corpus
 from lowres.store.runs import RunResult, check_precision, run_folder
+from lowres.training.edits import check_finished_runs
 
 TOLERATED_SHARE = 0.001  # rows that differ in so few of their pairs may train, though they get no test
 
@@ -43,6 +44,7 @@ def check_plan(plan: TablePlan, training: bool) -> None:
     if plan.precision != "auto":
         _check_precision(plan)
     if training and plan.corpus:
+        check_finished_runs(plan.workspace, (run_id for entry in plan.entries for run_id in entry.run_ids))
         for column in dict.fromkeys(
             (entry.size, entry.sample) for entry in plan.unscored() if not plan.is_trained(entry)
         ):
