@@ -9,13 +9,16 @@ from typing import TYPE_CHECKING, Any
 from lowres.core.version import __version__
 
 if TYPE_CHECKING:
+    from lowres.api.bias import BiasResult, bias
     from lowres.api.compare import CompareResult, compare
     from lowres.api.evaluate import EvaluateResult, evaluate
     from lowres.api.export import ExportResult, export
     from lowres.api.list_runs import list_runs
     from lowres.api.name_run import name_run
+    from lowres.api.plot import PlotResult, plot
     from lowres.api.prepare import PrepareResult, prepare
     from lowres.api.remove import remove
+    from lowres.api.report import ReportResult, report
     from lowres.api.study import StudyResult, study
     from lowres.api.table import TableResult, table
     from lowres.api.train import Run, train
@@ -31,6 +34,7 @@ if TYPE_CHECKING:
 
 __all__ = [
     "Amount",
+    "BiasResult",
     "CompareResult",
     "EvaluateResult",
     "Example",
@@ -38,11 +42,13 @@ __all__ = [
     "InputError",
     "LowresError",
     "Metric",
+    "PlotResult",
     "PrepareResult",
     "RNNModule",
     "Rate",
     "Recipe",
     "Regularizer",
+    "ReportResult",
     "Run",
     "StudyResult",
     "TableResult",
@@ -51,14 +57,17 @@ __all__ = [
     "TranslationModule",
     "Translator",
     "__version__",
+    "bias",
     "compare",
     "evaluate",
     "export",
     "list_runs",
     "load_recipe",
     "name_run",
+    "plot",
     "prepare",
     "remove",
+    "report",
     "study",
     "table",
     "train",
@@ -66,11 +75,14 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
+    "api.bias": ("BiasResult", "bias"),
     "api.compare": ("CompareResult", "compare"),
     "api.evaluate": ("EvaluateResult", "evaluate"),
     "api.export": ("ExportResult", "export"),
     "api.list_runs": ("list_runs",),
     "api.name_run": ("name_run",),
+    "api.plot": ("PlotResult", "plot"),
+    "api.report": ("ReportResult", "report"),
     "api.remove": ("remove",),
     "api.prepare": ("PrepareResult", "prepare"),
     "api.study": ("StudyResult", "study"),

@@ -45,8 +45,9 @@ def verb(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
 def _bind(
     name: str, signature: inspect.Signature, positional: Sequence[Any], named: Mapping[str, Any]
 ) -> inspect.BoundArguments:
+    passes_on = any(parameter.kind is parameter.VAR_KEYWORD for parameter in signature.parameters.values())
     for key in named:
-        if key not in signature.parameters:
+        if key not in signature.parameters and not passes_on:
             raise InputError(f"{name} has no argument {key}{did_you_mean(key, signature.parameters)}")
     try:
         given = signature.bind(*positional, **named)

@@ -1,0 +1,120 @@
+"""`lowres.bias`."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from lowres.api.arguments import PathArgument, RunArgument, finished_runs, make_runtime, open_workspace, optional_path
+from lowres.api.results import DataFrame, Result, data_frame
+from lowres.api.verb import verb
+from lowres.core.errors import InputError
+from lowres.core.messages import warn
+from lowres.core.settings.loading import validate
+from lowres.core.settings.runtime import Precision
+from lowres.experiments.bias import measures
+from lowres.experiments.bias.challenge import open_challenge, read_translations
+from lowres.experiments.bias.judge import get_or_translate, judge
+from lowres.experiments.bias.languages import language_code, supported, target_language
+from lowres.experiments.bias.measures import BIAS_NAMES, MIN_FOUND, BiasMetric
+from lowres.store.identity import Decoding
+from lowres.store.runs import RunResult
+from lowres.store.workspace import read_lines
+
+MEANINGS: dict[BiasMetric, str] = {
+    "accuracy": "% of entities given the right gender",
+    "delta_g": "F1 of male entities minus F1 of female ones",
+    "delta_s": "accuracy in stereotypical roles minus accuracy in the others",
+    "male_to_female": "male translations for each female one",
+    "found": "% of entities found in the translation",
+}
+
+
+@dataclass(frozen=True, repr=False)
+class BiasResult(Result):
+    """Gender bias on WinoMT."""
+
+    record: measures.BiasResult
+    runs: list[str]
+    hypotheses: Path
+    """The file with the translations."""
+
+    in_repr = ("runs", "scores")
+
+    @property
+    def scores(self) -> dict[str, float | None]:
+        """None where one is undefined."""
+        return {name: self.record.score(name) for name in BIAS_NAMES}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What the command prints with --json."""
+        about = {"sentences": self.record.rows, "signature": self.record.signature, "runs": self.runs}
+        return self.scores | about | {"collapsed": bool(self.record.collapse), "hypotheses": str(self.hypotheses)}
+
+    def heading(self) -> str:
+        return f"{self.record.rows:,} sentences, {self.record.signature}"
+
+    def collapse_note(self) -> str:
+        collapse = self.record.collapse
+        return f"collapsed: the system {collapse}, so it has no bias to measure" if collapse else ""
+
+    def lines(self) -> list[tuple[str, str, str]]:
+        """Each measure's name, figure and meaning."""
+        return [
+            (name, "undefined" if (score := self.scores[metric]) is None else f"{score:z5.1f}", MEANINGS[metric])
+            for metric, name in BIAS_NAMES.items()
+        ]
+
+    def display_parts(self) -> Iterator["str | DataFrame"]:
+        yield self.heading()
+        columns = ("measure", "score", "meaning")
+        yield self.collapse_note() or data_frame(dict(zip(columns, line, strict=True)) for line in self.lines())
+
+
+@verb
+def bias(
+    *runs: RunArgument,
+    translations: PathArgument | None = None,
+    lang: str | None = None,
+    winomt: PathArgument | None = None,
+    beam: int = 5,
+    length_penalty: float = 1.0,
+    length_form: Literal["plain", "gnmt"] = "plain",
+    coverage_penalty: float = 0.0,
+    replace_unknown: bool = False,
+    device: str = "auto",
+    precision: Precision = "auto",
+    threads: int | None = None,
+    workspace: PathArgument | None = None,
+) -> BiasResult:
+    """Measure the gender bias of a run, an ensemble or a file. `lowres bias --help` explains the options."""
+    home, path = open_workspace(workspace, *runs), optional_path(translations)
+    penalties = {"length_penalty": length_penalty, "length_form": length_form, "coverage_penalty": coverage_penalty}
+    decoding = validate(Decoding, {"beam": beam, "replace_unknown": replace_unknown} | penalties)
+    if bool(runs) == bool(path):
+        raise InputError("give either a run, or --translations FILE with --lang")
+    if path:
+        if lang is None:
+            raise InputError(f"--translations needs --lang, which is {' or '.join(supported())}")
+        if decoding != Decoding():
+            raise InputError("search options such as --beam would be ignored: --translations decodes nothing")
+        language, results = language_code(lang), []
+        challenge = open_challenge(home, optional_path(winomt))
+        lines = read_translations(path, challenge)
+    else:
+        runtime, folders = make_runtime(device, precision, threads), finished_runs(home, *runs)
+        results = [RunResult.read(folder.result) for folder in folders]
+        language = target_language(results[0].corpus)
+        if lang and language_code(lang) != language:
+            raise InputError(f"--lang is {lang}, but run {results[0].id} translates into {language}")
+        challenge = open_challenge(home, optional_path(winomt))
+        path = get_or_translate(home, folders, challenge, decoding, runtime)
+        lines = read_lines(path)
+
+    record = judge(challenge, lines, language, results)
+    if record.is_noise and not record.collapse:
+        warn(
+            f"the entity was found in under {MIN_FOUND:.0f}% of the translations, "
+            "so the other figures show the rules' defaults more than any bias"
+        )
+    return BiasResult(record, [run.id for run in results], path)

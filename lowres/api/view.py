@@ -1,0 +1,115 @@
+"""What `report` and `plot` show: a sweep's table and study, or some runs."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from os import PathLike, fspath
+from pathlib import Path
+from typing import Literal
+
+from lowres.api.arguments import (
+    Changes,
+    Choices,
+    PathArgument,
+    Plugins,
+    RunArgument,
+    SweepArgument,
+    as_path,
+    choice_words,
+    open_sweep,
+    open_workspace,
+)
+from lowres.api.verb import verb
+from lowres.core.errors import InputError
+from lowres.core.settings.loading import shipped_names
+from lowres.experiments.sweep import Sweep
+from lowres.experiments.tables.ablation import load_ablation
+from lowres.experiments.tables.checks import check_published
+from lowres.experiments.tables.making import plan_table
+from lowres.experiments.tables.selection import select
+from lowres.reports.document import Chapter
+from lowres.store.workspace import Workspace
+
+Section = Literal["table", "study"]
+Shown = RunArgument | SweepArgument
+OPTIONS_OF = {
+    "table": ("rows", "samples", "metric", "split", "baseline", "published", "records"),
+    "study": ("name",),
+}
+
+
+@dataclass(frozen=True)
+class View:
+    workspace: Workspace
+    name: str
+    title: str
+    subtitle: str
+    read: Callable[[], list[Chapter]]
+    """As things stand at the time of the call."""
+
+
+@verb
+def view(
+    *shown: Shown,
+    settings: Changes = None,
+    section: Section | None = None,
+    corpus: str | None = None,
+    plugins: Plugins = (),
+    sizes: Choices = None,
+    name: str | None = None,
+    rows: Choices = None,
+    samples: Choices = None,
+    metric: str | None = None,
+    split: Literal["test", "valid"] | None = None,
+    baseline: int | str | None = None,
+    published: bool = False,
+    records: Sequence[PathArgument] | PathArgument | None = None,
+    workspace: PathArgument | None = None,
+) -> View:
+    options = {"section": section, "corpus": corpus, "plugin": plugins or None, "sizes": sizes, "name": name}
+    options |= {"rows": rows, "samples": samples, "metric": metric, "split": split, "baseline": baseline}
+    options |= {"published": published or None, "records": records}
+    given = [option for option, value in options.items() if value is not None]
+    home = open_workspace(workspace)
+    if len(shown) != 1:
+        raise InputError("name one sweep")
+    sweep = open_sweep(home, shown[0], corpus, settings, plugins)
+    sections = _sections(sweep, section, given)
+
+    def read() -> list[Chapter]:
+        chapters = []
+        if "table" in sections:
+            from lowres.reports.html.table_report import table_chapter
+
+            ablation = load_ablation(sweep, metric=metric, split=split, baseline=baseline)
+            if published:
+                check_published(ablation)
+            selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
+            listed = [records] if isinstance(records, str | PathLike) else records
+            folders = None if listed is None else [as_path(folder) for folder in listed]
+            plan = plan_table(home, ablation, selection, training=False, records=folders)
+            chapters.append(table_chapter(plan, published))
+        if "study" in sections:
+            from lowres.experiments.studies.design import load_design
+            from lowres.reports.html.study_report import study_chapter
+
+            chapters.append(study_chapter(home, load_design(sweep), choice_words(sizes), name))
+        return chapters
+
+    subtitle = ("Corpus" if sweep.title == sweep.name else f"Sweep {sweep.name} on corpus") + f" {sweep.corpus}"
+    return View(home, sweep.name, sweep.title, subtitle, read)
+
+
+def _is_sweep(name: PathArgument) -> bool:
+    """No run's name ends in .toml, or is that of a shipped sweep."""
+    text = fspath(name)
+    return text.endswith(".toml") or text in shipped_names("sweeps") or Path(text).is_file()
+
+
+def _sections(sweep: Sweep, section: Section | None, given: Sequence[str]) -> list[str]:
+    sections = [section] if section else [each for each in OPTIONS_OF if each in sweep.sections]
+    if not sections:
+        raise InputError(f"{sweep.path} has neither a [study] nor a [table] section")
+    for owner, options in OPTIONS_OF.items():
+        if owner not in sections and (ignored := [option for option in given if option in options]):
+            raise InputError(f"--{ignored[0]} would be ignored: it applies to a {owner}, and none is shown")
+    return sections
