@@ -1,6 +1,6 @@
 """`lowres.list_runs`."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 from lowres.api.arguments import Changes, PathArgument, open_workspace
 from lowres.api.results import DataFrame, data_frame
@@ -40,7 +40,7 @@ def list_runs(
     return data_frame((run.facts() | run.settings for run in runs), [*facts, *keys])
 
 
-def equalities(values: dict[str, object]) -> list[str]:
+def equalities(values: Mapping[str, object]) -> list[str]:
     return [f"{key}={value}" for key, value in values.items() if value is not None]
 
 

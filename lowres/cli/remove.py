@@ -15,7 +15,7 @@ def remove(*runs: str, force: bool = False, dry_run: bool = False, as_json: Json
     runs
         Ids or names. If one is refused, none is deleted.
     force
-        Also delete a study's best trial, or a run with a score in a table. The sweep's next command trains it again.
+        Also delete a study's best trial or rerun, or a run with a score in a table. The sweep trains it again.
     dry_run
         Only say what would go.
     """
@@ -35,7 +35,5 @@ def remove(*runs: str, force: bool = False, dry_run: bool = False, as_json: Json
         done = f"{'would remove' if dry_run else 'removed'} run {one.run} ({format_bytes(one.bytes)})"
         print(done + (f" with {', '.join(parts)}" if parts else ""))
         for study in one.studies:
-            again = (
-                "its next command trains the run again" if study in one.best_of else "it is trained again if it wins"
-            )
-            print(f"  study {study} keeps its trial; {again}")
+            when = "at its next command" if study in one.best_of else "if it needs the model"
+            print(f"  study {study} keeps the trial, and trains the run again {when}")

@@ -1,5 +1,6 @@
 """A list of runs as text: what all share is said once, and what differs gets as much room as the terminal has."""
 
+import shlex
 import textwrap
 from collections import defaultdict
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from lowres.core.messages import counted
 from lowres.core.settings.labels import format_value
 from lowres.core.settings.recipe import SHORTHANDS
 from lowres.data.corpora.subsets import format_size
+from lowres.metrics.catalog import STANDARD
 from lowres.runs.listing import NEAR, ListedRun, changed_keys, describe_decoding
 from lowres.store.identity import Decoding
 
@@ -21,11 +23,11 @@ SHARED = ("state", "recipe", "sweep", "corpus", "size", "sample", "seed")
 
 
 def run_list(runs: Sequence[ListedRun], width: int, sort: str | None = None) -> list[str]:
-    """The column that the runs are sorted by is always shown."""
+    """Always shown are the column that the runs are sorted by, and each score that picked a run's checkpoint."""
     columns = _fact_columns(runs, sort)
     shared = {key: columns.pop(key)[0] for key in SHARED if key in columns and len(set(columns[key])) == 1}
-    title = ", ".join(f"{key} {value}" for key, value in shared.items())
-    lines = _wrapped(counted(len(runs), "run") + (f"{', all' * (len(runs) > 1)} with {title}" if title else ""), width)
+    title = " ".join(f"{key}={_one_word(value)}" for key, value in shared.items())
+    lines = _wrapped(counted(len(runs), "run") + (f" with {title}" if title else ""), width)
     differing = _differing(runs)
     own = _beyond_recipes(runs, differing) | ({sort: differing[sort]} if sort in differing else {})
     shortened = columns | {"run": [run.id[:SHORT_ID] for run in runs]}
@@ -48,8 +50,9 @@ def _fact_columns(runs: Sequence[ListedRun], sort: str | None) -> Columns:
     shown: dict[str, Callable[..., str]] = {
         **dict.fromkeys(("run", "name", "state", "recipe", "sweep", "corpus"), str),
         **{"size": format_size, "sample": str, "seed": str, "started": lambda started: started.strftime(date)},
-        **dict.fromkeys(("valid_bleu", "test_bleu"), "{:.2f}".format),
     }
+    deciding = (f"valid_{run.info.validation_metrics[0].name}" for run in runs if run.info)
+    shown |= dict.fromkeys(("valid_bleu", *deciding, "test_bleu"), "{:.2f}".format)
     if sort and any(sort in one for one in facts):
         shown.setdefault(sort, lambda value: f"{value:.2f}" if isinstance(value, float) else str(value))
     columns = {key: ["" if one.get(key) is None else text(one[key]) for one in facts] for key, text in shown.items()}
@@ -70,7 +73,8 @@ def _differing(runs: Sequence[ListedRun]) -> Columns:
 
 def _beyond_recipes(runs: Sequence[ListedRun], differing: Columns) -> Columns:
     """Those that the recipes' names do not account for: a run changes them, or runs of one recipe differ in them."""
-    changed, values = set(), defaultdict(set)
+    changed: set[str] = set()
+    values = defaultdict(set)
     for index, run in enumerate(runs):
         recipe = next(iter(run.recipes), "")
         changed.update(changed_keys(run.info, recipe) or () if run.info else ())
@@ -100,10 +104,11 @@ def _with_settings(facts: Columns, settings: Columns) -> Columns:
 
 def _with_lines_below(facts: Columns, settings: Columns, width: int) -> list[str]:
     """Each run's settings go below it. If that is not enough, so do its longest facts."""
-    facts, below = dict(facts), {}
+    facts = dict(facts)
+    below: Columns = {}
     for key in ("sweep", "corpus", "started", "recipe", "name"):
         if _width(facts) > width and key in facts:
-            below[key] = [cell.replace(", ", ",").replace(" ", "_") for cell in facts.pop(key)]
+            below[key] = [_one_word(cell) for cell in facts.pop(key)]
     below |= _short_keys(settings)
     aligned = _aligned(facts)
     count = len(facts["run"])
@@ -114,10 +119,16 @@ def _with_lines_below(facts: Columns, settings: Columns, width: int) -> list[str
     return lines
 
 
+def _one_word(cell: str) -> str:
+    cell = cell.replace(", ", ",")
+    return shlex.quote(cell) if " " in cell else cell
+
+
 def _heading(key: str) -> tuple[str, str]:
     """In two lines, since most are far longer than their values."""
-    if key in ("valid_bleu", "test_bleu"):
-        return key.removesuffix("_bleu"), "BLEU"
+    if key.startswith(("valid_", "test_")):
+        split, _, metric = key.partition("_")
+        return split, next((one.label for one in STANDARD if one.name == metric), metric)
     cuts = [index + 1 for index, character in enumerate(key) if character in "._"]
     cut = min(cuts, key=lambda cut: max(cut, len(key) - cut), default=0)
     return key[:cut], key[cut:]

@@ -79,8 +79,8 @@ def _show_run(workspace: Workspace, folder: RunFolder, as_json: bool) -> None:
 def _show_record(found: RecordFile, as_json: bool) -> None:
     record = found.record
     if as_json:
-        bias = {"bias": record.bias.model_dump(mode="json")} if record.bias else {}
-        print_json({"path": str(found.path)} | record.model_dump(mode="json") | bias)
+        counts = {"bias": record.bias.model_dump(mode="json")} if record.bias else {}
+        print_json({"path": str(found.path)} | record.model_dump(mode="json") | counts)
         return
     _print_facts({"record": record.evaluation.id, "file": found.path} | _evaluation_facts(record.evaluation))
     if bias := record.bias:

@@ -8,7 +8,7 @@ from lowres.api.list_runs import equalities, find_runs
 from lowres.cli.common import JsonFlag, print_columns, print_json
 from lowres.cli.run_list import run_list
 from lowres.core.messages import format_bytes
-from lowres.runs.filtering import full_key, known_keys
+from lowres.runs.filtering import known_keys
 from lowres.runs.listing import ListedRun
 from lowres.store.corpora import corpus_names
 from lowres.store.runs import run_folder
@@ -68,8 +68,7 @@ def status(
     if not wanted:
         _print_workspace(workspace)
     if runs:
-        keys = known_keys(runs)
-        sorted_by = full_key(sort, keys) if sort and any(key.endswith(sort) for key in keys) else None
+        sorted_by = next((key for key in known_keys(runs) if sort in (key, key.rpartition(".")[2])), None)
         print("\n".join(run_list(runs, shutil.get_terminal_size((WIDTH_OF_A_FILE, 0)).columns, sorted_by)))
     else:
         print("no run matches" if wanted else "no runs yet")

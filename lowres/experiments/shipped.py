@@ -23,7 +23,7 @@ def shipped_sweeps() -> dict[str, tuple[list[str], str]]:
     sweeps = {}
     for path in _files("sweeps"):
         values = read_toml(path)
-        commands = [command for command in ("study", "table") if command in values]
+        commands: list[str] = [command for command in ("study", "table") if command in values]
         sweeps[path.stem] = commands, values.get("title") or _first_sentence(path)
     return sweeps
 

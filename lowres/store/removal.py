@@ -33,6 +33,8 @@ class Removal:
     studies: list[str]
     """Those with a trial of it, which keeps its score."""
     best_of: list[str]
+    rerun_of: list[str]
+    """The studies in which it is no trial but a finalist's rerun or a parent, and so helps to decide the winner."""
     in_use_by: list[str]
     """The studies that are working on it now."""
 
@@ -52,6 +54,7 @@ def plan_removal(workspace: Workspace, ids: Sequence[str]) -> list[Removal]:
             children=[child for child, parent in parents.items() if parent == run_id],
             studies=sorted({study for study, run, _ in trials if run == run_id}),
             best_of=sorted({study for study, run, role in trials if (run, role) == (run_id, "best")}),
+            rerun_of=sorted(_studies_of(workspace, run_id) - {study for study, run, _ in trials if run == run_id}),
             in_use_by=sorted({study for study, run, role in trials if (run, role) == (run_id, "running")}),
         )
         for run_id in dict.fromkeys(ids)
@@ -85,11 +88,12 @@ def _check(workspace: Workspace, removal: Removal, together: Collection[str], fo
         )
     if force:
         return
-    if removal.best_of:
-        raise InputError(
-            f"run {run} is the best trial of study {' and '.join(removal.best_of)}; --force removes it anyway, "
-            "and the next `lowres study` trains it again"
-        )
+    for role, studies in (("is the best trial", removal.best_of), ("helps to decide the winner", removal.rerun_of)):
+        if studies:
+            raise InputError(
+                f"run {run} {role} of study {' and '.join(studies)}; --force removes it anyway, "
+                "and the next `lowres study` trains it again"
+            )
     if removal.records:
         origins = read_origins(run_folder(workspace, run))
         tables = " and ".join(sorted({one.sweep for one in origins if one.sweep and not one.study}))
@@ -134,6 +138,11 @@ def _parents(workspace: Workspace) -> Iterator[tuple[str, str]]:
     for run_id in run_ids(workspace):
         with suppress(InputError, OSError):
             yield run_id, run_folder(workspace, run_id).read_info().spec.parent
+
+
+def _studies_of(workspace: Workspace, run_id: str) -> set[str]:
+    existing = {folder.path.name for folder in study_folders(workspace)}
+    return existing & {origin.study for origin in read_origins(run_folder(workspace, run_id))}
 
 
 def _trials(workspace: Workspace) -> Iterator[tuple[str, str, str]]:

@@ -14,10 +14,17 @@ import lowres as library
 from lowres.cli import COMMANDS, build_app
 from lowres.cli.examples import EXAMPLES
 from lowres.core.settings.loading import shipped_folder, shipped_names
+from lowres.store.origins import Origin
 from lowres.store.runs import RunInfo, run_folder, run_lock_name
 
 STORED = Path(__file__).parents[1] / "formats" / "1"
 TRANSFORMER, RNN, PRUNED = "b4f7f3f9e20248f7", "5fe17b32a1879d0a", "1dabbbc3cdf04dd4"
+NOISE = """import lowres
+class Noise(lowres.Regularizer):
+    deviation: float = 0.0
+    def embeddings(self, embedded):
+        return embedded + self.deviation
+"""
 
 
 @pytest.fixture
@@ -164,6 +171,21 @@ def test_a_name_that_is_also_a_folder_must_mean_one_model(stored, lowres):
     library.name_run(RNN, "model")
     assert "give the id or ./model" in lowres("evaluate", "model").error
     assert lowres("show", "./model", "--json").json["run"] == TRANSFORMER
+
+
+def test_a_rerun_of_a_finalist_goes_only_by_force(stored, lowres):
+    Origin(study="sweep-stored-full").note_in(run_folder(stored, PRUNED))
+    assert "helps to decide the winner of study sweep-stored-full" in lowres("remove", PRUNED).error
+
+
+def test_a_plugin_has_columns_at_its_defaults_for_runs_without_it(stored, tmp_path):
+    (tmp_path / "noise.py").write_text(NOISE)
+    folder = run_folder(stored, PRUNED)
+    info = folder.read_info()
+    recipe = info.spec.recipe.with_plugins(["noise.py"]).override({"noise.deviation": 0.3})
+    info.model_copy(update={"spec": info.spec.model_copy(update={"recipe": recipe})}).write(folder.info)
+    assert list(library.list_runs(sort="deviation")["noise.deviation"]) == [0, 0, 0.3]
+    assert list(library.list_runs("noise.deviation>0").run) == [PRUNED]
 
 
 def test_nothing_is_removed_if_one_run_is_running(stored, lowres, found):
