@@ -20,6 +20,7 @@ from lowres.data.corpora.storing import store_corpus
 from lowres.experiments.bias import challenge
 from lowres.experiments.bias.measures import BIAS_NAMES, BiasResult, Verdict
 from lowres.experiments.tables.cells import Cell, Table, TableRow, mark_best, mark_significance
+from lowres.experiments.tables.metrics import table_metric
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.reports.tables.formats import to_csv, to_json, to_markdown
 from lowres.reports.tables.latex import to_latex
@@ -250,6 +251,7 @@ def twin(record):
 
 def table_of(metric, *records):
     """Every row is tested against the first. It has two runs, which gave the same verdicts."""
+    metric = table_metric(metric)
     rows = [
         TableRow(number, "system", 1 if number > 1 else None, 5, [Cell("5k", metric, {1: record, 2: twin(record)})])
         for number, record in enumerate(records, 1)

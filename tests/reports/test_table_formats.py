@@ -18,6 +18,7 @@ from scipy import stats
 from lowres.core.errors import InputError
 from lowres.experiments.tables.cells import Cell, Table, TableRow, check_comparable, mark_best, mark_significance
 from lowres.experiments.tables.result_records import ResultRecord
+from lowres.metrics.catalog import BLEU
 from lowres.metrics.scoring import Scores
 from lowres.metrics.significance import RESAMPLES
 from lowres.reports.tables.formats import to_csv, to_json, to_markdown
@@ -47,12 +48,12 @@ def table_of(*rows, label="system", sizes=("5k",), published=None):
     built = []
     for number, row in enumerate(rows, 1):
         outcomes = {sample: record(each) if isinstance(each, float) else each for sample, each in enumerate(row, 1)}
-        cells = [Cell(size, "bleu", outcomes, published) for size in sizes]
+        cells = [Cell(size, BLEU, outcomes, published) for size in sizes]
         built.append(TableRow(number, label, number - 1 or None, 5, cells))
     mark_significance(built)
     mark_best(built)
     samples = range(1, len(rows[0]) + 1)
-    return Table(label, "bleu", "test", "corpus", None, sizes, samples, built, label if published else "")
+    return Table(label, BLEU, "test", "corpus", None, sizes, samples, built, label if published else "")
 
 
 def rendered(table):
@@ -209,9 +210,9 @@ def test_the_caption_says_when_runs_trained_in_different_precisions():
 
 def test_scores_of_different_signatures_or_resamples_are_never_mixed():
     with pytest.raises(InputError, match="different sacrebleu signatures"):
-        check_comparable([record(1), record(2), record(3, signature="tok:zh")], "bleu")
+        check_comparable([record(1), record(2), record(3, signature="tok:zh")], BLEU)
     with pytest.raises(InputError, match="resampled differently"):
-        check_comparable([record(1), record(2, draw="other")], "bleu")
+        check_comparable([record(1), record(2, draw="other")], BLEU)
 
 
 def test_csv_and_json_hold_the_same_figures():

@@ -10,11 +10,12 @@ from pydantic import Field, ValidationInfo, field_validator, model_validator
 from lowres.core.errors import InputError, did_you_mean
 from lowres.core.settings.labels import describe_changes
 from lowres.core.settings.loading import Settings, flatten, validate
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import Count
 from lowres.data.corpora.subsets import format_size, parse_size
 from lowres.experiments.sweep import Sweep
-from lowres.experiments.tables.metrics import TableMetric
+from lowres.experiments.tables.metrics import table_metric
 from lowres.store.identity import Decoding
 from lowres.store.origins import Origin, recipe_name
 
@@ -36,7 +37,7 @@ class RowSettings(Settings):
 
 class PublishedSettings(Settings):
     source: str
-    metric: TableMetric = "bleu"
+    metric: str = "bleu"
     note: str = ""
 
 
@@ -46,14 +47,23 @@ class TableSettings(Settings):
     seed: Seed | None = None
     seeds: list[Seed] = Field(default=[], max_length=MAX_SAMPLES)
     mode: Literal["cumulative", "independent", "leave-one-out"] = "cumulative"
-    metric: TableMetric = "bleu"
+    metrics: list[str] = Field(default=["bleu"], min_length=1, alias="metric")
     split: Literal["test", "valid"] = "test"
     baseline: RowName = None
     decoding: Decoding = Decoding()
     published: PublishedSettings | None = None
     rows: Annotated[list[RowSettings], Field(min_length=1)]
 
-    @field_validator("sizes", "samples", "seeds")
+    @property
+    def metric(self) -> str:
+        return self.metrics[0]
+
+    @field_validator("metrics", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return value if isinstance(value, list) else [value]
+
+    @field_validator("sizes", "samples", "seeds", "metrics")
     @classmethod
     def _once_each(cls, values: list[Any], info: ValidationInfo) -> list[Any]:
         values = [size_name(size) for size in values] if info.field_name == "sizes" else values
@@ -89,6 +99,8 @@ class Ablation:
     sweep: Sweep
     settings: TableSettings
     rows: tuple[Row, ...]
+    metrics: tuple[MetricInfo, ...]
+    """Each gives a table of the same runs."""
 
     def record_folders(self, given: Sequence[Path] | None = None) -> Sequence[Path]:
         """Those given, or else the one beside the sweep's file."""
@@ -117,16 +129,22 @@ def find_row(name: RowName, rows: Sequence[Row], origin: str) -> Row:
     return matches[0]
 
 
-def load_ablation(sweep: Sweep, **changes: Any) -> Ablation:
-    """Resolve and check every row. `changes` replace settings of the `[table]` section, unless they are None."""
+def load_ablation(sweep: Sweep, metric: str | Sequence[str] | None = None, **changes: Any) -> Ablation:
+    """Resolve and check every row. The other arguments replace settings of `[table]`, unless they are None."""
     settings = sweep.section("table", TableSettings)
+    if metric:
+        changes["metrics"] = list(dict.fromkeys([metric] if isinstance(metric, str) else metric))
     settings = settings.model_copy(update={key: value for key, value in changes.items() if value is not None})
+    origin = "--metric" if metric else f"{sweep.path}: [table]: metric"
+    metrics = tuple(table_metric(name, sweep.recipe, origin) for name in settings.metrics)
+    if settings.published:
+        table_metric(settings.published.metric, sweep.recipe, f"{sweep.path}: [table]: published.metric")
     columns = [_RowBuilder(sweep, settings, size).build() for size in settings.sizes]
     rows = [_across_sizes(by_size) for by_size in zip(*columns, strict=True)]
     if settings.baseline is not None:
         named = find_row(settings.baseline, rows, "baseline" if changes.get("baseline") else f"{sweep.path}: baseline")
         rows = [replace(row, baseline=None if row is named else named.number) for row in rows]
-    return Ablation(sweep, settings, tuple(rows))
+    return Ablation(sweep, settings, tuple(rows), metrics)
 
 
 def _across_sizes(by_size: Sequence[Row]) -> Row:

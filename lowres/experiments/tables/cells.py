@@ -7,8 +7,9 @@ from itertools import pairwise
 from typing import Literal
 
 from lowres.core.errors import InputError
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
-from lowres.experiments.tables.metrics import BALANCE, UNTESTED, TableMetric, difference_in_merit, merit
+from lowres.experiments.tables.metrics import BALANCE, UNTESTED, difference_in_quality, quality, table_metric
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.metrics.significance import LEVEL, Difference, holm
 from lowres.store.corpora import CorpusInfo, Split
@@ -22,7 +23,7 @@ class Cell:
     """One row at one size. Only a ranked cell can be the best, or be tested."""
 
     size: str
-    metric: TableMetric
+    metric: MetricInfo
     outcomes: Mapping[int, Outcome]
     """By replicate: the sample's number, or the seed in a table with `seeds`."""
     published: float | None = None
@@ -62,11 +63,15 @@ class Cell:
     @property
     def found(self) -> float | None:
         """The mean share of WinoMT's entities that were found, in a table of a bias metric."""
-        return statistics.fmean(self._scores("found")) if is_bias(self.metric) and self.records else None
+        return (
+            statistics.fmean(self._scores(table_metric("found")))
+            if is_bias(self.metric.name) and self.records
+            else None
+        )
 
     @property
     def is_noise(self) -> bool:
-        return self.metric != "found" and self.found is not None and self.found < MIN_FOUND
+        return self.metric.name != "found" and self.found is not None and self.found < MIN_FOUND
 
     @property
     def collapses(self) -> int:
@@ -98,9 +103,9 @@ class Cell:
         if self.mean is None or self.difference is None or self.p_adjusted is None or self.p_adjusted >= LEVEL:
             return None
         baseline = self.mean - self.difference.value
-        return "better" if merit(self.metric, self.mean) > merit(self.metric, baseline) else "worse"
+        return "better" if quality(self.metric, self.mean) > quality(self.metric, baseline) else "worse"
 
-    def _scores(self, metric: TableMetric) -> list[float]:
+    def _scores(self, metric: MetricInfo) -> list[float]:
         """One for each distinct run: with a fixed seed, every sample of the whole corpus is the same run.
 
         None at all if one is undefined, since a mean of the others would hide the most lopsided run.
@@ -121,7 +126,7 @@ class TableRow:
 @dataclass(frozen=True)
 class Table:
     title: str
-    metric: TableMetric
+    metric: MetricInfo
     split: Split
     corpus_name: str
     corpus: CorpusInfo | None
@@ -136,6 +141,8 @@ class Table:
     has_fixed_seed: bool = False
     seeds: Sequence[int] = ()
     """If the runs are repeated on one sample."""
+    lacking_note: str = ""
+    """Why some finished runs have no score of this metric, and how to get it."""
 
     @property
     def replicate_name(self) -> str:
@@ -153,7 +160,7 @@ class Table:
     @property
     def overlap_note(self) -> str | None:
         """What the scored split shares with the training set, if anything."""
-        if self.corpus is None or is_bias(self.metric):
+        if self.corpus is None or is_bias(self.metric.name):
             return None
         return self.corpus.overlap_note(self.split) or None
 
@@ -162,18 +169,18 @@ class Table:
         return next((record.signature(self.metric) for cell in self.cells for record in cell.records), None)
 
 
-def check_comparable(records: Sequence[ResultRecord], metric: TableMetric) -> None:
+def check_comparable(records: Sequence[ResultRecord], metric: MetricInfo) -> None:
     """Refuse to put scores side by side that were not computed in the same way."""
     way_out = "`lowres table --no-records` leaves out imported records and scores this workspace's own again"
-    if is_bias(metric):
+    if is_bias(metric.name):
         way_out += ", if --winomt names the challenge set"
     for first, record in pairwise(records):
         names = f"records {first.evaluation.id} and {record.evaluation.id}"
         if record.signature(metric) != first.signature(metric):
             signatures = f"{first.signature(metric)} and {record.signature(metric)}"
-            scorer = "WinoMT" if is_bias(metric) else "sacrebleu"
+            scorer = "WinoMT" if is_bias(metric.name) else metric.label if metric.source else "sacrebleu"
             raise InputError(f"{names} have different {scorer} signatures, {signatures}; {way_out}")
-        if record.draw != first.draw and not is_bias(metric):
+        if not is_bias(metric.name) and record.measure(metric).draw != first.measure(metric).draw:
             raise InputError(f"{names} were resampled differently, by different NumPy versions; {way_out}")
 
 
@@ -186,13 +193,13 @@ def mark_significance(rows: Sequence[TableRow]) -> None:
     for column in range(len(rows[0].cells)):
         pairs = [(row.cells[column], by_number[row.baseline].cells[column]) for row in rows if row.baseline]
         for cell, baseline in pairs:
-            if cell.ranked and baseline.ranked and cell.metric not in UNTESTED:
+            if cell.ranked and baseline.ranked and cell.metric.name not in UNTESTED:
                 _compare(cell, baseline, [row.cells[column] for row in rows])
         tests = [None if cell.untested else cell.difference for cell, _ in pairs]
         adjusted = holm([test.p_two_sided if test else 1.0 for test in tests])
         for (cell, _), test, p_value in zip(pairs, tests, adjusted, strict=True):
             cell.p_adjusted = p_value if test else None
-            if test and test.noise and cell.metric not in BALANCE:
+            if test and test.noise and cell.metric.name not in BALANCE:
                 cell.detectable = float(test.noise.half_width(LEVEL / len(pairs)))
 
 
@@ -202,7 +209,7 @@ def _compare(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> None:
     pairs = {(ours.evaluation.id, theirs.evaluation.id): (ours, theirs) for ours, theirs in by_sample}.values()
     system, other = ([pair[side].measure(cell.metric) for pair in pairs] for side in (0, 1))
     lent = [one.scores for one in _independent_of(cell, baseline, column) if len(one.scores) == len(pairs)]
-    cell.difference = difference_in_merit(cell.metric, system, other, lent)
+    cell.difference = difference_in_quality(cell.metric, system, other, lent)
     if any(len({run.left_out for record in pair for run in record.runs} - {None}) > 1 for pair in pairs):
         cell.untested = "other pairs"
     elif len(pairs) == 1:
@@ -228,7 +235,9 @@ def mark_best(rows: Sequence[TableRow]) -> None:
     """Cells that print the same figure share the honor, and a cell with no rival gets none."""
     for column in zip(*(row.cells for row in rows), strict=True):
         rivals = [
-            (cell, merit(cell.metric, round(cell.mean, 1))) for cell in column if cell.mean is not None and cell.ranked
+            (cell, quality(cell.metric, round(cell.mean, cell.metric.decimals)))
+            for cell in column
+            if cell.mean is not None and cell.ranked
         ]
         for cell, shown in rivals:
             cell.best = len(rivals) > 1 and shown == max(other for _, other in rivals)

@@ -12,6 +12,7 @@ from lowres.experiments.bias.challenge import available_challenge, open_challeng
 from lowres.experiments.bias.measures import is_bias
 from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.checks import check_plan
+from lowres.experiments.tables.further_scores import add_further_scores
 from lowres.experiments.tables.plan import Entry, Selection, TablePlan
 from lowres.experiments.tables.rescoring import rescore_outdated
 from lowres.experiments.tables.work import complete
@@ -34,9 +35,10 @@ def plan_table(
 
     `records` are folders to import instead of the sweep's own.
     """
-    if winomt and not is_bias(ablation.settings.metric):
+    shows_bias = any(map(is_bias, ablation.settings.metrics))
+    if winomt and not shows_bias:
         raise InputError(f"--winomt would be ignored in a table of {ablation.settings.metric}; add --metric accuracy")
-    challenge = available_challenge(workspace, winomt) if is_bias(ablation.settings.metric) else None
+    challenge = available_challenge(workspace, winomt) if shows_bias else None
     plan = TablePlan(workspace, ablation, selection, ablation.record_folders(records), challenge, precision)
     if training and plan.unscored() and (names := plan.unprepared()):
         for name in names:
@@ -59,13 +61,15 @@ def fill_table(plan: TablePlan, runtime: Runtime, launch: Launch, *, training: b
 
     if untried() and plan.shows_bias and plan.challenge is None:
         warn("finished runs were not scored, since WinoMT is not downloaded; give --winomt, or leave out --no-train")
+        add_further_scores(plan, runtime)
         return
-    rescore_outdated(plan, required=bool(untried()) or plan.mixes_scorers())  # now, not after hours of training
+    rescore_outdated(plan, required=bool(untried()))  # now, not after hours of training
     # A recorded run that a new row has to train again may come out with other weights, which outdates its record.
     while entries := untried():
         tried.update(entry.evaluation_id for entry in entries)
         complete(plan, entries, runtime, launch)
         plan.results.refresh()
+    add_further_scores(plan, runtime)
 
 
 def _note_origins(plan: TablePlan) -> None:

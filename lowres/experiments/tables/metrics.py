@@ -3,26 +3,35 @@
 import math
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Literal
 
-from lowres.experiments.bias.measures import BIAS_NAMES, BiasMetric
-from lowres.metrics.significance import METRIC_NAMES, Difference, Metric, Resampled, paired_difference
+from lowres.core.settings.metric_info import MetricInfo
+from lowres.core.settings.recipe import Recipe
+from lowres.experiments.bias.measures import BIAS_NAMES
+from lowres.metrics.catalog import LOSS, find_metric
+from lowres.metrics.significance import Difference, Resampled, paired_difference
 
-TableMetric = Literal[Metric, BiasMetric]
-TABLE_METRICS: dict[TableMetric, str] = dict((*METRIC_NAMES.items(), *BIAS_NAMES.items()))
-BALANCE: dict[TableMetric, int] = {"delta_g": 0, "delta_s": 0, "male_to_female": 1}
+TableMetric = str
+LOSS_PER_CHARACTER = LOSS.model_copy(update={"label": "loss in bits per character"})
+"""Always on the validation set. Each size and sample has its own vocabulary, so one per subword would not compare."""
+BIAS_METRICS = [MetricInfo(name=name, label=label) for name, label in BIAS_NAMES.items()]
+BALANCE = {"delta_g": 0, "delta_s": 0, "male_to_female": 1}
 UNTESTED = ("male_to_female",)  # a resample may hold no female translation, and then has no ratio
 
 
-def merit(metric: TableMetric, value: float) -> float:
+def table_metric(name: str, recipe: Recipe | None = None, origin: str = "the metric") -> MetricInfo:
+    """`recipe` brings the plug-ins."""
+    return find_metric(name, recipe.metrics if recipe else (), [LOSS_PER_CHARACTER, *BIAS_METRICS], origin)
+
+
+def quality(metric: MetricInfo, value: float) -> float:
     """Higher is better. A ratio of 2 is as far from balance as one of 0.5."""
-    if metric == "male_to_female":
+    if metric.name == "male_to_female":
         return -max(value, 1 / value) if value else -math.inf
-    return -abs(value) if metric in BALANCE else value
+    return -abs(value) if metric.name in BALANCE else metric.oriented(value)
 
 
-def difference_in_merit(
-    metric: TableMetric,
+def difference_in_quality(
+    metric: MetricInfo,
     system: Sequence[Resampled],
     baseline: Sequence[Resampled],
     others: Sequence[Sequence[float]] = (),
@@ -33,7 +42,7 @@ def difference_in_merit(
     two is a plain paired test, and the larger p-value holds for both.
     """
     plain = paired_difference(system, baseline, others)
-    if metric not in BALANCE:
+    if metric.name not in BALANCE:
         return plain
     mirrored = paired_difference(system, [Resampled(-each.score, -each.scores, each.draw) for each in baseline])
     weaker = max(plain, mirrored, key=lambda test: test.p_two_sided)

@@ -6,6 +6,8 @@ from itertools import chain, product
 from pathlib import Path
 
 from lowres.core.errors import InputError
+from lowres.core.messages import counted
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import TransferSettings
 from lowres.data.corpora.storing import prepared_corpus
@@ -25,8 +27,10 @@ from lowres.experiments.tables.cells import (
     mark_best,
     mark_significance,
 )
+from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.experiments.tables.results import Found, TableResults
+from lowres.metrics.catalog import STANDARD
 from lowres.runs.estimate import Estimator
 from lowres.runs.evaluate import evaluation_spec
 from lowres.store.corpora import CorpusInfo
@@ -87,8 +91,9 @@ class TablePlan:
     ) -> None:
         self.workspace, self.ablation, self.selection = workspace, ablation, selection
         self.challenge, self.precision = challenge, precision
-        self.shows_bias = is_bias(ablation.settings.metric)
-        self.results = TableResults(workspace, folders)
+        self.shows_bias = any(map(is_bias, ablation.settings.metrics))
+        further = [metric for metric in ablation.metrics if metric not in STANDARD and not is_bias(metric.name)]
+        self.results = TableResults(workspace, folders, further)
         self.imported = self.results.imported
         self.find_entries()
 
@@ -116,8 +121,31 @@ class TablePlan:
         distinct = {entry.evaluation_id: entry for entry in self._every_entry}
         return [found for found in map(self._find, distinct.values()) if found]
 
-    def mixes_scorers(self) -> bool:
-        metric = self.ablation.settings.metric
+    def entries_with_records(self) -> list[tuple[Entry, ResultRecord]]:
+        """As `every_found`."""
+        distinct = {entry.evaluation_id: entry for entry in self._every_entry}
+        return [(entry, record) for entry in distinct.values() if (record := self.record(entry))]
+
+    def lacking_note(self, metric: MetricInfo) -> str:
+        """Why some of the selection's records have no score of this metric, and the way out; or nothing."""
+        found = {entry.evaluation_id: (entry, one) for entry in self.entries if (one := self._find(entry))}
+        lacking = [(entry, one) for entry, one in found.values() if not one.record.has(metric)]
+        if not lacking:
+            return ""
+        start = f"{counted(len(lacking), 'result record')} lack{'s' * (len(lacking) == 1)} {metric.label}"
+        if not metric.can_compute:
+            return f"{start}; name its file with --plugin."
+        if all(self.is_trained(entry) for entry, _ in lacking):
+            first = "" if self.corpus else f", once the corpus {self.ablation.sweep.corpus} is prepared"
+            return f"{start}; lowres table --metric {metric} adds it without training{first}."
+        needed = "weights" if metric == LOSS_PER_CHARACTER else "translations or weights"
+        anew = "pass --no-records" if any(one.imported for _, one in lacking) else "remove those records"
+        return (
+            f"{start}, which needs {needed} that this workspace does not have. Run lowres table --metric {metric} "
+            f"--export where the runs are, or {anew} to train them here."
+        )
+
+    def mixes_scorers(self, metric: MetricInfo) -> bool:
         return len({(record.signature(metric), record.draw) for record, _ in self.every_found()}) > 1
 
     def records(self) -> list[ResultRecord]:
@@ -169,25 +197,37 @@ class TablePlan:
                 )
         return list(statuses.values())
 
-    def table(self, with_published: bool = False, with_intervals: bool = False) -> Table:
+    def tables(self, with_published: bool = False, with_intervals: bool = False) -> list[Table]:
+        """One for each metric."""
+        return [self.table(with_published, with_intervals, metric) for metric in self.ablation.metrics]
+
+    def table(
+        self, with_published: bool = False, with_intervals: bool = False, metric: MetricInfo | None = None
+    ) -> Table:
         """Rows outside the selection are not shown but still count, so selecting rows changes no mark."""
         settings, sweep, selection = self.ablation.settings, self.ablation.sweep, self.selection
-        check_comparable([found.record for found in self.every_found()], settings.metric)
+        metric = metric or self.ablation.metrics[0]
+        check_comparable([found.record for found in self.every_found() if found.record.has(metric)], metric)
+        published = settings.published if with_published else None
+        if published and published.metric != metric.name:
+            published, with_published = None, False
         entries: dict[tuple[int, str], list[Entry]] = {}
         for entry in self._every_entry:
             entries.setdefault((entry.row.number, entry.size), []).append(entry)
         rows = []
         for row in self.ablation.rows:
-            cells = [self._cell(entries[row.number, size], with_published, with_intervals) for size in selection.sizes]
+            cells = [
+                self._cell(entries[row.number, size], metric, with_published, with_intervals)
+                for size in selection.sizes
+            ]
             rows.append(TableRow(row.number, row.label, row.baseline, row.decoding.beam, cells))
         mark_significance(rows)
         shown = [row for row in rows if row.number in selection.rows]
         mark_best(shown)
-        published = settings.published if with_published else None
         return Table(
             title=sweep.title,
-            metric=settings.metric,
-            split=settings.split,
+            metric=metric,
+            split="valid" if metric == LOSS_PER_CHARACTER else settings.split,
             corpus_name=sweep.corpus,
             corpus=self.info,
             sizes=selection.sizes,
@@ -198,15 +238,16 @@ class TablePlan:
             sweep_samples=settings.samples,
             has_fixed_seed=settings.seed is not None,
             seeds=settings.seeds,
+            lacking_note=self.lacking_note(metric),
         )
 
-    def _cell(self, entries: Sequence[Entry], with_published: bool, with_intervals: bool) -> Cell:
+    def _cell(self, entries: Sequence[Entry], metric: MetricInfo, with_published: bool, with_intervals: bool) -> Cell:
         row, size = entries[0].row, entries[0].size
         replicates = {entry.seed if self.ablation.settings.seeds else entry.sample: entry for entry in entries}
-        outcomes = {number: self._outcome(entry) for number, entry in replicates.items()}
+        outcomes = {number: self._outcome(entry, metric) for number, entry in replicates.items()}
         imported = [number for number, entry in replicates.items() if (found := self._find(entry)) and found.imported]
         published = row.published.get(size) if with_published else None
-        return Cell(size, self.ablation.settings.metric, outcomes, published, imported, shows_difference=with_intervals)
+        return Cell(size, metric, outcomes, published, imported, shows_difference=with_intervals)
 
     def _find(self, entry: Entry) -> Found | None:
         wanted = signature(self.challenge, self._language) if self.challenge and self._language else None
@@ -231,9 +272,9 @@ class TablePlan:
         )
         return any(evaluation_spec(scored.runs, info, split, row.decoding) == scored for row in rows)
 
-    def _outcome(self, entry: Entry) -> Outcome:
+    def _outcome(self, entry: Entry, metric: MetricInfo) -> Outcome:
         if record := self.record(entry):
-            return record
+            return record if record.has(metric) else "missing"
         needed = entry.run_ids + entry.parent_ids
         started = (run_id for run_id in needed if run_folder(self.workspace, run_id).progress.exists())
         return "failed" if any(run_state(self.workspace, run_id) == "failed" for run_id in started) else "missing"

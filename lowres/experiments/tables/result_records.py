@@ -1,11 +1,13 @@
 """Result records: all that a table needs to know of one evaluation, with no corpus text and no path.
 
 A record's file is named by its evaluation's id, so folders from several machines merge by copying. The WinoMT
-counts of the same runs and decoding are a file of the same name in the subfolder `bias`.
+counts of the same runs and decoding are a file of the same name in the subfolder `bias`, and each further
+metric's score is `metrics/EVALUATION/KEY.json`.
 """
 
 import math
 from collections.abc import Iterable, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Self, cast
 
@@ -14,16 +16,40 @@ from pydantic import Field, model_validator
 
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.experiments.bias.measures import BiasResult, is_bias
-from lowres.experiments.tables.metrics import TableMetric
+from lowres.metrics.catalog import STANDARD
 from lowres.metrics.collapse import is_collapsed
-from lowres.metrics.scoring import score, scored_as_today
-from lowres.metrics.significance import METRIC_NAMES, RESAMPLES, Resampled, SentenceStatistics
+from lowres.metrics.scoring import Score, score, scored_as_today
+from lowres.metrics.significance import RESAMPLES, Resampled, SentenceStatistics, draw_digest
+from lowres.store.identity import digest_of
 from lowres.store.runs import Evaluation, RunResult
 from lowres.store.workspace import Damaged, Stored
 
 MAX_CURVE_POINTS = 200  # keeps a record under about 100 kB
 IMPORTED_REMEDY = "it does not count. Restore it from a copy, or delete it and let `lowres table` make its score"
+
+
+class FurtherScore(Stored):
+    """Of a metric that not every record has."""
+
+    score: Score
+    draw: str
+    resampled: str
+    made_from: str
+    """A digest of the weights and the translations."""
+
+    @property
+    def measure(self) -> Resampled:
+        return Resampled(self.score.value, np.array(self.resampled.split(), dtype=np.float64), self.draw)
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_whole(self.measure)
+        return self
+
+    def write_into(self, folder: Path, evaluation_id: str) -> None:
+        self.write(_further_path(folder, evaluation_id, self.score.metric))
 
 
 class ResultRecord(Stored):
@@ -38,12 +64,13 @@ class ResultRecord(Stored):
     """Judged from the translations. None in a record from before that was done."""
     bias: BiasResult | None = Field(default=None, exclude=True)
     """Stored apart, so that copying a record without it loses nothing. The bias metrics need it."""
+    further: dict[str, FurtherScore] = Field(default={}, exclude=True)
+    """Stored apart too. By their metrics' keys; `with_further` reads them."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
-        for measure in map(self.measure, METRIC_NAMES):
-            if len(measure.scores) != RESAMPLES or not np.isfinite(measure.scores + measure.score).all():
-                raise ValueError("scores are missing")
+        for measure in map(self.measure, STANDARD):
+            _check_whole(measure)
         return self
 
     def is_in(self, precision: str) -> bool:
@@ -51,12 +78,15 @@ class ResultRecord(Stored):
         used = {self.evaluation.precision, *(stretch.precision for run in self.runs for stretch in run.provenance)}
         return precision == "auto" or used == {precision}
 
+    def has(self, metric: MetricInfo) -> bool:
+        return self.bias is not None if is_bias(metric.name) else metric in STANDARD or metric.key in self.further
+
     def has_bias(self, signature: str | None) -> bool:
         """Without a signature to hold them against, counts on any challenge set will do."""
         return self.bias is not None and signature in (None, self.bias.signature)
 
-    def is_collapsed(self, metric: TableMetric) -> bool:
-        if is_bias(metric) and self._bias.collapse:
+    def is_collapsed(self, metric: MetricInfo) -> bool:
+        if is_bias(metric.name) and self._bias.collapse:
             return True
         if self.collapsed is not None:
             return self.collapsed
@@ -64,22 +94,34 @@ class ResultRecord(Stored):
         length = {"length_ratio": self.evaluation.scores.length_ratio}
         return all(is_collapsed(run.best.model_copy(update=length)) for run in self.runs)
 
-    def score(self, metric: TableMetric) -> float | None:
-        if not is_bias(metric):
-            return cast(float, getattr(self.evaluation.scores, metric))
-        return None if metric != "found" and self.is_collapsed(metric) else self._bias.score(metric)
+    def score(self, metric: MetricInfo) -> float | None:
+        if not is_bias(metric.name):
+            return self._score(metric).value
+        return None if metric.name != "found" and self.is_collapsed(metric) else self._bias.score(metric.name)
 
-    def measure(self, metric: TableMetric) -> Resampled:
-        if is_bias(metric):
-            return self._bias.measure(metric)
-        scores = np.array(self.resampled[metric].split(), dtype=np.float64)
-        return Resampled(getattr(self.evaluation.scores, metric), scores, self.draw)
+    def measure(self, metric: MetricInfo) -> Resampled:
+        if is_bias(metric.name):
+            return self._bias.measure(metric.name)
+        if metric not in STANDARD:
+            return self.further[metric.key].measure
+        scores = np.array(self.resampled[metric.name].split(), dtype=np.float64)
+        return Resampled(self._score(metric).value, scores, self.draw)
 
-    def signature(self, metric: TableMetric) -> str:
-        if is_bias(metric):
-            return self._bias.signature
-        scores = self.evaluation.scores
-        return {"bleu": scores.signature, "chrf": scores.chrf_signature}[metric]
+    def signature(self, metric: MetricInfo) -> str:
+        return self._bias.signature if is_bias(metric.name) else self._score(metric).signature
+
+    def further_score(self, score: Score, measure: Resampled) -> FurtherScore:
+        resampled = " ".join(f"{each:.8g}" for each in measure.scores)
+        return FurtherScore(score=score, draw=measure.draw, resampled=resampled, made_from=self._made_from)
+
+    def with_further(self, metrics: Sequence[MetricInfo], folders: Sequence[Path]) -> Self:
+        """For each metric, the first of the folders' scores that is of these very weights and translations."""
+        further: dict[str, FurtherScore] = {}
+        for metric, folder in product(metrics, folders):
+            stored = FurtherScore.read_if_intact(_further_path(folder, self.evaluation.id, metric))
+            if stored and (stored.score.metric.key, stored.made_from) == (metric.key, self._made_from):
+                further.setdefault(metric.key, stored)
+        return self.model_copy(update={"further": further})
 
     def write_into(self, folder: Path) -> None:
         """Replace what the folder has for this evaluation, its WinoMT counts included."""
@@ -89,6 +131,15 @@ class ResultRecord(Stored):
         else:
             _bias_path(path).unlink(missing_ok=True)
         self.write(path)
+
+    def _score(self, metric: MetricInfo) -> Score:
+        if metric not in STANDARD:
+            return self.further[metric.key].score
+        return self.evaluation.scores.standard()[STANDARD.index(metric)]
+
+    @property
+    def _made_from(self) -> str:
+        return digest_of([sorted(run.weights_sha256 for run in self.runs), self.evaluation.hypotheses_digest])
 
     @property
     def _bias(self) -> BiasResult:
@@ -103,12 +154,12 @@ def make_record(
     statistics = SentenceStatistics(hypotheses, references, tokenizer)
     if not scored_as_today(scores, references, tokenizer):
         evaluation = evaluation.model_copy(update={"scores": score(hypotheses, references, tokenizer)})
-    measures = statistics.resample()
+    evaluation, measures = evaluation.model_copy(update={"extra": ()}), statistics.resample()
     resampled: dict[str, str] = {
         metric: " ".join(f"{each:.4f}" for each in measure.scores) for metric, measure in measures.items()
     }
     kept = [_with_short_curve(run, MAX_CURVE_POINTS // len(runs) or 1) for run in runs]
-    draw, collapsed = measures["bleu"].draw, is_collapsed(evaluation.scores, hypotheses, references)
+    draw, collapsed = draw_digest(len(references)), is_collapsed(evaluation.scores, hypotheses, references)
     return ResultRecord(evaluation=evaluation, runs=kept, draw=draw, resampled=resampled, collapsed=collapsed)
 
 
@@ -165,6 +216,12 @@ def export_records(records: Iterable[ResultRecord], folder: Path) -> None:
             record.bias.write(bias)
         elif record.bias and not _are_same_counts(record.bias, BiasResult.read_if_intact(bias)):
             differing.append(bias)
+        for further in record.further.values():
+            own = _further_path(folder, record.evaluation.id, further.score.metric)
+            if not own.exists():
+                further.write(own)
+            elif not (theirs := FurtherScore.read_if_intact(own)) or theirs.score != further.score:
+                differing.append(own)
         if not path.exists():
             record.write(path)
     if differing:
@@ -184,6 +241,15 @@ def _is_same_result(ours: ResultRecord, theirs: ResultRecord | None) -> bool:
 
 def _are_same_counts(ours: BiasResult, theirs: BiasResult | None) -> bool:
     return theirs is not None and (ours.signature, ours.counts) == (theirs.signature, theirs.counts)
+
+
+def _check_whole(measure: Resampled) -> None:
+    if len(measure.scores) != RESAMPLES or not np.isfinite(measure.scores + measure.score).all():
+        raise ValueError("scores are missing")
+
+
+def _further_path(folder: Path, evaluation_id: str, metric: MetricInfo) -> Path:
+    return folder / "metrics" / evaluation_id / f"{metric.key}.json"
 
 
 def _bias_path(record: Path) -> Path:

@@ -1,10 +1,11 @@
 """Which result record stands for an evaluation: the workspace's own, or an imported one. It must fit the weights."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from lowres.core.messages import warn
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.experiments.tables.result_records import ResultRecord, is_same_model, read_record, read_records, record_path
 from lowres.store.runs import RunResult, run_folder
 from lowres.store.workspace import Damaged, Workspace
@@ -35,18 +36,23 @@ def own_record(workspace: Workspace, evaluation_id: str) -> ResultRecord | None:
 class TableResults:
     """Reads each file once, until `refresh`."""
 
-    def __init__(self, workspace: Workspace, folders: Iterable[Path]) -> None:
-        self.workspace = workspace
-        self.imported = read_records(folders)
+    def __init__(self, workspace: Workspace, folders: Iterable[Path], further: Sequence[MetricInfo] = ()) -> None:
+        """`further` are the metrics whose scores are stored apart."""
+        self.workspace, self.folders, self.further = workspace, list(folders), further
+        self.imported = read_records(self.folders)
         self._found: dict[str, list[Found]] = {}
 
     def of(self, evaluation_id: str) -> list[Found]:
         """The workspace's own comes first."""
         if evaluation_id not in self._found:
             own, imported = own_record(self.workspace, evaluation_id), self.imported.get(evaluation_id)
-            found = self._found[evaluation_id] = [Found(own, imported=False)] if own else []
+            found = [Found(own, imported=False)] if own else []
             if imported and _fits_runs(self.workspace, imported):
                 found.append(Found(imported, imported=True))
+            folders = [self.workspace.records, *self.folders]
+            self._found[evaluation_id] = [
+                each._replace(record=each.record.with_further(self.further, folders)) for each in found
+            ]
         return self._found[evaluation_id]
 
     def refresh(self) -> None:

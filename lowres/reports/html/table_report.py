@@ -7,7 +7,7 @@ from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
 from lowres.experiments.tables.ablation import Row
 from lowres.experiments.tables.cells import Cell, Table, TableRow
-from lowres.experiments.tables.metrics import TABLE_METRICS, UNTESTED
+from lowres.experiments.tables.metrics import UNTESTED
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.charts.effects import Gain, gains_chart
@@ -23,11 +23,11 @@ NOISE_LEFT_OUT = f"A cell whose entities were found in under {MIN_FOUND:.0f}% of
 
 
 def table_chapter(plan: TablePlan, with_published: bool) -> Chapter:
-    table = plan.table(with_published)
+    table, *further = plan.tables(with_published)
     return Chapter(
         "table",
         {
-            "table": _table(plan, table),
+            "table": _table(plan, table, further),
             "size": _size(plan, table),
             "curves": _curves(plan, table),
             "effects": _effects(table),
@@ -36,9 +36,12 @@ def table_chapter(plan: TablePlan, with_published: bool) -> Chapter:
     )
 
 
-def _table(plan: TablePlan, table: Table) -> Topic:
+def _table(plan: TablePlan, table: Table, further: list[Table]) -> Topic:
     signature = [f"Signature: {table.signature}"] if table.signature else []
     topic = Topic("Scores", " ".join([*caption(table), *signature]), grids=[table_grid(table)])
+    for other in further:
+        topic.grids.append(replace(table_grid(other), title=_metric(other)))
+        topic.notes.append(f"{' '.join(caption(other))} Signature: {other.signature or 'none yet'}")
     if unscored := plan.unscored():
         total = len(unscored) + len(plan.records())
         topic.notes.append(f"{len(unscored)} of the {total} scores are missing; `lowres table` makes them.")
@@ -52,7 +55,7 @@ def _unfit_notes(table: Table) -> list[str]:
 
 def _size(plan: TablePlan, table: Table) -> Topic:
     bars = "Bars are the standard deviation over samples." if any(cell.deviation for cell in table.cells) else ""
-    topic = Topic(f"{TABLE_METRICS[table.metric]} against corpus size", bars)
+    topic = Topic(f"{table.metric.label} against corpus size", bars)
     whole = table.corpus.pairs["train"] if table.corpus else None
     systems = []
     for row in table.rows:
@@ -73,7 +76,7 @@ def _size(plan: TablePlan, table: Table) -> Topic:
     elif len(measured) == 1:
         topic.notes.append("Only one size has scores, so no trend is measured.")
     offered = plan.ablation.settings.published
-    if offered and (offered.metric, "test") == (table.metric, table.split) and not table.published_source:
+    if offered and (offered.metric, "test") == (table.metric.name, table.split) and not table.published_source:
         topic.notes.append("The sweep has published figures; --published adds them.")
     if systems:
         title = _corpus(table) if measured else f"Figures published by {table.published_source}"
@@ -120,8 +123,8 @@ def _effects(table: Table) -> Topic:
         "Each bar is a row's score minus its baseline's, before rounding, and is tested as in the table. It holds "
         "beside the baseline's other settings; in another order or company the change may gain more or less.",
     )
-    if table.metric in UNTESTED:
-        topic.notes.append(f"{TABLE_METRICS[table.metric]} is not tested, so it has no bars; try --metric delta_g.")
+    if table.metric.name in UNTESTED:
+        topic.notes.append(f"{table.metric.label} is not tested, so it has no bars; try --metric delta_g.")
         return topic
     topic.notes += (unfit := _unfit_notes(table))
     rows = [row for row in table.rows if row.baseline]
@@ -185,8 +188,8 @@ def _name(row: Row | TableRow) -> str:
 
 
 def _metric(table: Table) -> str:
-    scored_on = "WinoMT" if is_bias(table.metric) else split_name(table.split)
-    return f"{scored_on} {TABLE_METRICS[table.metric]}"
+    scored_on = "WinoMT" if is_bias(table.metric.name) else split_name(table.split)
+    return f"{scored_on} {table.metric.label}"
 
 
 def _corpus(table: Table) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from lowres.core.settings.labels import split_name
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
 from lowres.experiments.tables.cells import Table
-from lowres.experiments.tables.metrics import BALANCE, TABLE_METRICS
+from lowres.experiments.tables.metrics import BALANCE, LOSS_PER_CHARACTER
 from lowres.metrics.significance import LEVEL
 
 
@@ -21,20 +21,21 @@ def published_note(table: Table) -> str:
 def _subject(table: Table) -> str:
     form = f" ({table.corpus.form} text)" if table.corpus else ""
     beams = {row.beam for row in table.rows}
-    beam = f", beam {min(beams)}" if len(beams) == 1 else ""
+    beam = f", beam {min(beams)}" if len(beams) == 1 and table.metric != LOSS_PER_CHARACTER else ""
     samples = _listed(table.samples)
     over = f"mean ± standard deviation over samples {samples}" if len(table.samples) > 1 else f"sample {samples}"
     if table.seeds:
         spread = "mean ± standard deviation over seeds" if len(table.seeds) > 1 else "seed"
         over = f"{spread} {_listed(table.seeds)}" + (f" on {over}" if list(table.sizes) != ["full"] else "")
-    name, bias = TABLE_METRICS[table.metric], is_bias(table.metric)
+    name, bias = table.metric.label, is_bias(table.metric.name)
     subject = f"WinoMT {name} after training on" if bias else f"{name} on the {split_name(table.split)} set of"
     return f"{subject} {table.corpus_name}{form}{beam}, by training pairs; {over}."
 
 
 def _marks(table: Table) -> Iterator[str]:
     if any(cell.best for cell in table.cells):
-        best = f"closest to {BALANCE[table.metric]}" if table.metric in BALANCE else "best"
+        best = "best" if table.metric.higher_is_better else "lowest"
+        best = f"closest to {BALANCE[table.metric.name]}" if table.metric.name in BALANCE else best
         yield f"Bold: {best} in its column."
     if any(cell.p_adjusted is not None for cell in table.cells):
         yield (
@@ -73,7 +74,7 @@ def _span(values: list[float]) -> str:
 
 
 def _items(table: Table) -> str:
-    return "entities" if is_bias(table.metric) else "sentences"
+    return "entities" if is_bias(table.metric.name) else "sentences"
 
 
 def _gaps(table: Table) -> Iterator[str]:
@@ -82,7 +83,7 @@ def _gaps(table: Table) -> Iterator[str]:
             "collapsed: a model's output is nearly constant, loops, or is far too short or long, "
             "so the cell is not ranked, and nothing is tested against it."
         )
-    if table.metric != "found" and any(cell.found is not None for cell in table.cells):
+    if table.metric.name != "found" and any(cell.found is not None for cell in table.cells):
         yield (
             "[found]: the share of translations in which the entity was found; "
             f"under {MIN_FOUND:.0f}%, the cell is neither ranked nor tested."
@@ -93,7 +94,7 @@ def _gaps(table: Table) -> Iterator[str]:
     if "partial" in states:
         yield f"[k/n]: only k of the n {table.replicate_name}s have a score, so the cell is neither ranked nor tested."
     if "missing" in states:
-        yield "missing: not run yet."
+        yield f"missing: {table.lacking_note or 'not run yet.'}"
 
 
 def _conditions(table: Table) -> Iterator[str]:

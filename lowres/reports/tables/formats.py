@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from lowres.experiments.bias.measures import is_bias
@@ -22,7 +23,7 @@ def figure(cell: Cell) -> str:
     """The mean, or a word for why there is none."""
     if cell.mean is None:
         return "collapsed" if cell.collapses else "undefined" if cell.records else cell.state
-    return f"{cell.mean:z.1f}".replace("-", "−")
+    return f"{cell.mean:z.{cell.metric.decimals}f}".replace("-", "−")
 
 
 def remarks(cell: Cell) -> list[str]:
@@ -38,8 +39,9 @@ def remarks(cell: Cell) -> list[str]:
             texts.append(f"[{cell.failures} failed]")
     if cell.published is not None:
         # Of the printed figures, so that a reader's own subtraction agrees.
-        gap = "" if cell.mean is None else f", {round(cell.mean, 1) - round(cell.published, 1):+.1f}"
-        texts.append(f"({cell.published:.1f}{gap})".replace("-", "−"))
+        places = cell.metric.decimals
+        gap = "" if cell.mean is None else f", {round(cell.mean, places) - round(cell.published, places):+.{places}f}"
+        texts.append(f"({cell.published:.{places}f}{gap})".replace("-", "−"))
     return texts
 
 
@@ -54,25 +56,34 @@ def to_markdown(table: Table) -> str:
     return "\n".join([f"**{_markdown(table.title)}**", "", *grid, "", notes, ""])
 
 
-def to_csv(table: Table) -> str:
+def to_csv(*tables: Table) -> str:
     """One line for each cell."""
     output = io.StringIO()
-    writer = csv.writer(output, lineterminator="\n")
-    columns = [*CSV_COLUMNS, "found"] if is_bias(table.metric) else CSV_COLUMNS
+    columns = [*CSV_COLUMNS, "found"] if any(is_bias(table.metric.name) for table in tables) else CSV_COLUMNS
+    for index, table in enumerate(tables):
+        csv.writer(output, lineterminator="\n").writerows(list(_csv_lines(table, columns))[bool(index) :])
+    return output.getvalue()
+
+
+def _csv_lines(table: Table, columns: Sequence[str]) -> Iterator[list[object]]:
+    """The header comes first."""
     flags = ("collapsed", "untested", "imported", "left_out", *SIZE_COLUMNS)
-    about = {"metric": table.metric, "split": table.split, "signature": table.signature}
+    about = {
+        "metric": table.metric.name,
+        "split": table.split,
+        "signature": table.signature and _inert(table.signature),
+    }
     about |= {"corpus": _inert(table.corpus_name), "published_source": _inert(table.published_source)}
     about["published_note"] = _inert(published_note(table)) if table.published_source else ""
     about["overlap"] = _inert(table.overlap_note or "")
-    writer.writerow(["row", "label", "baseline", "samples", *columns, *about, *flags])
+    yield ["row", "label", "baseline", "samples", *columns, *about, *flags]
     for row in table.rows:
         for cell in row.cells:
             values = _cell_json(table, cell)
             values = {key: f"{value:.6g}" if isinstance(value, float) else value for key, value in values.items()}
             figures = [values[column] for column in columns]
             line = [row.number, _inert(row.label), row.baseline, len(cell.records), *figures, *about.values()]
-            writer.writerow([*line, *(values[flag] for flag in flags)])
-    return output.getvalue()
+            yield [*line, *(values[flag] for flag in flags)]
 
 
 def to_json(table: Table) -> dict[str, Any]:
@@ -80,7 +91,7 @@ def to_json(table: Table) -> dict[str, Any]:
         "title": table.title,
         "corpus": table.corpus_name,
         "split": table.split,
-        "metric": table.metric,
+        "metric": table.metric.name,
         "signature": table.signature,
         "caption": " ".join(caption(table)),
         "overlap": table.overlap_note,
@@ -151,16 +162,18 @@ def _difference_remarks(cell: Cell) -> list[str]:
     if not (cell.shows_difference and cell.difference):
         return []
     low, high = cell.difference.interval
-    return [text.replace("-", "−") for text in (f"Δ {cell.difference.value:+z.2f}", f"[{low:z.2f}, {high:z.2f}]")]
+    form = f"z.{cell.metric.decimals + 1}f"
+    texts = f"Δ {cell.difference.value:+{form}}", f"[{low:{form}}, {high:{form}}]"
+    return [text.replace("-", "−") for text in texts]
 
 
 def _found_remark(cell: Cell) -> list[str]:
     # Rounded down, so that a share just under the bar does not print as the bar.
-    return [] if cell.found is None or cell.metric == "found" else [f"[found {int(cell.found)}%]"]
+    return [] if cell.found is None or cell.metric.name == "found" else [f"[found {int(cell.found)}%]"]
 
 
 def _markdown_cell(cell: Cell) -> str:
-    deviation = "" if cell.deviation is None else f"± {cell.deviation:.1f}"
+    deviation = "" if cell.deviation is None else f"± {cell.deviation:.{cell.metric.decimals}f}"
     parts = [f"**{figure(cell)}**" if cell.best else figure(cell), deviation, ARROWS[cell.significant]]
     return " ".join(filter(None, [*parts, *remarks(cell)]))
 

@@ -11,5 +11,5 @@ def table_grid(table: Table) -> Grid:
 
 
 def _figures(cell: Cell) -> Figures:
-    deviation = "" if cell.deviation is None else f" ± {cell.deviation:.1f}"
+    deviation = "" if cell.deviation is None else f" ± {cell.deviation:.{cell.metric.decimals}f}"
     return Figures(f"{figure(cell)}{deviation} {ARROWS[cell.significant]}".strip(), cell.best, " ".join(remarks(cell)))

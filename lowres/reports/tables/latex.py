@@ -91,7 +91,7 @@ def _figure(cell: Cell) -> str:
 
 
 def _deviation(cell: Cell) -> str:
-    return "" if cell.deviation is None else rf"{{\scriptsize$\pm${cell.deviation:.1f}}}"
+    return "" if cell.deviation is None else rf"{{\scriptsize$\pm${cell.deviation:.{cell.metric.decimals}f}}}"
 
 
 def _inline(cell: Cell) -> str:
