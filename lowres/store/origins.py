@@ -4,6 +4,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from lowres.core.errors import InputError
+from lowres.core.settings.loading import shipped_names
 from lowres.store.identity import ID_LENGTH, digest_of
 from lowres.store.runs import RunFolder
 from lowres.store.workspace import Stored
@@ -23,8 +24,12 @@ class Origin(Stored):
 
 
 def recipe_name(given: object) -> str:
-    """Of a shipped recipe or a file. A recipe that was built in Python has none."""
-    return Path(given).name.removesuffix(".toml") if isinstance(given, str | Path) else ""
+    """Of a shipped recipe or a file. A file keeps its suffix where it could be taken for a shipped one."""
+    if not isinstance(given, str | Path):
+        return ""
+    stem = Path(given).name.removesuffix(".toml")
+    is_namesake = stem in shipped_names("recipes") and str(given) not in (stem, f"recipes/{stem}.toml")
+    return f"{stem}.toml" if is_namesake else stem
 
 
 def read_origins(run: RunFolder) -> list[Origin]:

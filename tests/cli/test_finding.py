@@ -63,13 +63,13 @@ def test_a_run_is_named_found_by_a_filter_shown_and_removed(lowres, workspace, f
 def test_a_shared_run_lists_every_recipe_and_sweep(lowres, workspace, found, tmp_path):
     store(workspace)
     lines = "".join(f"{key} = {value}\n" for key, value in SETTINGS.items())
-    (tmp_path / "own.toml").write_text(f'extends = "tiny"\n{lines}')
+    (tmp_path / "small.toml").write_text(f'extends = "tiny"\n{lines}')
     run = lowres(*TRAIN, "--json").json["run"]
     for name in ("first", "second"):
-        (tmp_path / f"{name}.toml").write_text('corpus = "mine"\nrecipe = "own.toml"\n[[table.rows]]')
+        (tmp_path / f"{name}.toml").write_text('corpus = "mine"\nrecipe = "small.toml"\n[[table.rows]]')
         assert lowres("table", tmp_path / f"{name}.toml").status == 0
     (listed,) = lowres("status", "--json").json["runs"]
-    assert (listed["run"], listed["recipes"], listed["sweeps"]) == (run, ["tiny", "own"], ["first", "second"])
+    assert (listed["run"], listed["recipes"], listed["sweeps"]) == (run, ["tiny", "small.toml"], ["first", "second"])
     assert found("--sweep", "second") == [run] and found("--sweep", "third") == []
     assert "table first and second" in lowres("remove", run).error
 

@@ -223,7 +223,7 @@ class _RowBuilder:
         plain = _System(recipe, self.settings.decoding)
         self.start = self.parent = plain.changed([written], origin)
         self.parent_number = number
-        label = recipe_name(name) or "base"
+        label = recipe_name(name).removesuffix(".toml") or "base"
         if changes := describe_changes(_keys(written), plain.flat(), self.start.flat()):
             label += f" + {changes}"
         if self.settings.mode == "leave-one-out":
