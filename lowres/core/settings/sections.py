@@ -153,7 +153,7 @@ class TrainSettings(Settings):
     output_ratio: Annotated[int, Field(ge=0, le=MAX_TOKENS, strict=True)] = 0
     """A translation has at most this many subwords for each of its source's, plus 10; 0 follows the corpus."""
     both_directions_share: Rate = 0.0
-    """For this first share of `max_updates`, each pair is turned around with probability one half."""
+    """For this first share of `max_updates`, each pair is reversed with probability one half."""
     optimizer: Literal["adamw", "muon"] = "adamw"
     """Muon takes the hidden matrices, and leaves embeddings, gains and biases to AdamW."""
     learning_rate: Positive = 5e-4

@@ -74,7 +74,7 @@ def curves_topic(groups: Mapping[str, Sequence[Curve]]) -> Topic:
     recipes = [curve.recipe for curves in drawn.values() for curve in curves]
     if any(recipe.transfer.helpers or recipe.train.both_directions_share for recipe in recipes):
         topic.notes.append(
-            "With helpers or turned pairs, the training loss covers those too, "
+            "With helpers or reversed pairs, the training loss covers those too, "
             "so its gap to the validation loss shows more than over-fitting."
         )
     if any(recipe.train.averages_weights for recipe in recipes):
