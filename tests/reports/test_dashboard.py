@@ -42,7 +42,8 @@ def test_the_dashboard_follows_every_size_and_changes_nothing(storage, request, 
                 return {share["name"]: share["importance"] for share in shares}
 
             lowres("study", path)
-            assert b"<title>Optuna Dashboard" in ask(address.path)[1]
+            page = ask(address.path)[1]
+            assert b"<title>Optuna Dashboard" in page and b"max-width: 720px" in page and page.endswith(b"</html>")
             names = [study["study_name"] for study in json.loads(ask("/api/studies")[1])["study_summaries"]]
             assert names == ["search-generated-100", "search-generated-200"] and len(shown()) == 2
             assert importances() == {}
@@ -50,7 +51,7 @@ def test_the_dashboard_follows_every_size_and_changes_nothing(storage, request, 
             study = lowres("study", path, "--trials", 30, "--sizes", 200, "--json").json
             assert importances() == study["importances"]
             for theirs, ours in zip(shown(), study["trials"], strict=True):  # without a value it gets no curve
-                assert theirs["values"] == [ours["value"] or theirs["intermediate_values"][-1]["value"]]
+                assert theirs["values"] == [round(ours["value"] or theirs["intermediate_values"][-1]["value"], 4)]
             assert "Pruned" in {trial["state"] for trial in shown()}
             training.before_validation = raising(Interrupted(signal.SIGTERM), lambda *_: True)
             lowres("study", path, "--trials", 31, "--sizes", 200)

@@ -27,6 +27,11 @@ from lowres.store.workspace import Workspace
 
 HOST = "127.0.0.1"
 REFRESH_SECONDS = 5.0
+DECIMALS = 4  # the dashboard would print all sixteen digits, past the edge of their card
+NARROW_STYLE = b"""<style>@media (max-width: 720px) {
+  main { min-width: 0; }
+  main .MuiGrid-item { flex: 0 0 100%; width: 100%; max-width: 100%; }
+}</style>"""
 
 
 class Dashboard:
@@ -59,7 +64,17 @@ class Dashboard:
                 shares = _importances([*self._sources.values()][int(asked[1])][0])
                 start_response("200 OK", [("Content-Type", "application/json")])
                 return [json.dumps({"param_importances": shares}).encode()]
+        if environ.get("PATH_INFO", "").startswith("/dashboard") and environ["REQUEST_METHOD"] == "GET":
+            return self._page(environ, start_response)
         return self._app(environ, start_response)
+
+    def _page(self, environ: WSGIEnvironment, start_response: StartResponse) -> list[bytes]:
+        """With one column on a phone, where the dashboard's own two are twice as wide as the screen."""
+
+        def start(status: str, headers: list[tuple[str, str]], *error: Any) -> Any:
+            return start_response(status, [header for header in headers if header[0].lower() != "content-length"])
+
+        return [b"".join(self._app(environ, start)).replace(b"</head>", NARROW_STYLE + b"</head>")]
 
     def _look_for_studies(self) -> None:
         for study in self._find_studies():
@@ -90,6 +105,7 @@ class Dashboard:
             # Without a value it gets no curve. Optuna gives it its last report, which may be of the pruner's metric.
             curve = trial_curve(self._workspace, record)
             trial.values = [objective.oriented(curve[-1].oriented(objective))] if curve else None
+        trial.values = trial.values and [round(value, DECIMALS) for value in trial.values]
         if has_healthy and trial.state == TrialState.COMPLETE:  # an infeasible trial is gray, and never the best
             trial.system_attrs["constraints"] = [float(record.collapsed)]
         return trial
