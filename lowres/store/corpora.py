@@ -70,6 +70,11 @@ class CorpusInfo(Survey):
         labels = ["tokenized" if self.tokenized else "untokenized", "lower-cased" if self.lowercased else "cased"]
         return ", ".join(["generated", *labels] if self.generated else labels)
 
+    def title(self, name: str | None = None) -> str:
+        """Its name, or another that it goes by, with its form."""
+        name = name or self.name
+        return f"{name} ({self.form.removeprefix(f'{name}, ')} text)"
+
     @property
     def repeating_options(self) -> tuple[str, ...]:
         """What makes `prepare` give this text again. That of a record without a survey was stored as it came."""

@@ -94,7 +94,7 @@ def test_a_finished_table_gets_a_summary_run(offline, workspace, lowres, table_s
     means = [cell["mean"] for row in table["rows"] for cell in row["cells"]]
     assert [cell["mean"] for cell in read_table(folder, "cells")] == means
     first = read_table(folder, "table")[0]
-    assert first["System"] == AWKWARD and first["20"].startswith(f"{means[0]:.1f} ± ")
+    assert first["System"] == AWKWARD and first["BLEU, 20"].startswith(f"{means[0]:.1f} ± ")
 
 
 def test_a_failure_of_wandb_is_told_once_and_fails_no_run(offline, workspace, monkeypatch, capsys):

@@ -44,7 +44,7 @@ class StoredStudy:
 
     @property
     def corpus_title(self) -> str:
-        return self.info.corpus + (f" ({self.corpus.form} text)" if self.corpus else "")
+        return self.corpus.title(self.info.corpus) if self.corpus else self.info.corpus
 
     @property
     def title(self) -> str:

@@ -19,7 +19,7 @@ def published_note(table: Table) -> str:
 
 
 def _subject(table: Table) -> str:
-    form = f" ({table.corpus.form} text)" if table.corpus else ""
+    corpus = table.corpus.title(table.corpus_name) if table.corpus else table.corpus_name
     beams = {row.beam for row in table.rows}
     beam = f", beam {min(beams)}" if len(beams) == 1 and table.metric != LOSS_PER_CHARACTER else ""
     samples = _listed(table.samples)
@@ -29,7 +29,7 @@ def _subject(table: Table) -> str:
         over = f"{spread} {_listed(table.seeds)}" + (f" on {over}" if list(table.sizes) != ["full"] else "")
     name, bias = table.metric.label, is_bias(table.metric.name)
     subject = f"WinoMT {name} after training on" if bias else f"{name} on the {split_name(table.split)} set of"
-    return f"{subject} {table.corpus_name}{form}{beam}, by training pairs; {over}."
+    return f"{subject} {corpus}{beam}, by training pairs; {over}."
 
 
 def _marks(table: Table) -> Iterator[str]:

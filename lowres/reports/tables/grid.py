@@ -7,7 +7,7 @@ from lowres.reports.tables.formats import ARROWS, figure, remarks
 
 def table_grid(table: Table) -> Grid:
     rows = [[row.number, row.label, *map(_figures, row.cells)] for row in table.rows]
-    return Grid("", ["#", "System", *table.sizes], rows)
+    return Grid("", ["#", "System", *(f"{table.metric.label}, {size}" for size in table.sizes)], rows)
 
 
 def _figures(cell: Cell) -> Figures:
