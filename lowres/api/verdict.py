@@ -59,14 +59,18 @@ class VerdictResult(Result):
         question, (first, _) = self.evidence.question, self.evidence.pairs[0]
         metric, (low, high) = question.metric, map(self._number, self.interval)
         what, size = f"validation {metric.label}", self._number(abs(self.difference))
-        base, changed = (self._number(statistics.fmean(one[side] for one in self._pairs())) for side in ("base", "changed"))
+        base, changed = (
+            self._number(statistics.fmean(one[side] for one in self._pairs())) for side in ("base", "changed")
+        )
         if self.verdict == "negligible":
             effect = f"changed {what} by less than {question.margin:g} in either direction"
         elif self.verdict == "undecided":
             effect = f"had an effect on {what} that remains undecided"
         else:
             effect = f"{'improved' if self.verdict == 'better' else 'worsened'} {what} by {size}"
-        varied = "seeds" if len({one.run.spec.train_digest for one, _ in self.evidence.pairs}) == 1 else "samples and seeds"
+        varied = (
+            "seeds" if len({one.run.spec.train_digest for one, _ in self.evidence.pairs}) == 1 else "samples and seeds"
+        )
         collapsed = sum(one.collapsed for pair in self.evidence.pairs for one in pair)
         collapses = f"; {counted(collapsed, 'run')} collapsed" if collapsed else ""
         return (
@@ -159,12 +163,18 @@ def verdict(
     changed.recipe.warn_of_idle_plugins()
     scored_by = find_metric(metric, base.recipe.metrics, origin="--metric")
     margin = 3 / 10**scored_by.decimals if margin is None else margin
-    runtime = make_runtime(device, precision, threads, varied=tuple(key for key in change if not key.startswith(DECODING)))
+    runtime = make_runtime(
+        device, precision, threads, varied=tuple(key for key in change if not key.startswith(DECODING))
+    )
     home, launch = open_workspace(workspace), make_launch(workers, slurm, sbatch)
     origin = Origin(recipe=recipe_name(recipe))
-    question = Question(home, open_corpus(home, corpus), size, sample, base, changed, scored_by, margin, max_replicates, origin)
+    question = Question(
+        home, open_corpus(home, corpus), size, sample, base, changed, scored_by, margin, max_replicates, origin
+    )
     if base.decoding == changed.decoding and len({question.request(Slot(1, side)).id for side in (False, True)}) == 1:
-        raise InputError(f"--try {', '.join(change)} changes nothing: both sides would be the same run; try another value")
+        raise InputError(
+            f"--try {', '.join(change)} changes nothing: both sides would be the same run; try another value"
+        )
     evidence = gather_evidence(question, runtime, launch)
     assert evidence.latest is not None
     described = describe_changes(change, base.flat(), changed.flat()) or ", ".join(change)

@@ -1,5 +1,7 @@
 """`lowres verdict`: its rule on made-up scores, and the command on real, very small runs."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import run_support
@@ -89,7 +91,7 @@ def test_several_settings_and_a_plugin_form_one_change_on_other_samples(mine, sc
         size=30,
         settings=run_support.SETTINGS,
         try_={"noise.deviation": 0.3, "decoding": {"beam": 2}},
-        plugins=str(run_support.__file__).replace("tests/run_support.py", "examples/noise.py"),
+        plugins=Path(__file__).parents[2] / "examples" / "noise.py",
     )
     assert "noise deviation (0 → 0.3), beam (5 → 2) changed validation BLEU by less than 0.3" in result.sentence
     assert list(result.pairs["sample"]) == [1, 2] and len(run_ids(mine)) == 4
@@ -122,5 +124,4 @@ def test_workers_reach_the_verdict_of_one_process(lowres, mine):
     ],
 )
 def test_bad_input_is_refused_before_anything_trains(lowres, mine, arguments, message):
-    done = lowres(*VERDICT, *arguments)
-    assert done.status == 2 and message in done.err and not run_ids(mine)
+    assert message in lowres(*VERDICT, *arguments).error and not run_ids(mine)

@@ -104,8 +104,8 @@ class Evidence:
 
     def add(self, slot: Slot, runtime: Runtime) -> None:
         if not self.is_trained(slot):
-            side = "with" if slot.changed else "without"
-            note(f"replicate {slot.replicate} of at most {self.question.max_replicates}, {side} the change{self._so_far()}")
+            side, most = "with" if slot.changed else "without", self.question.max_replicates
+            note(f"replicate {slot.replicate} of at most {most}, {side} the change{self._so_far()}")
         self._measured[slot] = _measure(self.question, slot, runtime)
         self._take_pairs()
 
