@@ -107,6 +107,7 @@ def _answer_json(answer: "Answer") -> dict[str, Any]:
             | {"collapsed": each.collapsed}
             for each in answer.finalists
         ],
+        "margins": [asdict(margin) | {"within_noise": margin.within_noise} for margin in answer.margins],
         "pareto": [trial.number for trial in answer.pareto],
         "importances": answer.importances,
         "ablation": answer.ablation_file and str(answer.ablation_file),
@@ -146,6 +147,8 @@ def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]
     if answer.best:
         if answer.best.collapsed:
             print("every complete trial has collapsed, so the best is no model to use; train longer or on more pairs")
+        for margin in answer.margins:
+            print(margin.sentence(objectives[0]))
         print(f"best: trial {answer.best.number}, run {answer.best.run}, recipe {answer.recipe_file}")
     if answer.ablation_file:
         print(f"the winners as a sweep for `lowres table`: {answer.ablation_file}")

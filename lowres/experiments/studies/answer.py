@@ -13,6 +13,7 @@ from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.files import recipe_text, write_plugins, write_unless_edited
 from lowres.experiments.studies.greedy import greedy_progress, write_ablation
+from lowres.experiments.studies.margins import Margin, margin_between
 from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.experiments.studies.plan import StudyPlan
 from lowres.experiments.studies.study import Study, choose_finalists
@@ -53,6 +54,8 @@ class Answer:
     recipe_file: Path | None
     finalists: list[Finalist]
     """Best first."""
+    margins: list[Margin]
+    """Of the winner: over the base recipe, unless that has won, and over the runner-up."""
     pareto: list[TrialRecord]
     importances: dict[str, float] | None
     trials_for_importances: int
@@ -90,6 +93,7 @@ def conclude(study: Study) -> Answer:
         best=best,
         recipe_file=recipe_file,
         finalists=finalists,
+        margins=winning_margins(study.plan, leaders, finalists),
         pareto=pareto_front(objectives, trials) if len(objectives) > 1 else [],
         importances=importances(design, trials),
         trials_for_importances=trials_for_importances(design),
@@ -109,6 +113,26 @@ def rerun_finalists(plan: StudyPlan, trials: Sequence[TrialRecord]) -> list[Fina
         values = [measure(objective, result) if result else None for result in results]
         finalists.append(Finalist(trial, runs, values, any(is_collapsed(result.best) for result in results if result)))
     return sorted(finalists, key=lambda each: (each.collapsed, each.mean is None, -objective.oriented(each.mean or 0)))
+
+
+def winning_margins(plan: StudyPlan, leaders: Sequence[TrialRecord], finalists: Sequence[Finalist]) -> list[Margin]:
+    """From the reruns if there are any, and else from the search's own runs."""
+    settings, base = plan.design.settings, plan.run_id({})
+    objective, order = settings.objectives[0], [each.trial for each in finalists] or leaders
+    if not order:
+        return []
+    values: dict[str, list[float | None]] = {trial.run: [trial.value] for trial in leaders}
+    if finalists:
+        values = {each.trial.run: each.values for each in finalists}
+    if base and base not in values:
+        runs = [plan.request({}, rerun).id for rerun in range(1, settings.reruns + 1)] if finalists else [base]
+        results = (RunResult.read_if_intact(run_folder(plan.workspace, run).result) for run in runs)
+        values[base] = [measure(objective, result) if result else None for result in results]
+    whole = {run: [one for one in each if one is not None] for run, each in values.items() if None not in each}
+    winner, rivals = order[0].run, {"the base recipe": base}
+    if second := next((trial for trial in order if trial.run != winner), None):
+        rivals[f"the runner-up (trial {second.number})"] = second.run
+    return [margin_between(objective, whole, winner, run, name) for name, run in rivals.items() if run != winner]
 
 
 @quiet_optuna()

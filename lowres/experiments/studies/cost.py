@@ -27,7 +27,7 @@ class StudyCost:
     finished: int
     """Trials that have ended in this workspace."""
     reruns: int
-    """Of finalists, still to come."""
+    """Of finalists and the base recipe, still to come."""
     updates: int
     """For what is left, with no pruning, early stopping or reuse of runs."""
     seconds: float
@@ -55,7 +55,7 @@ def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, n
         total = min(total, 1 + sum(recipe.flat() != design.sweep.recipe.flat() for recipe in recipes))
     left = max(0, total - finished)
     is_concluded = stored.winner is not None and not left
-    reruns = min(settings.finalists, total) * settings.reruns if settings.has_one_ranking and not is_concluded else 0
+    reruns = 0 if is_concluded else settings.most_reruns(total)
     pairs = parse_size(size) or (corpus.info.pairs["train"] if corpus else None)
     if corpus and pairs and pairs > corpus.info.pairs["train"]:
         warn(f"corpus {corpus.info.name} has {corpus.info.pairs['train']:,} training pairs, too few for {size}")
