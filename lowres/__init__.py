@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from lowres.api.study import StudyResult, study
     from lowres.api.table import TableResult, table
     from lowres.api.train import Run, train
+    from lowres.api.verdict import VerdictResult, verdict
     from lowres.core.errors import InputError, LowresError
     from lowres.core.settings.recipe import Recipe, load_recipe
     from lowres.core.settings.sections import Amount, Rate
@@ -56,6 +57,7 @@ __all__ = [
     "TranslationDataModule",
     "TranslationModule",
     "Translator",
+    "VerdictResult",
     "__version__",
     "bias",
     "compare",
@@ -71,6 +73,7 @@ __all__ = [
     "study",
     "table",
     "train",
+    "verdict",
 ]
 
 # Imported on first use, so that the command line starts without torch.
@@ -88,6 +91,7 @@ _HOMES = {
     "api.study": ("StudyResult", "study"),
     "api.table": ("TableResult", "table"),
     "api.train": ("Run", "train"),
+    "api.verdict": ("VerdictResult", "verdict"),
     "data.batching.examples": ("Example",),
     "core.errors": ("InputError", "LowresError"),
     "core.settings.recipe": ("Recipe", "load_recipe"),

@@ -24,6 +24,7 @@ COMMANDS = {
     "translate": "translate:translate",
     "evaluate": "translate:evaluate",
     "compare": "compare:compare",
+    "verdict": "verdict:verdict",
     "bias": "bias:bias",
     "study": "study:study",
     "table": "table:table",

@@ -11,6 +11,7 @@ EXAMPLES = {
     "translate": ("translate light < input.de > output.en",),
     "evaluate": ("evaluate light --split valid",),
     "compare": ("compare light heavy",),
+    "verdict": ("verdict small --corpus mine --size 5k --try regularization.dropout=0.3 --workers 2",),
     "bias": ("bias light",),
     "study": ("study quickstart --corpus mine --trials 20 --workers 2 train.max_updates=300",),
     "table": ("table quickstart --corpus mine --dry-run", "table quickstart --corpus mine --format latex"),

@@ -8,12 +8,15 @@ import sys
 import tomllib
 from pathlib import Path
 
+import numpy as np
 import pytest
 from study_support import DROPOUT, RATE, SMOOTHING, in_process, outline, peak_at_dropout_03, sweep, training
 
 from lowres.core.settings.loading import shipped_names
 from lowres.data.corpora.storing import store_corpus
+from lowres.experiments.studies.margins import margin_between
 from lowres.experiments.sweep import load_sweep
+from lowres.metrics.catalog import BLEU
 from lowres.store.studies import list_studies
 
 pytestmark = pytest.mark.usefixtures("training")
@@ -137,6 +140,26 @@ def test_a_pruned_run_goes_on_from_where_it_stopped(lowres, sweep, training):
     assert {trial["state"] for trial in study["trials"]} == {"COMPLETE"}
 
 
+def test_the_winner_comes_with_its_margins_and_whether_they_are_within_noise(lowres, sweep, training):
+    by_seed = {0.0: [18, 18.2, 17.8], 0.25: [28, 28.4, 27.9], 0.3: [29, 28.3, 28.2]}
+    training.score = lambda spec: by_seed[spec.recipe.flat()[DROPOUT]][spec.seed - 1]
+    path = sweep(space={DROPOUT: [0.25, 0.3]}, sampler="grid", finalists=2)
+    base, second = lowres("study", path, "--json").json["margins"]
+    assert (base["lead"], second["lead"]) == pytest.approx((10.25, 0.1))
+    assert (base["over"], base["within_noise"], second["within_noise"]) == ("the base recipe", False, True)
+    assert "in reruns, within noise" in lowres("study", path).out
+    single = lowres("study", sweep("single", space={DROPOUT: [0, 0.3]}, sampler="grid")).out
+    assert "margin over the base recipe: +11.00 valid BLEU, from one run each" in single
+
+
+def test_a_winner_picked_among_equals_is_seldom_beyond_noise():
+    margins = []
+    for scores in np.random.default_rng(0).normal(size=(1000, 4, 2)):
+        named = dict(zip("abcd", scores, strict=True))
+        margins.append(margin_between(BLEU, named, "abc"[scores[:3].sum(1).argmax()], "d", "base"))
+    assert 0 < sum(not margin.within_noise for margin in margins) < 50
+
+
 def test_a_lucky_trial_does_not_win(lowres, sweep, training, workspace):
     training.score = lambda spec: peak_at_dropout_03(spec) + 9 * (spec.seed == 1 and spec.recipe.flat()[DROPOUT] == 0.1)
     path = sweep(space={DROPOUT: [0, 0.1, 0.3]}, sampler="grid", finalists=2)
@@ -253,7 +276,7 @@ def test_how_a_study_searches_may_change_on_the_way(lowres, sweep):
 
 def test_dry_run_counts_what_is_left_and_trains_nothing(lowres, sweep, training, workspace):
     (cost,) = lowres("study", sweep(finalists=2, corpus="unprepared"), "--dry-run", "--json").json["studies"]
-    assert (cost["trials"], cost["finished"], cost["reruns"], cost["updates"]) == (6, 0, 4, 10 * 500)
+    assert (cost["trials"], cost["finished"], cost["reruns"], cost["updates"]) == (6, 0, 6, 12 * 500)
     assert cost["seconds"] > 0 and not workspace.root.exists()
     lowres("study", sweep(), "--trials", 2)
     assert lowres("study", sweep(), "--dry-run", "--json").json["studies"][0]["updates"] == 4 * 500

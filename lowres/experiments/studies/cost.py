@@ -48,14 +48,14 @@ def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, n
     folder = StudyFolder(workspace.studies / study_name(design, size, name))
     corpus = prepared_corpus(workspace, design.sweep.corpus)
     design = settle_to_run(design, folder.read_info() if folder.has_begun else None, corpus)
-    settings, stored = design.settings, folder.read_trials()
+    stored = folder.read_trials()
     finished = sum(trial.state != "RUNNING" and not trial.will_retry for trial in stored.trials)
     recipes = [design.recipe(point) for point in _typical_points(design)]
     if design.steps:  # a candidate that the base recipe already has needs no trial
         total = min(total, 1 + sum(recipe.flat() != design.sweep.recipe.flat() for recipe in recipes))
     left = max(0, total - finished)
     is_concluded = stored.winner is not None and not left
-    reruns = 0 if is_concluded else settings.most_reruns(total)
+    reruns = 0 if is_concluded else most_reruns(design, total)
     pairs = parse_size(size) or (corpus.info.pairs["train"] if corpus else None)
     if corpus and pairs and pairs > corpus.info.pairs["train"]:
         warn(f"corpus {corpus.info.name} has {corpus.info.pairs['train']:,} training pairs, too few for {size}")
@@ -66,6 +66,13 @@ def estimate_cost(workspace: Workspace, design: Design, size: str, total: int, n
     return StudyCost(
         folder.path.name, size, total, finished, reruns, round(runs * updates), runs * seconds, estimator.basis
     )
+
+
+def most_reruns(design: Design, trials: int) -> int:
+    """Of the finalists, and of the base recipe if it is not among them."""
+    settings = design.settings
+    finalists = min(settings.finalists, trials) if settings.has_one_ranking else 0
+    return (finalists + 1) * settings.reruns if finalists else 0
 
 
 def _typical_points(design: Design) -> list[Point]:

@@ -10,7 +10,6 @@ from lowres.metrics.significance import LEVEL
 from lowres.store.studies import Objective, objective_name
 
 
-
 @dataclass(frozen=True)
 class Margin:
     over: str
@@ -35,7 +34,9 @@ class Margin:
         return f"{lead} [{self.interval[0]:{form}}, {self.interval[1]:{form}}] in reruns, {judged}{behind}"
 
 
-def margin_between(objective: Objective, values: Mapping[str, Sequence[float]], winner: str, rival: str, over: str) -> Margin:
+def margin_between(
+    objective: Objective, values: Mapping[str, Sequence[float]], winner: str, rival: str, over: str
+) -> Margin:
     """`values` has the paired scores of all that competed, since the winner was picked from among them."""
     if winner not in values or rival not in values:
         return Margin(over, None)

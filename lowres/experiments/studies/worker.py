@@ -13,6 +13,7 @@ from lowres.core.errors import InputError, RunFailed, RunPruned
 from lowres.core.messages import counted, format_duration, note
 from lowres.core.settings.runtime import Runtime
 from lowres.experiments.studies.attempts import MAX_DEATHS, TrialFailed, forget_failures, give_up, has_failed, train
+from lowres.experiments.studies.cost import most_reruns
 from lowres.experiments.studies.plan import StudyPlan
 from lowres.experiments.studies.pruners import CurveReporter
 from lowres.experiments.studies.space import describe
@@ -103,14 +104,14 @@ def _search(study: Study, runtime: Runtime) -> None:
 
 def _place(study: Study, durations: Sequence[float]) -> str:
     """`durations` are those of this worker's trials."""
-    states, settings = [trial.state for trial in study.trials()], study.settings
+    states = [trial.state for trial in study.trials()]
     busy, total = states.count("RUNNING"), max(study.plan.total, len(states))
     ended = len(states) - busy
     place = f"{ended} of {'at most ' if study.design.steps else ''}{total} ended"
     trained = [seconds for seconds in durations if seconds >= 1]  # the others were stored
     if not trained:
         return place
-    reruns = min(settings.finalists, total) * settings.reruns if settings.has_one_ranking else 0
+    reruns = most_reruns(study.design, total)
     return f"{place}, about {format_duration((total - ended + reruns) * statistics.fmean(trained) / max(1, busy))} left"
 
 
@@ -171,8 +172,14 @@ def _train_judged(study: Study, trial: FrozenTrial, runtime: Runtime, judge: Cur
 
 
 def _reruns(study: Study) -> list[RunRequest]:
-    reruns = range(1, study.settings.reruns + 1)
-    return [study.plan.request(trial.params, rerun) for trial in study.finalists() for rerun in reruns]
+    """The finalists', and the base recipe's for the winner's margin. A study that ended without those is left so."""
+    plan, reruns, finalists = study.plan, range(1, study.settings.reruns + 1), study.finalists()
+    requests = [plan.request(trial.params, rerun) for trial in finalists for rerun in reruns]
+    if not finalists or plan.run_id({}) in ("", *(trial.run for trial in finalists)):
+        return requests
+    base = [plan.request({}, rerun) for rerun in reruns]
+    has_begun = any(run_folder(plan.workspace, request.id).path.exists() for request in base)
+    return requests + base if has_begun or study.folder.read_trials().winner is None else requests
 
 
 def _missing_runs(study: Study) -> list[RunRequest]:
@@ -200,7 +207,7 @@ def _train_missing_runs(study: Study, runtime: Runtime) -> None:
     while requests := _missing_runs(study):
         for request in requests:
             is_rerun = request.seed != study.settings.seed
-            what = f"rerun of a finalist with seed {request.seed}" if is_rerun else "a trial's run has lost its result"
+            what = f"rerun with seed {request.seed}" if is_rerun else "a trial's run has lost its result"
             try:
                 with study.plan.workspace.lock(f"rerun-{request.id}").acquire(timeout=0):
                     note(f"{name}: {what}; {counted(len(requests), 'run')} to train")
