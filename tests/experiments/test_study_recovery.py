@@ -93,7 +93,7 @@ def test_a_rerun_that_failed_is_tried_again_by_the_next_command_and_can_win(lowr
     assert lowres("study", path, "--json").json["best"]["params"] == {DROPOUT: 0.2}
     training.before_validation = lambda *_: None
     assert lowres("study", path, "--json").json["best"]["params"] == {DROPOUT: 0.3}
-    assert len(training.trained) == len(set(training.trained)) == 6 * 5
+    assert len(training.trained) == len(set(training.trained)) == 8 * 5
 
 
 @pytest.mark.parametrize("error", [RunFailed("out of memory"), ZeroDivisionError("a bug")])
