@@ -1,7 +1,6 @@
 """The kinds of argument that several verbs take, and what each becomes."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -10,7 +9,7 @@ from lowres.api.results import StoredModel
 from lowres.api.verb import checked
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named, Plugin
-from lowres.core.settings.loading import flatten, validate
+from lowres.core.settings.loading import MAX_TOML_DEPTH, validate
 from lowres.core.settings.recipe import Recipe, load_recipe
 from lowres.core.settings.runtime import Precision, Runtime
 from lowres.experiments.sweep import Sweep, load_sweep
@@ -74,24 +73,41 @@ def named_plugins(plugins: Plugins) -> list[Named]:
 
 
 def open_recipe(recipe: RecipeArgument, settings: Changes, plugins: Plugins) -> Recipe:
-    named = named_plugins(plugins)
+    named, changes = named_plugins(plugins), as_written(settings or {})
     if isinstance(recipe, Recipe):
-        return recipe.with_plugins(named).override(settings or {})
+        return recipe.with_plugins(named).override(changes)
     if not isinstance(recipe, Mapping):
-        return load_recipe(fspath(recipe), settings, named)
-    values = dict(recipe)
+        return load_recipe(fspath(recipe), changes, named)
+    values = as_written(recipe)
     named += named_plugins(checked("plugins", values.pop("plugins", ()), Plugins))
     parent = checked("extends", values.pop("extends", Recipe()), RecipeArgument)
-    return open_recipe(parent, values, named).override(settings or {})
+    return open_recipe(parent, values, named).override(changes)
 
 
 def open_sweep(
     workspace: Workspace, sweep: SweepArgument, corpus: str | None, settings: Changes, plugins: Plugins
 ) -> Sweep:
-    if isinstance(sweep, Mapping):
-        raise InputError("a sweep is a TOML file or the name of a shipped one")
-    loaded, changes = load_sweep(fspath(sweep), corpus, named_plugins(plugins)), flatten(settings or {})
-    return replace(loaded, recipe=loaded.recipe.override(changes), set=flatten(loaded.set) | changes)
+    named = named_plugins(plugins)
+    if not isinstance(sweep, Mapping):
+        return load_sweep(fspath(sweep), corpus, named, as_written(settings or {}), workspace)
+    values = as_written(sweep)
+    named += named_plugins(checked("plugins", values.pop("plugins", ()), Plugins))
+    if isinstance(recipe := values.get("recipe"), Mapping):
+        values["recipe"] = open_recipe(recipe, None, named)
+    return load_sweep(values, corpus, named, as_written(settings or {}), workspace)
+
+
+def as_written(value: Any, depth: int = 0) -> Any:
+    """What a TOML file would hold in place of tuples, ranges, paths, NumPy's numbers and keys that are numbers."""
+    if depth > MAX_TOML_DEPTH:
+        raise InputError(f"a dict is nested deeper than the limit of {MAX_TOML_DEPTH} levels")
+    if isinstance(value, Mapping):
+        return {str(key): as_written(inner, depth + 1) for key, inner in value.items()}
+    if isinstance(value, list | tuple | range):
+        return [as_written(inner, depth + 1) for inner in value]
+    if isinstance(value, Recipe | type):
+        return value
+    return fspath(value) if isinstance(value, PathLike) else value.tolist() if hasattr(value, "tolist") else value
 
 
 def choice_words(choices: Choices) -> list[str] | None:

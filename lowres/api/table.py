@@ -184,7 +184,7 @@ def table(
     home = open_workspace(workspace)
     loaded = open_sweep(home, sweep, corpus, settings, plugins)
     ablation = load_ablation(loaded, metric=metric, split=split, baseline=baseline)
-    runtime = make_runtime(device, precision, threads, wandb_group=loaded.name)
+    runtime = make_runtime(device, precision, threads, wandb_group=loaded.variant)
     launch, destination = make_launch(workers, slurm, sbatch), optional_path(export)
     if destination and dry_run:
         raise InputError("--dry-run writes nothing; to export without training, use --no-train")
@@ -213,5 +213,5 @@ def table(
         export_records(plan.records(), destination)
         note(f"{destination} has the table's {counted(len(plan.records()), 'result record')}")
     if training and not failed:
-        log_table(home, runtime, loaded.name, figures)
+        log_table(home, runtime, loaded.variant, figures)
     return result

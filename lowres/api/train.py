@@ -11,6 +11,7 @@ from lowres.api.arguments import (
     PathArgument,
     Plugins,
     RecipeArgument,
+    as_written,
     make_runtime,
     named_plugins,
     open_recipe,
@@ -97,7 +98,7 @@ class Run(StoredModel):
     @property
     def curve(self) -> DataFrame:
         """A line for each validation."""
-        return data_frame(flatten(validation.model_dump()) for validation in self.record.curve)
+        return data_frame(validation.flat() for validation in self.record.curve)
 
     def summary(self) -> list[str]:
         record, best = self.record, self.record.best
@@ -137,7 +138,9 @@ def train(
     `{"regularization.dropout": 0.3}`.
     """
     home = open_workspace(workspace)
-    runtime = make_runtime(device, precision, threads, processes=processes, varied=tuple(flatten(settings or {})))
+    runtime = make_runtime(
+        device, precision, threads, processes=processes, varied=tuple(flatten(as_written(settings or {})))
+    )
     if corpus is not None:
         resolved = open_recipe(recipe, settings, plugins)
         resolved.warn_of_idle_plugins()

@@ -39,6 +39,10 @@ class Interrupted(BaseException):
         return f"stopped by {signal.Signals(self.signal_number).name}" + (f"; {self.detail}" if self.detail else "")
 
 
+class KeyboardInterrupted(Interrupted, KeyboardInterrupt):
+    """What a verb raises after Ctrl-C or a notebook's stop button, when it has saved its work."""
+
+
 class Ended(Interrupted):
     """The stop of a command that runs until it is stopped, such as a server. That is no failure."""
 

@@ -13,8 +13,10 @@ from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
 LOG_LINE_SECONDS = 30
+NOTEBOOK_LINE_SECONDS = 0.5
 
 _bars_allowed = True
+_line_width = 0
 _warned: set[str] | None = None
 
 
@@ -23,6 +25,7 @@ class _StderrHandler(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         label = f"{record.levelname.lower()}: " if record.levelno >= logging.WARNING else ""
+        _rewrite_line("")
         print(label + self.format(record), file=sys.stderr, flush=True)
 
 
@@ -83,9 +86,16 @@ def format_duration(seconds: float) -> str:
 
 @contextmanager
 def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[[int, str], None]]:
-    """Yield `show(done, detail)`, which draws a bar on a terminal and writes an occasional line to a log."""
-    if not (_bars_allowed and sys.stderr.isatty() and logger.isEnabledFor(logging.INFO)):
-        yield _log_lines(title, total, start)
+    """Yield `show(done, detail)`: a bar on a terminal, one changing line in a notebook, or occasional lines in a log."""
+    is_live = _bars_allowed and logger.isEnabledFor(logging.INFO)
+    if is_live and Console().is_jupyter:  # rich's bar would need ipywidgets
+        try:
+            yield _lines(title, total, start, _rewrite_line, NOTEBOOK_LINE_SECONDS)
+        finally:
+            _rewrite_line("")
+        return
+    if not (is_live and sys.stderr.isatty()):
+        yield _lines(title, total, start, note, LOG_LINE_SECONDS)
         return
     columns = (
         TextColumn("{task.description}", markup=False),
@@ -101,15 +111,24 @@ def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[[int, 
         yield lambda done, detail: bar.update(task, completed=done, detail=detail)
 
 
-def _log_lines(title: str, total: int, start: int) -> Callable[[int, str], None]:
+def _rewrite_line(text: str) -> None:
+    global _line_width
+    if text or _line_width:
+        print("\r" + text.ljust(_line_width), end="" if text else "\r", file=sys.stderr, flush=True)
+    _line_width = len(text)
+
+
+def _lines(
+    title: str, total: int, start: int, write: Callable[[str], None], seconds: float
+) -> Callable[[int, str], None]:
     began = last_line = time.monotonic()
 
     def show(done: int, detail: str) -> None:
         nonlocal last_line
         now = time.monotonic()
-        if now - last_line >= LOG_LINE_SECONDS and done > start:
+        if now - last_line >= seconds and done > start:
             last_line = now
             left = (now - began) / (done - start) * (total - done)
-            note(f"{title}: {done:,}/{total:,}, {format_duration(left)} left  {detail}".rstrip())
+            write(f"{title}: {done:,}/{total:,}, {format_duration(left)} left  {detail}".rstrip())
 
     return show

@@ -13,9 +13,8 @@ from lowres.core.settings.recipe import Loaded
 from lowres.store.workspace import Workspace
 
 
-def stored_plugins(missing: Path, sweep: Path) -> list[Loaded]:
+def stored_plugins(workspace: Workspace, missing: Path, sweep: Path) -> list[Loaded]:
     """The plug-ins of the newest stored version of this file, each at its defaults."""
-    workspace = Workspace()
     imported = (sweep.parent / "records" / sweep.stem).rglob("[!.]*.json")
     records = [*imported, *workspace.root.glob("records/metrics/*/[!.]*.json")]
     paths = [*records, *workspace.studies.glob("*/study.json"), *workspace.runs.glob("*/run.json")]

@@ -1,23 +1,27 @@
 """Sweep files: a corpus and a base recipe, with a `[study]` section, a `[table]` section, or both."""
 
 import re
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from pydantic import InstanceOf
+
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named
-from lowres.core.settings.loading import Settings, SettingsT, find_toml, read_toml, validate
-from lowres.core.settings.recipe import Loaded, Recipe, load_recipe, plugin_paths, plugin_sections
+from lowres.core.settings.loading import Settings, SettingsT, find_toml, flatten, read_toml, validate
+from lowres.core.settings.recipe import SHORTHANDS, Loaded, Recipe, load_recipe, plugin_paths, plugin_sections
 from lowres.experiments.stored_plugins import stored_plugins
+from lowres.store.identity import digest_of
 from lowres.store.origins import recipe_name
+from lowres.store.workspace import Workspace
 
 
 class _SweepFile(Settings):
     title: str = ""
     corpus: str
-    recipe: str
+    recipe: str | InstanceOf[Recipe]
     plugins: Any = None
     set: dict[str, Any] | None = None
     study: dict[str, Any] | None = None
@@ -35,10 +39,17 @@ class Sweep:
     set: dict[str, Any]
     """It also applies to a recipe that a row or an enqueued trial names."""
     recipe_name: str = ""
+    settings: dict[str, Any] = field(default_factory=dict)
+    """The part of `set` that the caller added, as the recipe has it."""
 
     @property
     def name(self) -> str:
         return self.path.stem
+
+    @property
+    def variant(self) -> str:
+        """Its name, marked with the caller's settings, so that their studies and W&B groups stay apart from its own."""
+        return f"{self.name}+{digest_of(self.settings)[:6]}" if self.settings else self.name
 
     def recipe_named(self, name: str, origin: str) -> Recipe:
         """A recipe that a row or an enqueued trial names, with the sweep's plug-ins and its `[set]`."""
@@ -54,27 +65,50 @@ class Sweep:
 
 def load_recipe_of_sweep(path: Path, name: str, plugins: Iterable[Loaded] = ()) -> Recipe:
     """A recipe that the sweep at `path` names: a file relative to it, or a shipped one."""
-    beside = path.parent / name
+    from_here = Path(name).is_file() and not (path.parent / name).is_file()
     try:
-        return load_recipe(beside if beside.is_file() else name, plugins=plugins)
+        return load_recipe(name if from_here else find_toml(name, "recipes", path.parent), plugins=plugins)
     except InputError as error:
         raise InputError(f"{path}: recipe: {error}") from None
 
 
-def load_sweep(name: str | Path, corpus: str | None = None, plugins: Iterable[Named] = ()) -> Sweep:
-    """The sweep in a TOML file, or the shipped one of that name. `corpus` replaces the one it names."""
-    path = find_toml(name, "sweeps")
-    file = validate(_SweepFile, read_toml(path), path)
+def load_sweep(
+    name: str | Path | Mapping[str, Any],
+    corpus: str | None = None,
+    plugins: Iterable[Named] = (),
+    settings: Mapping[str, Any] | None = None,
+    workspace: Workspace | None = None,
+) -> Sweep:
+    """The sweep in a TOML file or a dict, or the shipped one of that name.
+
+    `corpus` replaces the one that it names, and `settings` join its `[set]`.
+    """
+    path = Path("sweep") if isinstance(name, Mapping) else find_toml(name, "sweeps")
+    written = dict(name) if isinstance(name, Mapping) else read_toml(path)
+    file = validate(_SweepFile, written | ({"corpus": corpus} if corpus else {}), path)
     loaded = plugin_sections(plugins)
     for named in plugin_paths(file.plugins or [], path):
         if named.exists():
             loaded += plugin_sections([named])
         elif not any(plugin.source and plugin.source.file == named.name for plugin in loaded):
-            loaded += stored_plugins(named, path)
-    recipe = load_recipe_of_sweep(path, file.recipe, loaded).override(file.set or {}, path)
+            loaded += stored_plugins(workspace or Workspace(), named, path)
+    if isinstance(file.recipe, Recipe):
+        recipe = file.recipe.with_plugins(loaded)
+    else:
+        recipe = load_recipe_of_sweep(path, file.recipe, loaded)
+    given = flatten(settings or {})
+    replaced = {part for key in given for part in SHORTHANDS.get(key, ())}
+    changes = {key: value for key, value in flatten(file.set or {}).items() if key not in replaced} | given
+    recipe = recipe.override(changes, f"{path} with {_as_arguments(given)}" if given else path)
+    given = {key: recipe.flat()[SHORTHANDS.get(key, (key,))[0]] for key in given}
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}
     unmentioned = [one for one in recipe.plugins if not re.search(f"'{one.name}['.]", repr(sections))]
     Recipe().with_plugins(unmentioned).warn_of_idle_plugins()
-    return Sweep(
-        path, file.title or path.stem, corpus or file.corpus, recipe, sections, file.set or {}, recipe_name(file.recipe)
+    title = (file.title or path.stem) + (f" ({_as_arguments(given)})" if given else "")
+    return Sweep(path, title, file.corpus, recipe, sections, changes, recipe_name(file.recipe), given)
+
+
+def _as_arguments(settings: Mapping[str, Any]) -> str:
+    return " ".join(
+        f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in settings.items()
     )

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from lowres.core.errors import RunFailed
 from lowres.core.failures import UnfitSettings
 from lowres.core.messages import note
+from lowres.core.plugins.sources import Named
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.storing import stored_corpus
@@ -107,7 +108,7 @@ def get_or_train(
         return RunOutcome(result, cached=False, resumed_from=result.provenance[-1].from_update)
 
 
-def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins: Sequence[str] = ()) -> RunOutcome:
+def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins: Sequence[Named] = ()) -> RunOutcome:
     """`get_or_train` for the run with this id or name, whoever began it. If it is damaged it trains anew."""
     folder = find_run(workspace, name)
     result = RunResult.read_if_intact(folder.result)

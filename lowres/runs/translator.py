@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from os import PathLike, fspath
 from pathlib import Path
 from typing import Any, Self
 
@@ -20,7 +21,7 @@ from lowres.store.identity import Decoding
 from lowres.store.runs import RunFolder, find_finished_run
 from lowres.store.workspace import Workspace
 from lowres.training.hardware import Hardware, is_out_of_memory
-from lowres.training.memory import tune_memory
+from lowres.training.memory import tuned_memory
 from lowres.training.trained import load_trained
 
 
@@ -31,8 +32,7 @@ class Translator:
         if not runs:
             raise InputError("name at least one run")
         self._hardware = Hardware.choose(runtime)
-        tune_memory()
-        with _reporting_lack_of_memory():
+        with tuned_memory(), _reporting_lack_of_memory():
             loaded = [load_trained(run) for run in runs]
             networks = [one.network.to(self._hardware.device).eval() for one in loaded]
         results = [one.result for one in loaded]
@@ -52,14 +52,16 @@ class Translator:
     @classmethod
     def load(
         cls,
-        *runs: str | Path,
+        *runs: str | PathLike[str],
         device: str = "auto",
         precision: Precision = "auto",
         workspace: str | Path | None = None,
     ) -> Self:
-        """Each run is an id, a unique prefix of one, or an exported folder."""
+        """Each run is an id, a unique prefix of one, a name, an exported folder, or what `train` returned."""
+        if strays := [run for run in runs if not isinstance(run, str | PathLike)]:
+            raise InputError(f"{strays[0]!r} is no run; give each run's id, name or folder as an argument of its own")
         runtime = validate(Runtime, {"device": device, "precision": precision})
-        return cls([find_finished_run(Workspace(workspace), run) for run in runs], runtime)
+        return cls([find_finished_run(Workspace(workspace), fspath(run)) for run in runs], runtime)
 
     @property
     def precision(self) -> str:
@@ -115,7 +117,7 @@ class Translator:
 
     @contextmanager
     def _computing(self) -> Iterator[None]:
-        with self._hardware.using_threads(), self._hardware.autocast(), _reporting_lack_of_memory():
+        with tuned_memory(), self._hardware.using_threads(), self._hardware.autocast(), _reporting_lack_of_memory():
             yield
 
 

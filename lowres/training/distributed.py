@@ -20,6 +20,7 @@ from torch import distributed
 from lowres.core.errors import Interrupted, LowresError
 from lowres.core.failures import SurroundingsFailed
 from lowres.core.messages import logger
+from lowres.training.processes import start_process
 from lowres.training.signals import STOP_SIGNALS, signals_held
 
 MEETING_TIMEOUT = timedelta(seconds=60)  # from when every process has said that it is ready
@@ -74,15 +75,12 @@ def leading(size: int, device: torch.device, follow: Callable[[Team], object]) -
         return
     with tempfile.TemporaryDirectory() as folder:
         meeting = (size, device.type, Path(folder, "rendezvous").as_uri())
-        spawn = multiprocessing.get_context("spawn")
         followers, pipes = [], []
         try:
             for rank in range(1, size):
-                pipe, their_end = spawn.Pipe()
-                follower = spawn.Process(target=_follow, args=(follow, their_end, rank, *meeting))
+                pipe, their_end = multiprocessing.Pipe()
                 with signals_held(), their_end:
-                    follower.start()
-                    followers.append(follower)
+                    followers.append(start_process(_follow, follow, their_end, rank, *meeting))
                     pipes.append(pipe)
             _wait_until_ready(pipes)
             yield _join(0, *meeting)

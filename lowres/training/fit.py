@@ -2,8 +2,6 @@
 
 import gc
 import hashlib
-import logging
-import warnings
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -42,7 +40,7 @@ from lowres.training.datamodule import TranslationDataModule
 from lowres.training.distributed import Team, leading
 from lowres.training.edits import check_code
 from lowres.training.hardware import Hardware
-from lowres.training.memory import tune_memory
+from lowres.training.host_process import process_for_training
 from lowres.training.modules import TranslationModule
 from lowres.training.provenance import describe
 from lowres.training.samples import take_samples
@@ -168,12 +166,8 @@ def _train(
     observers: Observers,
 ) -> Network:
     recipe = info.spec.recipe
-    tune_memory()
-    for library in ("pytorch_lightning", "lightning_fabric"):
-        logging.getLogger(library).setLevel(logging.WARNING)
-    with hardware.using_threads(), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")  # advice on writing a Trainer
-        torch.manual_seed(info.spec.seed)
+    with process_for_training(hardware, team.rank):
+        torch.default_generator.manual_seed(info.spec.seed)
         module = TranslationModule(recipe, data.vocabulary_size)
         module._start(data)
         stream = BatchStream(data._training, row_multiple(hardware.device, hardware.bf16), team.rank, team.size)

@@ -4,6 +4,8 @@ import ctypes
 import mmap
 import os
 import platform
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import cache
 
 KERNELS_KEPT = 192
@@ -11,12 +13,22 @@ HUGE_PAGE_HEAP = 2**30 + 2**29  # of address space; only what is used takes memo
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from glibc's malloc.h
 
 
-@cache
-def tune_memory() -> None:
-    """Call it before the first matrix product."""
+@contextmanager
+def tuned_memory() -> Iterator[None]:
+    """Around every computation: oneDNN reads its variables when it first needs each cache. glibc's settings last."""
+    _tune_allocator()
     # oneDNN and torch's wrapper each keep 1,024 compiled kernels by default, of over half a megabyte each.
-    for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
-        os.environ.setdefault(name, str(KERNELS_KEPT))
+    added = [name for name in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY") if name not in os.environ]
+    os.environ.update(dict.fromkeys(added, str(KERNELS_KEPT)))
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+
+
+@cache
+def _tune_allocator() -> None:
     if platform.libc_ver()[0] != "glibc":
         return
     libc = ctypes.CDLL(None)

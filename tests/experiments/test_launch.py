@@ -37,18 +37,19 @@ def test_three_workers_divide_eight_cores_and_the_gpus(monkeypatch, runtime, gpu
 def run_script(tmp_path, work, call):
     """Start a process that supervises `work`, the body of a function of `folder` and `runtime`."""
     script = tmp_path / "script.py"
-    script.write_text(
+    (tmp_path / "job.py").write_text(
         "import functools, os, pathlib, signal, sys, time\n"
         "from lowres.core.errors import *\n"
         "from lowres.experiments.workers.local import Runtime, supervise\n"
         "from lowres.core.messages import *\n"
         "from lowres.training.signals import StopOnSignals\n"
         f"def body(folder, runtime):\n{textwrap.indent(textwrap.dedent(work), '    ')}\n"
-        "if __name__ == '__main__':\n"
+        "def main():\n"
         f"    work = functools.partial(body, pathlib.Path({str(tmp_path)!r}))\n"
         f"    try:\n        with StopOnSignals(), each_warning_once(): {call}\n"
         "    except (LowresError, Interrupted) as error: print(error); sys.exit(error.exit_status)\n"
     )
+    script.write_text("import job; job.main()")
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([sys.executable, script], text=True, start_new_session=True, **pipes)
 

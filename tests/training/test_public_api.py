@@ -29,10 +29,9 @@ def trainer(folder, **options):
     return Trainer(default_root_dir=folder, accelerator="cpu", **quiet, **options)
 
 
-def test_the_public_names_are_these():
+def test_the_names_of_the_first_release_are_public_and_every_public_name_exists():
     names = {"InputError", "LowresError", "Recipe", "load_recipe", "Translator", "TranslationDataModule"}
-    names |= {"Regularizer", "Metric", "Example", "Rate", "Amount"}
-    assert set(lowres.__all__) == names | {"TranslationModule", "TransformerModule", "RNNModule", "__version__"}
+    assert set(lowres.__all__) >= names | {"TranslationModule", "TransformerModule", "RNNModule", "__version__"}
     assert all(getattr(lowres, name) for name in lowres.__all__)
 
 

@@ -142,6 +142,19 @@ class Design:
 
 
 def load_design(sweep: Sweep) -> Design:
+    design = _read_design(sweep)
+    # A greedy search begins with the recipe's value, and a conditional setting keeps it where it is not drawn.
+    always = [one.key for one in design.space.dimensions if not (design.steps or one.when)]
+    searched = {part for key in always for part in SHORTHANDS.get(key, (key,))}
+    for key in sweep.settings:
+        if searched.issuperset(SHORTHANDS.get(key, (key,))):
+            raise InputError(
+                f"{key} would be ignored: the study searches it; change [study.space] in a copy of the sweep"
+            )
+    return design
+
+
+def _read_design(sweep: Sweep) -> Design:
     settings = _with_found_objectives(sweep).section("study", StudySettings)
     if settings.steps:
         return _greedy_design(sweep, settings, settings.steps)

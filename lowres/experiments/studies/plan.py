@@ -73,7 +73,7 @@ def size_labels(design: Design, sizes: Sequence[Size] | None) -> list[str]:
 
 
 def study_name(design: Design, size: str, name: str | None) -> str:
-    stem = re.sub(r"[^\w.+-]+", "-", design.sweep.name).lstrip(".+-") if name is None else check_name(name, "study")
+    stem = re.sub(r"[^\w.+-]+", "-", design.sweep.variant).lstrip(".+-") if name is None else check_name(name, "study")
     return check_name(f"{stem or 'study'}-{check_name(design.sweep.corpus, 'corpus')}-{size}", "study")
 
 

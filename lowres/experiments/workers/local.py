@@ -14,6 +14,7 @@ from multiprocessing.connection import Connection, wait
 from lowres.core.errors import Interrupted, LowresError
 from lowres.core.messages import each_warning_once, logger, note, shown_warnings, use_plain_progress, warn
 from lowres.core.settings.runtime import Runtime
+from lowres.training.processes import start_process
 from lowres.training.signals import STOP_SIGNALS, StopOnSignals, signals_held
 
 Work = Callable[[Runtime], object]
@@ -67,13 +68,11 @@ class _Message:
 
 class _Worker:
     def __init__(self, work: Work, runtime: Runtime, alone: bool) -> None:
-        context = multiprocessing.get_context("spawn")  # CUDA does not survive a fork
         self.runtime = runtime
         self.outcome: BaseException | None = None
-        self.pipe, sender = context.Pipe(duplex=False)
+        self.pipe, sender = multiprocessing.Pipe(duplex=False)
         arguments = (work, runtime, alone, sender, logger.getEffectiveLevel(), shown_warnings())
-        self.process = context.Process(target=_run, args=arguments)
-        self.process.start()
+        self.process = start_process(_run, *arguments)
         sender.close()
 
     def listen(self) -> bool:

@@ -84,7 +84,7 @@ def workspace_contents(
         groups += [*(study.info.name for study in studies), *absent]
         keys += [part for key in design.space.distributions for part in SHORTHANDS.get(key, (key,))]
     if "table" in sweep.sections:
-        groups.append(sweep.name)
+        groups.append(sweep.variant)
         cells = (cell for row in load_ablation(sweep).rows for cell in row.recipes.values())
         recipes = [recipe.flat() for cell in cells for recipe in cell]
         for key in dict.fromkeys(key for recipe in recipes for key in recipe):
@@ -93,4 +93,4 @@ def workspace_contents(
             if len(values) > 1 and not is_of_one_kind:  # `model.kind` is the axis for those
                 keys.append(key)
     tables = [table for section in sweep.sections for table in TABLES[section]]
-    return WorkspaceContents(name or sweep.name, groups, list(dict.fromkeys(keys)), tables)
+    return WorkspaceContents(name or sweep.variant, groups, list(dict.fromkeys(keys)), tables)
