@@ -2,6 +2,7 @@
 
 import inspect
 import reprlib
+import signal
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, wraps
 from os import PathLike
@@ -10,7 +11,7 @@ from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args,
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from lowres.core.errors import InputError, did_you_mean
+from lowres.core.errors import Ended, InputError, Interrupted, KeyboardInterrupted, did_you_mean
 from lowres.core.messages import each_warning_once
 
 Arguments = ParamSpec("Arguments")
@@ -36,6 +37,10 @@ def verb(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returne
         try:
             with each_warning_once():
                 return function(*given.args, **given.kwargs)
+        except Interrupted as stop:
+            if stop.signal_number != signal.SIGINT or isinstance(stop, Ended):
+                raise
+            raise KeyboardInterrupted(stop.signal_number, stop.detail) from None
         except WRONG_PATH as error:
             raise InputError(f"{error.filename}: {error.strerror}" if error.filename else str(error)) from None
 

@@ -86,7 +86,7 @@ def format_duration(seconds: float) -> str:
 
 @contextmanager
 def progress(title: str, total: int, start: int = 0) -> Iterator[Callable[[int, str], None]]:
-    """Yield `show(done, detail)`: a bar on a terminal, one changing line in a notebook, or occasional lines in a log."""
+    """Yield `show(done, detail)`: a bar on a terminal, a changing line in a notebook, or a line now and then."""
     is_live = _bars_allowed and logger.isEnabledFor(logging.INFO)
     if is_live and Console().is_jupyter:  # rich's bar would need ipywidgets
         try:

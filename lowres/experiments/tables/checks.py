@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
-from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe import SHORTHANDS, Recipe
 from lowres.core.settings.sections import Regularization
 from lowres.data.corpora.subsets import select_subset
 from lowres.data.corpora.transfer import Transfer
@@ -28,7 +28,15 @@ def check_published(ablation: Ablation) -> None:
         )
 
 
+def _check_settings_count(ablation: Ablation) -> None:
+    recipes = [recipe.flat() for row in ablation.rows for cell in row.recipes.values() for recipe in cell]
+    for key, value in ablation.sweep.settings.items():
+        if not any(recipe.get(part) == value for recipe in recipes for part in SHORTHANDS.get(key, (key,))):
+            raise InputError(f"{key} would be ignored: every row sets it; change the rows in a copy of the sweep")
+
+
 def check_plan(plan: TablePlan, training: bool) -> None:
+    _check_settings_count(plan.ablation)
     if plan.info and (sizes := plan.oversized()):
         message = (
             f"corpus {plan.info.name} has {plan.info.pairs['train']:,} training pairs, too few for "

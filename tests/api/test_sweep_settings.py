@@ -1,0 +1,44 @@
+"""KEY=VALUE on a study and a table."""
+
+import pytest
+from run_support import SETTINGS, TRAIN, store
+
+import lowres as api
+
+CHANGES = TRAIN[4:]
+MINE = ["quickstart", "--corpus", "mine"]
+
+
+@pytest.fixture(autouse=True)
+def in_this_process(workspace, monkeypatch):
+    store(workspace)
+    monkeypatch.setattr("lowres.experiments.workers.launch.supervise", lambda work, runtimes, _: work(runtimes[0]))
+
+
+def test_other_settings_make_another_study_and_the_same_ones_go_on(lowres):
+    first = lowres("study", *MINE, "--trials", 1, *CHANGES, "--json").json
+    assert first["best"]["run"] == lowres(*TRAIN, "--json").json["run"]
+    other = lowres("study", *MINE, "--trials", 1, *CHANGES, "train.max_updates=2", "--json").json
+    assert other["study"] != first["study"] and other["trials"][0]["updates"] == 2
+
+    again = api.study("quickstart", corpus="mine", trials=2, settings=dict(reversed(SETTINGS.items())))
+    assert again.names == [first["study"]] and list(again.trials["regularization.dropout"]) == [0, 0.1]
+    assert again.best.id == again.trials.query("best").run.item() and again.best.id in again._repr_html_()
+    (plain,) = lowres("study", *MINE, "--dry-run", "--json").json["studies"]
+    assert (plain["name"], plain["finished"]) == ("quickstart-mine-full", 0)
+    stem = first["study"].removesuffix("-mine-full")
+    assert "model.width was 16 and is now" in lowres("study", *MINE, "--name", stem).error
+
+
+def test_a_table_names_its_settings_and_shares_no_score_with_the_plain_one(lowres):
+    changed = lowres("table", *MINE, "--rows", 1, *CHANGES, "--json").json
+    assert "train.max_updates=4" in changed["title"] and changed["rows"][0]["cells"][0]["state"] == "complete"
+    assert set(api.table("quickstart", corpus="mine", no_train=True).cells.state) == {"missing"}
+
+
+def test_a_setting_that_the_sweep_would_override_everywhere_is_refused(lowres):
+    assert "the study searches it" in lowres("study", *MINE, "regularization.dropout=0.2").error
+    sweep = {"recipe": "tiny", "table": {"rows": [{"set": {"model.layers": 1}}, {"set": {"model.width": 16}}]}}
+    with pytest.raises(api.InputError, match=r"model\.layers would be ignored: every row sets it"):
+        api.table(sweep, corpus="mine", settings={"model.layers": 3}, dry_run=True)
+    assert "did you mean train.max_updates" in lowres("table", *MINE, "train.max_update=2").error
