@@ -61,7 +61,7 @@ def test_results_lead_from_files_to_an_export_in_a_workspace_that_is_named_once(
     assert corpus.pairs == {"train": 114, "valid": 3, "test": 3}
     first, second = train(workspace=other), train(workspace=other, seed=2)
     scored = api.evaluate(first, beam=2)
-    lines = scored.translations
+    lines = scored.sentences
     assert scored.chrf == sacrebleu.corpus_chrf(list(lines.translation), [list(lines.reference)], word_order=2).score
     compared = api.compare(first, second, beam=2)
     assert compared.settings.values.tolist() == [["seed", 1, 2]]
