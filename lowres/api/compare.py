@@ -22,7 +22,7 @@ from lowres.core.messages import warn
 from lowres.core.settings.loading import validate
 from lowres.core.settings.runtime import Precision
 from lowres.experiments.verdicts.compare import Comparison, compare_runs
-from lowres.metrics.catalog import CHRF, STANDARD, chosen_metrics
+from lowres.metrics.catalog import chosen_metrics, sentence_metric
 from lowres.metrics.collapse import collapse_sign
 from lowres.metrics.significance import SentenceStatistics
 from lowres.runs.analysis.sentences import RankedSentences, Sentence, rank_sentences
@@ -146,7 +146,7 @@ def compare(
             warn(f"{side} {sign}; it has collapsed or has not trained for long")
     sides = [SentenceStatistics(lines, references, info.bleu_tokenizer, metrics, sources) for lines in translations]
     # Most sentences have a BLEU of 0.
-    ranking = next((one for one in metrics if one not in STANDARD), CHRF)
+    ranking = sentence_metric(metrics)
     scores = [[side.score(ranking.name, [row]) for row in range(len(pairs))] for side in sides]
     ranked = rank_sentences(ranking, pairs, translations, scores)
     systems = [System(name, lines, [run]) for name, lines, run in zip("AB", translations, runs, strict=True)]

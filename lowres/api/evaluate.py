@@ -1,19 +1,28 @@
 """`lowres.evaluate`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from lowres.api.arguments import PathArgument, RunArgument, finished_runs, make_runtime, open_workspace
+from lowres.api.arguments import (
+    PathArgument,
+    Plugins,
+    RunArgument,
+    finished_runs,
+    make_runtime,
+    named_plugins,
+    open_workspace,
+)
 from lowres.api.error_files import ErrorFiles
 from lowres.api.results import DataFrame, Result, data_frame
 from lowres.api.verb import verb
 from lowres.core.messages import warn
 from lowres.core.settings.loading import validate
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.runtime import Precision
-from lowres.metrics.catalog import CHRF
+from lowres.metrics.catalog import chosen_metrics, sentence_metric
 from lowres.metrics.collapse import collapse_sign
 from lowres.runs.analysis.sentences import RankedSentences, rank_sentences, sentence_scores
 from lowres.runs.analysis.words import COLUMNS, System, WordAccuracy, accuracy_by_frequency
@@ -39,6 +48,7 @@ class EvaluateResult(Result):
     """What must be said beside the score about text shared with the training set, or nothing."""
     collapsed: bool
     trained: list[RunResult]
+    metrics: list[MetricInfo]
 
     in_repr = ("runs", "split", "bleu", "chrf")
 
@@ -66,8 +76,10 @@ class EvaluateResult(Result):
     @property
     def scores(self) -> DataFrame:
         """A line for each metric, with its signature."""
-        lines = [("BLEU", self.bleu, self.signature), ("chrF++", self.chrf, self.record.scores.chrf_signature)]
-        return data_frame({"metric": name, "score": score, "signature": signature} for name, score, signature in lines)
+        scores = self.record.all_scores()
+        return data_frame(
+            {"metric": one.metric.label, "score": one.value, "signature": one.signature} for one in scores
+        )
 
     @property
     def sentences(self) -> DataFrame:
@@ -82,8 +94,9 @@ class EvaluateResult(Result):
     @cached_property
     def ranked(self) -> RankedSentences:
         pairs, lines = self.scored_on.read(self.split), read_lines(self.hypotheses)
-        scores = sentence_scores(CHRF, pairs, lines, self.scored_on.info.bleu_tokenizer)
-        return rank_sentences(CHRF, pairs, [lines], [scores])
+        metric = sentence_metric(self.metrics)
+        scores = sentence_scores(metric, pairs, lines, self.scored_on.info.bleu_tokenizer)
+        return rank_sentences(metric, pairs, [lines], [scores])
 
     @cached_property
     def words(self) -> WordAccuracy:
@@ -105,6 +118,8 @@ def evaluate(
     *more_runs: RunArgument,
     split: Literal["valid", "test"] = "test",
     corpus: str | None = None,
+    metric: Sequence[str] | str = (),
+    plugins: Plugins = (),
     beam: int = 5,
     length_penalty: float = 1.0,
     length_form: Literal["plain", "gnmt"] = "plain",
@@ -123,13 +138,14 @@ def evaluate(
     penalties = {"length_penalty": length_penalty, "length_form": length_form, "coverage_penalty": coverage_penalty}
     decoding = validate(Decoding, {"beam": beam, "replace_unknown": replace_unknown} | penalties)
     runtime = make_runtime(device, precision, threads)
+    metrics = chosen_metrics(metric, named_plugins(plugins))
     runs = [RunResult.read(folder.result) for folder in folders]
     data, overlap = corpus_to_score(home, runs, split, corpus)
-    evaluation = get_or_evaluate(home, folders, data, split, decoding, runtime)
+    evaluation = get_or_evaluate(home, folders, data, split, decoding, runtime, metrics)
     hypotheses = hypotheses_path(home, evaluation)
     if sign := collapse_sign(evaluation.scores, read_lines(hypotheses), [target for _, target in data.read(split)]):
         warn(f"the model {sign}; it has collapsed or has not trained for long")
-    result = EvaluateResult(evaluation, data, split, hypotheses, overlap, collapsed=sign is not None, trained=runs)
+    result = EvaluateResult(evaluation, data, split, hypotheses, overlap, sign is not None, runs, metrics)
     if files:
         files.write(result.ranked, result.words, data, split)
     return result

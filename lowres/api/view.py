@@ -24,6 +24,7 @@ from lowres.core.settings.loading import shipped_names
 from lowres.experiments.sweep import Sweep
 from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.checks import check_published
+from lowres.experiments.tables.further_scores import add_further_scores
 from lowres.experiments.tables.making import plan_table
 from lowres.experiments.tables.selection import select
 from lowres.reports.document import Chapter
@@ -87,6 +88,7 @@ def view(
             listed = [records] if isinstance(records, str | PathLike) else records
             folders = None if listed is None else [as_path(folder) for folder in listed]
             plan = plan_table(home, ablation, selection, training=False, records=folders)
+            add_further_scores(plan, runtime=None)
             chapters.append(table_chapter(plan, published))
         if "study" in sections:
             from lowres.experiments.studies.design import load_design

@@ -114,7 +114,7 @@ def _run_facts(info: RunInfo) -> dict[str, Any]:
     return facts | {
         "model": f"{info.parameters:,} parameters, {info.vocabulary_size:,} subwords",
         "training": f"{info.updates:,} updates in {format_duration(info.seconds)}, {speed}",
-        "best": f"update {best.update:,}: valid BLEU {best.bleu:.2f}, chrF++ {best.chrf:.2f}, loss {best.loss:.3f}",
+        "best": f"update {best.update:,}: valid {info.describe_best()}",
         "hardware": "; ".join(dict.fromkeys(machines)),
         "versions": ", ".join(f"{name} {version}" for name, version in info.provenance[-1].versions.items()),
         "revision": info.provenance[-1].revision,
@@ -126,7 +126,7 @@ def _evaluation_facts(evaluation: Evaluation) -> dict[str, Any]:
     search = describe_decoding(evaluation.spec.decoding)
     facts = {"scored on": f"the {evaluation.split} set of {evaluation.corpus.name}, {search}, {evaluation.precision}"}
     return facts | {
-        **{one.metric.label: f"{one.value:.2f}  {one.signature}" for one in evaluation.all_scores()},
+        **{one.metric.label: f"{one.metric.figure(one.value)}  {one.signature}" for one in evaluation.all_scores()},
         "overlap": evaluation.corpus.overlap_note("test" if evaluation.split == "test" else "valid"),
     }
 

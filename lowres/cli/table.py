@@ -12,7 +12,6 @@ from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.core.errors import InputError, RunFailed
 from lowres.core.messages import format_duration
 from lowres.core.settings.recipe import parse_overrides
-from lowres.experiments.tables.metrics import TableMetric
 
 
 @Parameter(name="*", group="Part of the table")
@@ -35,7 +34,7 @@ def table(
     dry_run: bool = False,
     no_train: bool = False,
     format: Literal["md", "latex", "csv", "json"] = "md",
-    metric: TableMetric | None = None,
+    metric: str | None = None,
     split: Literal["test", "valid"] | None = None,
     baseline: str | None = None,
     published: bool = False,
@@ -66,7 +65,7 @@ def table(
     format
         The form of the table.
     metric
-        Show this metric instead of the sweep's. All but bleu and chrf measure gender bias on WinoMT.
+        Show this metric instead of the sweep's. It may be ter, loss, a plug-in's, or accuracy on WinoMT.
     split
         Score this split instead of the sweep's.
     baseline

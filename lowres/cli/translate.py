@@ -95,12 +95,14 @@ def evaluate(
     *more_runs: str,
     split: Literal["valid", "test"] = "test",
     corpus: str | None = None,
+    metric: tuple[str, ...] = (),
+    plugin: tuple[str, ...] = (),
     tsv: Path | None = None,
     search: Search = DEFAULT_SEARCH,
     hardware: Hardware = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
-    """Score a run, or an ensemble, with BLEU and chrF++.
+    """Score a run, or an ensemble, on a split.
 
     Parameters
     ----------
@@ -112,20 +114,35 @@ def evaluate(
         The sentences to translate.
     corpus
         Take them from this corpus instead of the one that the run was trained on.
+    metric
+        Also score with this metric, such as ter; may be repeated. The first one scores the sentences of --tsv.
+    plugin
+        A Python file whose metrics to add.
     tsv
-        Write every sentence with its translation and its chrF++ to this file, best first, and the accuracy by word
+        Write every sentence with its translation and its score to this file, best first, and the accuracy by word
         frequency to NAME.words.tsv beside it.
     """
-    result = lowres.evaluate(run, *more_runs, split=split, corpus=corpus, tsv=tsv, **asdict(search), **asdict(hardware))
-    evaluation, scores = result.record, result.record.scores
+    chosen = {"metric": metric, "plugins": plugin, "tsv": tsv}
+    result = lowres.evaluate(
+        run, *more_runs, split=split, corpus=corpus, **chosen, **asdict(search), **asdict(hardware)
+    )
+    evaluation, scores = result.record, result.record.all_scores()
     if as_json:
         about = {"runs": result.runs, "corpus": result.corpus, "split": split, "text": result.scored_on.info.form}
         made = {"seconds": evaluation.seconds, "precision": evaluation.precision, "hypotheses": str(result.hypotheses)}
-        print_json(scores.model_dump() | about | {"overlap": result.overlap, "collapsed": result.collapsed} | made)
+        metrics = {one.metric.name: {"score": one.value, "signature": one.signature} for one in scores}
+        print_json(
+            evaluation.scores.model_dump()
+            | {"metrics": metrics}
+            | about
+            | {"overlap": result.overlap, "collapsed": result.collapsed}
+            | made
+        )
         return
     print(result.heading())
-    print(f"BLEU    {scores.bleu:6.2f}  {scores.signature}")
-    print(f"chrF++  {scores.chrf:6.2f}  {scores.chrf_signature}")
+    width = max(len(one.metric.label) for one in scores)
+    for one in scores:
+        print(f"{one.metric.label:{width}}  {one.metric.figure(one.value):>6}  {one.signature}")
     if result.overlap:
         print(result.overlap)
     print(f"translations: {result.hypotheses}")

@@ -36,6 +36,11 @@ def chosen_metrics(names: Iterable[str] = (), plugins: Iterable[Named] = ()) -> 
     return list(dict.fromkeys([*STANDARD, *named, *loaded]))
 
 
+def sentence_metric(chosen: Iterable[MetricInfo]) -> MetricInfo:
+    """The one to sort sentences by: the first that was asked for. BLEU is 0 for most single sentences."""
+    return next((metric for metric in chosen if metric not in STANDARD), CHRF)
+
+
 def deciding_metric(recipe: Recipe) -> MetricInfo:
     """The one that picks checkpoints."""
     return find_metric(recipe.train.validation_metric, recipe.metrics, [LOSS], "train.validation_metric")

@@ -8,7 +8,6 @@ import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -18,9 +17,6 @@ from lowres.metrics.catalog import BLEU, STANDARD
 from lowres.metrics.noise import Floats, Noise, estimate_noise
 from lowres.metrics.scoring import Scorer
 from lowres.metrics.shipped.bleu import REFERENCE_LENGTH
-
-Metric = Literal["bleu", "chrf"]
-METRIC_NAMES: dict[Metric, str] = {"bleu": "BLEU", "chrf": "chrF++"}
 
 # sacrebleu's defaults, so that `sacrebleu --paired-bs` draws the very same resamples.
 RESAMPLES = 1000

@@ -41,7 +41,7 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
         + (output if steps else f"The output is {corpus.form} text, like the corpus."),
         "## Scores",
         f"The weights are those of update {result.best.update:,} of {result.updates:,}. In training they scored "
-        f"{result.best.bleu:.2f} BLEU and {result.best.chrf:.2f} chrF++ on {corpus.form} validation text, with the "
+        f"{_text(result.describe_best())} on {corpus.form} validation text, with the "
         "recipe's validation settings. Validation scores chose them, so those are optimistic.",
         *_overlap("Validation", corpus.overlap_note("valid")),
         *_scores(scores),
@@ -95,22 +95,30 @@ def _scores(scores: Sequence[CardScore]) -> list[str]:
     evaluations = [score.evaluation for score in scores]
     if not evaluations:
         return ["No score on the test set was recorded."]
+    measured = [score for one in evaluations for score in one.all_scores()]
+    metrics = list(dict.fromkeys(score.metric for score in measured))
     rows = [
         [
             f"{_code(one.corpus.name)} {one.split}",
             one.corpus.form,
             _search(one.spec.decoding),
-            f"{one.scores.bleu:.2f}",
-            f"{one.scores.chrf:.2f}",
+            *(metric.figure(score.value) if (score := one.score_of(metric)) else "" for metric in metrics),
             one.precision,
             _code(one.spec.split_digest[:12]),
         ]
         for one in evaluations
     ]
-    signatures = {f"- BLEU: `{one.scores.signature}`\n- chrF++: `{one.scores.chrf_signature}`" for one in evaluations}
-    header = ["Sentences", "Text", "Search", "BLEU", "chrF++", "Precision", "SHA-256 of the text"]
+    signatures = {
+        f"- {_text(score.metric.label)}: `{' '.join(score.signature.replace('`', ' ').split())}`" for score in measured
+    }
+    header = ["Sentences", "Text", "Search", *(_text(one.label) for one in metrics), "Precision", "SHA-256 of the text"]
     overlaps = {line for one, overlap in scores for line in _overlap(f"{_code(one.corpus.name)} {one.split}", overlap)}
     return [_table(header, rows), *sorted(overlaps), "\n".join(sorted(signatures))]
+
+
+def _text(label: str) -> str:
+    """A plug-in's label stays text."""
+    return re.sub(r"[\\`*_|~$<&\[]", r"\\\g<0>", " ".join(label.split()))
 
 
 def _overlap(sentences: str, overlap: str) -> list[str]:

@@ -149,6 +149,14 @@ class RunResult(RunInfo):
     left_out: int | None = None
     """Of the `size` training pairs, those too long to train on. None where it was not recorded."""
 
+    def best_scores(self) -> dict[MetricInfo, float]:
+        """On validation data."""
+        values = {metric: self.best.value(metric) for metric in (*STANDARD, *self.extra_metrics, LOSS)}
+        return {metric: value for metric, value in values.items() if value is not None}
+
+    def describe_best(self) -> str:
+        return ", ".join(f"{metric.label} {metric.figure(value)}" for metric, value in self.best_scores().items())
+
     @classmethod
     def remedy(cls, path: Path) -> str:
         return RunFolder(path.parent).remedy

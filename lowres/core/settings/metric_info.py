@@ -58,6 +58,10 @@ class MetricInfo(Settings):
     def __str__(self) -> str:
         return self.name
 
+    def figure(self, value: float) -> str:
+        """Outside a table."""
+        return f"{value:.{max(2, self.decimals)}f}"
+
     def oriented(self, value: float) -> float:
         """Signed so that higher is better."""
         return value if self.higher_is_better else -value

@@ -26,16 +26,20 @@ def log_scores(workspace: Workspace, runtime: Runtime, row: int, label: str, eva
         ledger, key = read_ledger(workspace, run_id), f"{runtime.wandb_group}/{evaluation.split}"
         if not ledger:
             return
+        content = " ".join([evaluation.id, *(one.metric.key for one in evaluation.extra)])
         scored_row, scored_evaluation = ledger.scored.get(key, (row, ""))
-        if scored_row < row or (scored_row, scored_evaluation) == (row, evaluation.id) or is_disabled():
+        if scored_row < row or (scored_row, scored_evaluation) == (row, content) or is_disabled():
             return
         identity = ledger.model_dump(include={"project", "group", "name"})
         with _opened(Connection(workspace, runtime), ledger.wandb_id, "must", job_type="train", **identity) as run:
             if run:
                 run.config.update({"row": row, "system": label}, allow_val_change=True)
                 prefix = SCORE_PREFIXES[evaluation.split]
-                run.summary.update({f"{prefix}/{name}": value for name, value in evaluation.scores})
-        ledger.scored[key] = (row, evaluation.id)
+                scores = dict(evaluation.scores)
+                for one in evaluation.extra:
+                    scores |= {one.metric.name: one.value, f"{one.metric.name}_signature": one.signature}
+                run.summary.update({f"{prefix}/{name}": value for name, value in scores.items()})
+        ledger.scored[key] = (row, content)
         ledger.write(workspace, run_id)
 
 
