@@ -11,8 +11,8 @@ install: .venv/.installed
 	touch $@
 
 quickstart: install
-	$(BIN)/lowres study quickstart
-	$(BIN)/lowres table quickstart
+	$(BIN)/lowres study quickstart --workers 2
+	$(BIN)/lowres table quickstart --workers 2
 
 headline: install
 	$(BIN)/python scripts/headline.py

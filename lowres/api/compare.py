@@ -105,7 +105,7 @@ class CompareResult(Result):
     def display_parts(self) -> Iterator["str | DataFrame"]:
         yield from (*self.summary(), self.overlap)
         yield from (self.settings, self.scores)
-        yield "The interval and the p-values cover the choice of sentences only, not the randomness of training."
+        yield "The interval and the p-values cover the choice of sentences only; lowres.verdict covers training too."
         yield from (self.word_accuracy, self.words.note, self.examples)
 
 

@@ -73,6 +73,16 @@ class StudyResult(Result):
         return data_frame(lines, ["size", "number", "value", "mean", "values", "runs", "collapsed"])
 
     @property
+    def margins(self) -> DataFrame:
+        """The winner's lead over the base recipe and the runner-up, and whether that is within noise."""
+        lines = (
+            {"size": answer.size, **asdict(margin), "within_noise": margin.within_noise}
+            for answer in self.answers
+            for margin in answer.margins
+        )
+        return data_frame(lines, ["size", "over", "lead", "interval", "within_noise"])
+
+    @property
     def importances(self) -> DataFrame:
         """Empty until a study has enough trials to tell."""
         lines = (
@@ -116,6 +126,7 @@ class StudyResult(Result):
             if best := answer.best:
                 objective = objective_name(answer.design.settings.objectives[0])
                 yield f"best at size {answer.size} by {objective}: trial {best.number}, run {best.run}"
+                yield from (margin.sentence(answer.design.settings.objectives[0]) for margin in answer.margins)
         yield from (self.trials.drop(columns="value"), self.finalists, self.importances)
 
 

@@ -32,7 +32,7 @@ def test_a_script_trains_with_two_processes_and_two_workers_and_keeps_its_enviro
         "before = dict(os.environ)\n"
         f"options = dict(corpus='mine', settings={SETTINGS})\n"
         "print(lowres.train('tiny', processes=2, **options).record.provenance[0].processes)\n"
-        "print(*lowres.table('quickstart', workers=2, **options).cells.state)\n"
+        "print(*lowres.table('quickstart', rows=1, workers=2, **options).cells.state)\n"
         "assert os.environ == before\n"
     )
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)

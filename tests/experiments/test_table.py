@@ -138,6 +138,18 @@ def test_a_cells_seed_is_its_sample_unless_the_table_fixes_one(lowres, finished,
     assert {(run["sample"], run["state"]) for run in plan} == {(1, "finished"), (2, "missing")}
 
 
+def test_seeds_repeat_the_runs_on_one_subset(lowres, finished, sweep):
+    sweep.write_text(SWEEP.replace("samples = [1, 2]", "samples = [2]\nseeds = [2, 7]"))
+    plan = lowres("table", sweep, "--dry-run", "--json").json["plan"]
+    assert {(run["sample"], run["seed"], run["state"]) for run in plan} == {(2, 2, "finished"), (2, 7, "missing")}
+    table = lowres("table", sweep, "--no-train", "--json").json
+    assert "over seeds 2, 7 on sample 2." in table["caption"] and "only k of the n seeds" in table["caption"]
+    assert [(one["sample"], one["seed"]) for one in cells(table)[0]["samples"]] == [(2, 2), (2, 7)]
+    for written, message in (("samples = [1, 2]", "on one sample"), ("seed = 1", "not both")):
+        sweep.write_text(SWEEP.replace("samples = [1, 2]", f"{written}\nseeds = [1, 2]"))
+        assert message in lowres("table", sweep, "--dry-run").error
+
+
 def test_records_alone_rebuild_the_table_without_the_corpus_or_torch(lowres, finished, trained, sweep, tmp_path):
     expected = lowres("table", sweep, "--json").json
     assert all(cell["p_adjusted"] for cell in cells(expected)[1:])

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from sacrebleu.significance import PairedTest
 from scipy import stats
 
+from lowres.metrics.noise import Noise, estimate_noise
 from lowres.metrics.significance import LEVEL, RESAMPLES, Resampled, SentenceStatistics, holm, paired_difference
 
 WORDS = [f"{first}{second}o" for first in "bdfgklm" for second in "aeiu"]
@@ -118,14 +119,17 @@ def share_of_columns_with_a_mark(rows, samples, run_noise, effect=0.0, columns=4
                 merit, (merit.reshape(-1, sentences) @ weights).reshape(rows, samples, -1), strict=True
             )
         ]
-        p_values = [paired_difference(below, above).p_two_sided for above, below in itertools.pairwise(cells)]
+        p_values = [
+            paired_difference(cells[row], cells[row - 1], np.delete(merit.mean(2), [row, row - 1], 0)).p_two_sided
+            for row in range(1, rows)
+        ]
         marked += min(holm(p_values)) < LEVEL
     return marked / columns
 
 
 @pytest.mark.parametrize(
     ("rows", "samples", "run_noise"),
-    [(2, 1, 0), (6, 1, 0), (2, 2, 1), (2, 3, 0), (2, 3, 0.1), (2, 3, 1), (4, 3, 1), (4, 3, [3, 0.1, 0.1, 0.1])],
+    [(2, 1, 0), (6, 1, 0), (2, 2, 1), (2, 3, 0), (2, 3, 0.1), (2, 3, 1), (7, 3, 1), (7, 3, [1] + [0.1] * 6)],
 )
 def test_under_the_null_marks_appear_no_more_often_than_their_level(rows, samples, run_noise):
     columns = 400
@@ -135,3 +139,26 @@ def test_under_the_null_marks_appear_no_more_often_than_their_level(rows, sample
 
 def test_a_real_effect_is_found():
     assert share_of_columns_with_a_mark(4, 3, 0.1, effect=1.5, columns=50) > 0.9
+
+
+def test_in_a_column_of_ten_a_gain_of_three_deviations_is_marked_four_times_in_five():
+    scores = np.random.default_rng(2).normal(size=(8000, 10, 3))
+    noise = estimate_noise(scores[:, 0], scores[:, 1], scores[:, 2:], np.zeros((3, 3)))
+    assert np.mean((scores[:, 0] - scores[:, 1]).mean(1) + 3 * 2**0.5 > noise.half_width(LEVEL / 9)) > 0.8
+
+
+def test_what_the_sentences_give_to_every_replicate_is_not_averaged_away():
+    """By brute force: the variance of the mean difference over new sentences and new runs."""
+    generator = np.random.default_rng(3)
+    gains = generator.normal(0, 1, (4000, 1, 100)) + generator.normal(0, 2, (4000, 5, 100))
+    gains += generator.normal(0, 0.2, (4000, 5, 1))
+    covariance = np.array([np.cov(one) / 100 for one in gains])
+    noise = estimate_noise(gains.mean(2), np.zeros((4000, 5)), np.empty((4000, 0, 5)), covariance)
+    assert noise.sentences.mean() == pytest.approx(1 / 100, rel=0.02)
+    assert (noise.training + noise.sentences).mean() == pytest.approx(gains.mean((1, 2)).var(), rel=0.1)
+
+
+@pytest.mark.parametrize("gain", [0.1, 0.5, 2.0])
+def test_the_interval_excludes_zero_exactly_when_the_test_rejects(gain):
+    noise = Noise(np.array(0.02), np.array(4.5), np.array(0.01))
+    assert noise.half_width(noise.p_value(gain)) == pytest.approx(gain, rel=1e-4)

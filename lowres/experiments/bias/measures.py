@@ -7,7 +7,8 @@ from typing import Literal, NamedTuple, Self, TypeGuard
 import numpy as np
 from pydantic import model_validator
 
-from lowres.metrics.significance import RESAMPLES, SEED, Floats, Resampled
+from lowres.metrics.noise import Floats
+from lowres.metrics.significance import RESAMPLES, SEED, Resampled
 from lowres.store.workspace import Stored
 
 BiasMetric = Literal["accuracy", "delta_g", "delta_s", "male_to_female", "found"]

@@ -10,6 +10,7 @@ from lowres.experiments.bias.measures import is_bias
 from lowres.experiments.tables.cells import Cell, Table
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.reports.tables.caption import caption, published_note
+from lowres.reports.tables.spreadsheets import inert
 
 ARROWS = {"better": "↑", "worse": "↓", None: ""}
 CSV_COLUMNS = (
@@ -71,18 +72,18 @@ def _csv_lines(table: Table, columns: Sequence[str]) -> Iterator[list[object]]:
     about = {
         "metric": table.metric.name,
         "split": table.split,
-        "signature": table.signature and _inert(table.signature),
+        "signature": table.signature and inert(table.signature),
     }
-    about |= {"corpus": _inert(table.corpus_name), "published_source": _inert(table.published_source)}
-    about["published_note"] = _inert(published_note(table)) if table.published_source else ""
-    about["overlap"] = _inert(table.overlap_note or "")
+    about |= {"corpus": inert(table.corpus_name), "published_source": inert(table.published_source)}
+    about["published_note"] = inert(published_note(table)) if table.published_source else ""
+    about["overlap"] = inert(table.overlap_note or "")
     yield ["row", "label", "baseline", "samples", *columns, *about, *flags]
     for row in table.rows:
         for cell in row.cells:
             values = _cell_json(table, cell)
             values = {key: f"{value:.6g}" if isinstance(value, float) else value for key, value in values.items()}
             figures = [values[column] for column in columns]
-            line = [row.number, _inert(row.label), row.baseline, len(cell.records), *figures, *about.values()]
+            line = [row.number, inert(row.label), row.baseline, len(cell.records), *figures, *about.values()]
             yield [*line, *(values[flag] for flag in flags)]
 
 
@@ -151,11 +152,6 @@ def _cell_json(table: Table, cell: Cell) -> dict[str, Any]:
         "from_published": cell.from_published,
         "samples": samples,
     }
-
-
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that starts with one of these as a formula."""
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def _difference_remarks(cell: Cell) -> list[str]:
