@@ -18,7 +18,7 @@ from lowres.data.batching.batches import Batch
 from lowres.data.corpora import generated
 from lowres.models.build import build_network
 from lowres.training.datamodule import TranslationDataModule
-from lowres.training.distributed import Team
+from lowres.training.distributed import Processes
 from lowres.training.modules import TranslationModule
 
 PAIRS, UPDATES, STOP = 8, 6, 4  # the stop lies past the first epoch
@@ -128,7 +128,7 @@ def _fit(
 ) -> TranslationModule:
     trainer = Trainer(
         accelerator="cpu",
-        plugins=[Team()],
+        plugins=[Processes()],
         max_epochs=1,
         limit_val_batches=0,
         accumulate_grad_batches=module.recipe.train.accumulation,

@@ -28,7 +28,7 @@ WORKING_TIMEOUT = timedelta(minutes=30)  # torch's default
 POLL_SECONDS = 0.01
 
 
-class Team(LightningEnvironment):
+class Processes(LightningEnvironment):
     """The processes of one run. Giving it to a Trainer also keeps Lightning from acting on Slurm's variables."""
 
     def __init__(self, rank: int = 0, size: int = 1, group: distributed.ProcessGroup | None = None) -> None:
@@ -68,10 +68,10 @@ class Team(LightningEnvironment):
 
 
 @contextmanager
-def leading(size: int, device: torch.device, follow: Callable[[Team], object]) -> Iterator[Team]:
+def leading(size: int, device: torch.device, follow: Callable[[Processes], object]) -> Iterator[Processes]:
     """Start `size - 1` processes that call the picklable `follow`, and join them as rank 0."""
     if size == 1:
-        yield Team()
+        yield Processes()
         return
     with tempfile.TemporaryDirectory() as folder:
         meeting = (size, device.type, Path(folder, "rendezvous").as_uri())
@@ -117,7 +117,7 @@ def _wait_until_ready(pipes: list[Connection]) -> None:
         pipe.send(None)
 
 
-def _join(rank: int, size: int, device_type: str, address: str) -> Team:
+def _join(rank: int, size: int, device_type: str, address: str) -> Processes:
     if device_type == "cuda":  # NCCL connects at its first use
         distributed.init_process_group("nccl", address, rank=rank, world_size=size)
     else:
@@ -126,11 +126,11 @@ def _join(rank: int, size: int, device_type: str, address: str) -> Team:
         distributed.group.WORLD.set_timeout(WORKING_TIMEOUT)
     group = distributed.new_group(backend="gloo", timeout=MEETING_TIMEOUT)  # gloo never makes the host wait for a GPU
     group.set_timeout(WORKING_TIMEOUT)
-    return Team(rank, size, group)
+    return Processes(rank, size, group)
 
 
 def _follow(
-    follow: Callable[[Team], object], leader: Connection, rank: int, size: int, device_type: str, address: str
+    follow: Callable[[Processes], object], leader: Connection, rank: int, size: int, device_type: str, address: str
 ) -> None:
     logger.setLevel(logging.ERROR)  # rank 0 says the same
     threading.Thread(target=_end_with_leader, daemon=True).start()

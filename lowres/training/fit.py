@@ -37,7 +37,7 @@ from lowres.store.workspace import Damaged, Workspace, partial_files, write_byte
 from lowres.training.causes import as_failure
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
-from lowres.training.distributed import Team, leading
+from lowres.training.distributed import Processes, leading
 from lowres.training.edits import check_code
 from lowres.training.hardware import Hardware
 from lowres.training.host_process import process_for_training
@@ -92,10 +92,10 @@ def fit(
         samples = partial(take_samples, info, data._validation, checkpoint, hardware)
         observers.tracker.start(workspace, info, runtime, samples)
         with (
-            leading(runtime.processes, hardware.device, follow) as team,
+            leading(runtime.processes, hardware.device, follow) as processes,
             progress(f"run {info.id[:8]}", total, history.update) as observers.show,
         ):
-            network = _train(info, data, checkpoint, folder, hardware, team, stop, observers)
+            network = _train(info, data, checkpoint, folder, hardware, processes, stop, observers)
         result = _finish(info, network, checkpoint, folder, data.left_out)
     except BaseException as error:
         failure = as_failure(error, hardware.device)
@@ -148,11 +148,11 @@ def _load_data(info: RunInfo, subset: Subset, transfer: Transfer, subword_model:
 
 
 def _follow(
-    info: RunInfo, subset: Subset, transfer: Transfer, folder: RunFolder, hardware: Hardware, team: Team
+    info: RunInfo, subset: Subset, transfer: Transfer, folder: RunFolder, hardware: Hardware, processes: Processes
 ) -> None:
     data = _load_data(info, subset, transfer, folder.subwords.read_bytes())
     with DeferredStop() as stop:
-        _train(info, data, Checkpoint.read(folder.checkpoint), folder, hardware, team, stop, Observers())
+        _train(info, data, Checkpoint.read(folder.checkpoint), folder, hardware, processes, stop, Observers())
 
 
 def _train(
@@ -161,36 +161,38 @@ def _train(
     checkpoint: Checkpoint,
     folder: RunFolder,
     hardware: Hardware,
-    team: Team,
+    processes: Processes,
     stop: DeferredStop,
     observers: Observers,
 ) -> Network:
     recipe = info.spec.recipe
-    with process_for_training(hardware, team.rank):
+    with process_for_training(hardware, processes.rank):
         torch.default_generator.manual_seed(info.spec.seed)
         module = TranslationModule(recipe, data.vocabulary_size)
         module._start(data)
-        stream = BatchStream(data._training, row_multiple(hardware.device, hardware.bf16), team.rank, team.size)
+        stream = BatchStream(
+            data._training, row_multiple(hardware.device, hardware.bf16), processes.rank, processes.size
+        )
         if checkpoint.states:
             module.network.load_state_dict(checkpoint.states["network"])
             if module._average:
                 module._average.load_state_dict(checkpoint.states["average"])
             stream.load_state_dict(checkpoint.states["stream"])
         supervisor = Supervisor(
-            recipe.train, module, data._validation, checkpoint, folder, hardware, team, stop, observers, stream
+            recipe.train, module, data._validation, checkpoint, folder, hardware, processes, stop, observers, stream
         )
         skips_layers = bool(recipe.regularization.encoder_layerdrop or recipe.regularization.decoder_layerdrop)
         first_gpu = hardware.device.index
-        team.wait_for_all()
+        processes.wait_for_all()
         Trainer(
             accelerator=hardware.device.type,
-            devices=team.size if first_gpu is None else list(range(first_gpu, first_gpu + team.size)),
+            devices=processes.size if first_gpu is None else list(range(first_gpu, first_gpu + processes.size)),
             strategy=DDPStrategy(
                 find_unused_parameters=skips_layers or bool(module.plugin_parameters), broadcast_buffers=False
             )
-            if team.size > 1
+            if processes.size > 1
             else "auto",
-            plugins=[team],
+            plugins=[processes],
             precision="bf16-mixed" if hardware.bf16 else "32-true",
             accumulate_grad_batches=recipe.train.accumulation,
             max_epochs=1,

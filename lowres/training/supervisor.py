@@ -17,7 +17,7 @@ from lowres.data.batching.batches import Batch, BatchStream
 from lowres.metrics.catalog import BLEU, LOSS, deciding_metric
 from lowres.store.runs import RunFolder, RunProgress, Validation
 from lowres.training.checkpoint import Checkpoint, copy_weights
-from lowres.training.distributed import Team
+from lowres.training.distributed import Processes
 from lowres.training.hardware import Hardware
 from lowres.training.modules import TranslationModule
 from lowres.training.signals import DeferredStop
@@ -45,7 +45,7 @@ class Supervisor(Callback):
     checkpoint: Checkpoint
     folder: RunFolder
     hardware: Hardware
-    team: Team
+    processes: Processes
     stop: DeferredStop
     observers: Observers
     stream: BatchStream
@@ -83,14 +83,14 @@ class Supervisor(Callback):
         history, settings = self.history, self.settings
         history.update += 1
         self.unread_tokens += batch.update_tokens
-        signal_number = self.team.largest(self.stop.received)
+        signal_number = self.processes.largest(self.stop.received)
         last = history.update == settings.max_updates
         validating = last or history.update % settings.validate_every == 0
         saving = signal_number or history.update % settings.checkpoint_every == 0
         stopped = False
         if validating or saving or history.update % READ_LOSS_EVERY == 0:
             self._read_loss(trainer)
-            stopped = bool(self.team.largest(self.observers.tracker.stop_requested))
+            stopped = bool(self.processes.largest(self.observers.tracker.stop_requested))
         seconds = self._lap()
         if history.update > self.timed_from or (validating and not history.timed_tokens):
             history.timed_tokens += batch.update_tokens
@@ -105,7 +105,7 @@ class Supervisor(Callback):
                 trainer.should_stop = True
                 return
             should_prune = self.observers.should_prune
-            pruned = bool(self.team.largest(bool(should_prune and should_prune(point))))
+            pruned = bool(self.processes.largest(bool(should_prune and should_prune(point))))
         too_soon = self.hardware.device.type == "cuda" and self.clock - self.saved_at < GPU_SAVE_SECONDS
         if signal_number or pruned or stopped or (saving and not too_soon):
             self._save()
@@ -125,7 +125,7 @@ class Supervisor(Callback):
         return self.clock - before
 
     def _read_loss(self, trainer: Trainer) -> None:
-        history, nll = self.history, self.team.total(float(self.unread_nll))
+        history, nll = self.history, self.processes.total(float(self.unread_nll))
         if not math.isfinite(nll):
             raise self._diverged("the loss is")
         history.nll_since_validation += nll
@@ -174,7 +174,7 @@ class Supervisor(Callback):
         return 0 < settings.patience <= self.history.update - waiting_since
 
     def _save(self) -> None:
-        if self.team.rank == 0:
+        if self.processes.rank == 0:
             states = {name: part.state_dict() for name, part in self.stateful.items()}
             Checkpoint(self.history, self.checkpoint.best_weights, states).write(self.folder.checkpoint)
             RunProgress(update=self.history.update, curve=self.history.curve).write(self.folder.progress)

@@ -100,8 +100,8 @@ def lead(follow):
 
     from lowres.training.distributed import leading
 
-    with leading(2, torch.device("cpu"), follow) as team:
-        team.wait_for_all()
+    with leading(2, torch.device("cpu"), follow) as processes:
+        processes.wait_for_all()
 
 
 def test_a_follower_that_dies_before_the_rendezvous_fails_the_run():
@@ -109,7 +109,7 @@ def test_a_follower_that_dies_before_the_rendezvous_fails_the_run():
         lead(Unpickled(os._exit, 9))
 
 
-def refuse(team):
+def refuse(processes):
     raise InputError("only the follower saw this")
 
 
@@ -119,7 +119,7 @@ def test_an_error_of_a_follower_alone_reaches_the_user():
         lead(refuse)
 
 
-def stall(team):
+def stall(processes):
     os.kill(os.getppid(), signal.SIGTERM)
     time.sleep(600)
 
