@@ -31,11 +31,11 @@ class SacrebleuMetric(Metric):
     # sacrebleu has no public calls for these two; its own significance tests use them.
     def all_statistics(self, translations: Sequence[str], sources: Sequence[str]) -> Sequence[Sequence[float]]:
         rows: list[list[float]]
-        rows = self.inner._extract_corpus_statistics(self.clean(translations), [self.clean(self.references)])
+        rows = self.inner._extract_corpus_statistics(self.clean(translations), [self.clean(self.references)])  # noqa: SLF001
         return rows
 
     def score(self, totals: Sequence[float]) -> float:
-        return float(self.inner._compute_score_from_stats([int(total) for total in totals]).score)
+        return float(self.inner._compute_score_from_stats([int(total) for total in totals]).score)  # noqa: SLF001
 
     def signature(self) -> dict[str, str]:
         *settings, version = (part.split(":", 1) for part in str(self.inner.get_signature()).split("|"))

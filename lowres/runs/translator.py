@@ -115,17 +115,15 @@ class Translator:
         with self._computing():
             return attention_map(self._model, self._subwords, line, decoding, self._hardware.device, self._output_ratio)
 
+    def sentence_losses(self, pairs: Sequence[Pair]) -> list[float]:
+        """In bits, on pairs in the form of its own corpus."""
+        with self._computing():
+            return sentence_bits(self._model, self._subwords, pairs, self._hardware.device)
+
     @contextmanager
     def _computing(self) -> Iterator[None]:
         with tuned_memory(), self._hardware.using_threads(), self._hardware.autocast(), _reporting_lack_of_memory():
             yield
-
-
-def sentence_losses(runs: Sequence[RunFolder], pairs: Sequence[Pair], runtime: Runtime) -> list[float]:
-    """In bits, of a run or an ensemble, on pairs of its own corpus."""
-    translator = Translator(runs, runtime)
-    with translator._computing():
-        return sentence_bits(translator._model, translator._subwords, pairs, translator._hardware.device)
 
 
 @contextmanager

@@ -57,11 +57,11 @@ class TranslationDataModule(LightningDataModule):
         parent = _transfer.parent_folder() if _transfer else None
         if parent and not parent.result.exists():
             raise InputError(f"parent {parent.path.name} has not been trained; `lowres train` does that first")
-        self._parent = Parent.read(parent, recipe, self._subwords) if parent else None
-        self._training = TrainingPairs(bitexts, self._subwords, recipe, seed, PairHooks(recipe))
+        self.parent = Parent.read(parent, recipe, self._subwords) if parent else None
+        self.training_pairs = TrainingPairs(bitexts, self._subwords, recipe, seed, PairHooks(recipe))
         chosen = evenly_spaced(valid, recipe.train.validation_sentences)
         output_ratio = recipe.train.output_ratio or Lengths.of(train).output_ratio
-        self._validation = ValidationSet(chosen, self._subwords, bleu_tokenizer, output_ratio, extra_metrics(recipe))
+        self.validation_set = ValidationSet(chosen, self._subwords, bleu_tokenizer, output_ratio, extra_metrics(recipe))
 
     @classmethod
     def from_corpus(
@@ -89,7 +89,7 @@ class TranslationDataModule(LightningDataModule):
     @property
     def left_out(self) -> int:
         """The training pairs that are too long to train on."""
-        return self._training.left_out
+        return self.training_pairs.left_out
 
     @property
     def subword_model(self) -> bytes:
@@ -99,12 +99,12 @@ class TranslationDataModule(LightningDataModule):
     def train_dataloader(self) -> BatchStream:
         trainer = self.trainer
         if trainer is None:
-            return BatchStream(self._training)
+            return BatchStream(self.training_pairs)
         multiple = row_multiple(trainer.strategy.root_device, "16" in trainer.precision)
-        return BatchStream(self._training, multiple, trainer.global_rank, trainer.world_size)
+        return BatchStream(self.training_pairs, multiple, trainer.global_rank, trainer.world_size)
 
     def val_dataloader(self) -> "_OneBatch":
-        return _OneBatch([self._validation])
+        return _OneBatch([self.validation_set])
 
 
 class _OneBatch(frozenset[ValidationSet]):

@@ -89,7 +89,7 @@ def fit(
             write_bytes(folder.path / name, text)
         info.write(folder.info)
         RunProgress(update=history.update, curve=history.curve).write(folder.progress)
-        samples = partial(take_samples, info, data._validation, checkpoint, hardware)
+        samples = partial(take_samples, info, data.validation_set, checkpoint, hardware)
         observers.tracker.start(workspace, info, runtime, samples)
         with (
             leading(runtime.processes, hardware.device, follow) as processes,
@@ -169,17 +169,17 @@ def _train(
     with process_for_training(hardware, processes.rank):
         torch.default_generator.manual_seed(info.spec.seed)
         module = TranslationModule(recipe, data.vocabulary_size)
-        module._start(data)
+        module.take_parent_weights(data)
         stream = BatchStream(
-            data._training, row_multiple(hardware.device, hardware.bf16), processes.rank, processes.size
+            data.training_pairs, row_multiple(hardware.device, hardware.bf16), processes.rank, processes.size
         )
         if checkpoint.states:
             module.network.load_state_dict(checkpoint.states["network"])
-            if module._average:
-                module._average.load_state_dict(checkpoint.states["average"])
+            if module.average:
+                module.average.load_state_dict(checkpoint.states["average"])
             stream.load_state_dict(checkpoint.states["stream"])
         supervisor = Supervisor(
-            recipe.train, module, data._validation, checkpoint, folder, hardware, processes, stop, observers, stream
+            recipe.train, module, data.validation_set, checkpoint, folder, hardware, processes, stop, observers, stream
         )
         skips_layers = bool(recipe.regularization.encoder_layerdrop or recipe.regularization.decoder_layerdrop)
         first_gpu = hardware.device.index

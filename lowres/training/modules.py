@@ -51,6 +51,11 @@ class TranslationModule(LightningModule):
         return [one for one in self.hooks.parameters() if one not in shared] if self.hooks else []
 
     @property
+    def average(self) -> WeightAverage | None:
+        """A property, since checkpoints hold it under the attribute's name."""
+        return self._average
+
+    @property
     def validated_network(self) -> Network:
         """The network to translate with: the average, if the recipe keeps one, or else `network`."""
         return self._average.network if self._average else self.network
@@ -73,12 +78,12 @@ class TranslationModule(LightningModule):
             data = getattr(self.trainer, "datamodule", None)
             if not isinstance(data, TranslationDataModule):
                 raise InputError("a recipe with a parent needs its TranslationDataModule as the Trainer's datamodule")
-            self._start(data)
+            self.take_parent_weights(data)
 
-    def _start(self, data: TranslationDataModule) -> None:
-        """Take the parent's weights, if there is one. A checkpoint is loaded after this."""
-        if data._parent:
-            data._parent.hand_down(self.network)
+    def take_parent_weights(self, data: TranslationDataModule) -> None:
+        """If there is a parent. A checkpoint is loaded after this."""
+        if data.parent:
+            data.parent.hand_down(self.network)
             self.hooks = NetworkHooks.of(
                 self.recipe, self.network
             )  # `setup` sees the weights that training starts from

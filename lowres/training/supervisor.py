@@ -59,8 +59,8 @@ class Supervisor(Callback):
             "schedule": trainer.lr_scheduler_configs[0].scheduler,
             "stream": self.stream,
         }
-        if self.module._average:
-            self.stateful["average"] = self.module._average
+        if self.module.average:
+            self.stateful["average"] = self.module.average
         if self.module.hooks:
             self.stateful["hooks"] = self.module.hooks
         for name in ("optimizer", "schedule", "hooks"):

@@ -29,7 +29,7 @@ class Cell:
     @classmethod
     def of_caller(cls) -> Self:
         """Call it from `__init_subclass__`. Notebooks put their cells in `linecache`, though `inspect` finds none."""
-        frame = sys._getframe(1)
+        frame = sys._getframe(1)  # noqa: SLF001 (documented, despite its name)
         while frame.f_back and frame.f_code.co_name in ("__init_subclass__", "__new__"):
             frame = frame.f_back
         linecache.checkcache(frame.f_code.co_filename)

@@ -86,11 +86,11 @@ class _Measuring:
         return record, translations
 
     def _loss(self, runs: Sequence[RunFolder], runtime: Runtime) -> Resampled:
-        from lowres.runs.translator import sentence_losses  # imports torch
+        from lowres.runs.translator import Translator  # imports torch
 
         pairs = self.corpus.read("valid")
         characters = [len(unicodedata.normalize("NFC", target)) + 1 for _, target in pairs]  # with the line's end
-        statistics = np.column_stack([sentence_losses(runs, pairs, runtime), characters])
+        statistics = np.column_stack([Translator(runs, runtime).sentence_losses(pairs), characters])
         return resample(statistics, lambda totals: float(totals[0] / totals[1]))
 
     def _store(self, record: ResultRecord, metric: MetricInfo, measure: Resampled) -> None:

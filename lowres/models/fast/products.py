@@ -19,6 +19,7 @@ def _suits_onednn(weight: Tensor) -> bool:
     return bool(usable and weight.is_cpu and weight.dtype == torch.float32 and weight.ndim == 2)
 
 
+# torch offers these oneDNN products under private names only, so pyproject.toml bounds its version.
 def wide_product(inputs: Tensor, weight: Tensor) -> Tensor:
     """`inputs @ weight.T` for the output layer, on which MKL reaches little over half its usual speed."""
     rows = len(inputs)
@@ -26,15 +27,15 @@ def wide_product(inputs: Tensor, weight: Tensor) -> Tensor:
         return torch.nn.functional.linear(inputs, weight)
     if rows % ROW_MULTIPLE:
         inputs = torch.nn.functional.pad(inputs, (0, 0, 0, -rows % ROW_MULTIPLE))
-    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")[:rows]
+    return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")[:rows]  # noqa: SLF001
 
 
 def _repeated_product(weight: Tensor, prepare: bool) -> Callable[[Tensor], Tensor]:
     """`inputs @ weight.mT`. Preparing lays the weight out for the kernel once, which MKL does anew at each call."""
     if not (prepare and _suits_onednn(weight)):
         return lambda inputs: inputs @ weight.mT
-    prepared = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)
-    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, prepared, None, "none", [], "")
+    prepared = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)  # noqa: SLF001
+    return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, prepared, None, "none", [], "")  # noqa: SLF001
 
 
 class LoopProduct:
