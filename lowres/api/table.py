@@ -31,7 +31,6 @@ from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.cells import Cell, Table
 from lowres.experiments.tables.checks import check_published
 from lowres.experiments.tables.making import fill_table, plan_table
-from lowres.experiments.tables.metrics import TableMetric
 from lowres.experiments.tables.plan import RunStatus, TablePlan
 from lowres.experiments.tables.result_records import export_records
 from lowres.experiments.tables.selection import select
@@ -75,6 +74,7 @@ class TableResult(Result):
     dry_run: bool = False
     failure: str = ""
     """Why some cells are still empty after training, or nothing."""
+    intervals: bool = False
 
     in_repr = ("title", "corpus")
 
@@ -87,8 +87,9 @@ class TableResult(Result):
         return self.plan.ablation.sweep.corpus
 
     @cached_property
-    def table(self) -> Table:
-        return self.plan.table(self.published)
+    def tables(self) -> list[Table]:
+        """One for each metric."""
+        return self.plan.tables(self.published, self.intervals)
 
     @cached_property
     def cost(self) -> TableCost:
@@ -97,14 +98,14 @@ class TableResult(Result):
 
     @property
     def cells(self) -> DataFrame:
-        """A line for each row, size and sample."""
+        """A line for each metric, row, size and sample."""
         return data_frame(
             about | {"size": cell["size"], **sample} for about, cell in self._cells() for sample in cell["samples"]
         ).astype({"score": float})
 
     @property
     def means(self) -> DataFrame:
-        """A line for each row and size: the mean over its samples, and the test against its baseline."""
+        """A line for each metric, row and size: the mean over its samples, and the test against its baseline."""
         return data_frame(about | cell for about, cell in self._cells()).drop(columns="samples")
 
     @property
@@ -113,17 +114,18 @@ class TableResult(Result):
         return data_frame(map(asdict, self.cost.runs))
 
     def to_markdown(self) -> str:
-        return formats.to_markdown(self.table)
+        return "\n".join(map(formats.to_markdown, self.tables))
 
     def to_latex(self) -> str:
-        return latex.to_latex(self.table)
+        return "\n".join(map(latex.to_latex, self.tables))
 
     def to_csv(self) -> str:
-        return formats.to_csv(self.table)
+        return formats.to_csv(*self.tables)
 
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with --json."""
-        return formats.to_json(self.table)
+        first, *further = map(formats.to_json, self.tables)
+        return first | {"further_metrics": further}
 
     def display_parts(self) -> Iterator["str | DataFrame"]:
         yield self.title
@@ -131,20 +133,23 @@ class TableResult(Result):
             yield self.runs
             yield from self.cost.summary()
             return
-        yield data_frame(
-            {"#": row.number, "System": row.label} | {cell.size: _cell_text(cell) for cell in row.cells}
-            for row in self.table.rows
-        )
-        yield from (" ".join(caption(self.table)), self.table.signature or "", self.failure)
+        for table in self.tables:
+            yield data_frame(
+                {"#": row.number, "System": row.label} | {cell.size: _cell_text(cell) for cell in row.cells}
+                for row in table.rows
+            )
+            yield from (" ".join(caption(table)), table.signature or "")
+        yield self.failure
 
     def _cells(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
-        for row in self.to_dict()["rows"]:
-            for cell in row["cells"]:
-                yield {"row": row["number"], "label": row["label"], "metric": self.table.metric}, cell
+        for table in map(formats.to_json, self.tables):
+            for row in table["rows"]:
+                for cell in row["cells"]:
+                    yield {"row": row["number"], "label": row["label"], "metric": table["metric"]}, cell
 
 
 def _cell_text(cell: Cell) -> str:
-    deviation = "" if cell.deviation is None else f"± {cell.deviation:.1f}"
+    deviation = "" if cell.deviation is None else f"± {cell.deviation:.{cell.metric.decimals}f}"
     parts = [formats.figure(cell), deviation, formats.ARROWS[cell.significant], *formats.remarks(cell)]
     return " ".join(filter(None, parts))
 
@@ -158,10 +163,11 @@ def table(
     plugins: Plugins = (),
     dry_run: bool = False,
     no_train: bool = False,
-    metric: TableMetric | None = None,
+    metric: Sequence[str] | str | None = None,
     split: Literal["test", "valid"] | None = None,
     baseline: int | str | None = None,
     published: bool = False,
+    intervals: bool = False,
     records: Sequence[PathArgument] | PathArgument | None = None,
     export: PathArgument | None = None,
     winomt: PathArgument | None = None,
@@ -207,11 +213,13 @@ def table(
     fill_table(plan, runtime, launch, training=training)
     failed = len(plan.unscored()) if training else 0
     failure = f"{failed} of the table's scores could not be made; the same command tries them again" if failed else ""
-    result = TableResult(plan, published, failure=failure)
-    figures = result.table  # now, so that scores which cannot stand side by side are refused by this call
+    if training and not failure:
+        failure = " ".join(filter(None, map(plan.lacking_note, ablation.metrics))).rstrip(".")
+    result = TableResult(plan, published, failure=failure, intervals=intervals)
+    tables = result.tables  # now, so that scores which cannot stand side by side are refused by this call
     if destination:
         export_records(plan.records(), destination)
         note(f"{destination} has the table's {counted(len(plan.records()), 'result record')}")
-    if training and not failed:
+    for figures in tables if training and not failure else ():
         log_table(home, runtime, loaded.variant, figures)
     return result

@@ -105,8 +105,7 @@ class Run(StoredModel):
         return [
             f"run {', '.join([self.id, *self.names])}{' (already finished)' if self.cached else ''}",
             f"{self.updates:,} updates in {format_duration(record.seconds)}, {self.tokens_per_second:,.0f} tokens/s",
-            f"best at update {best.update:,}: validation BLEU {best.bleu:.2f}, chrF++ {best.chrf:.2f}, "
-            f"loss {best.loss:.3f} ({record.corpus.form} text)",
+            f"best at update {best.update:,}: validation {record.describe_best()} ({record.corpus.form} text)",
         ]
 
     def display_parts(self) -> Iterator["str | DataFrame"]:

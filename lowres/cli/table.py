@@ -34,10 +34,11 @@ def table(
     dry_run: bool = False,
     no_train: bool = False,
     format: Literal["md", "latex", "csv", "json"] = "md",
-    metric: str | None = None,
+    metric: tuple[str, ...] = (),
     split: Literal["test", "valid"] | None = None,
     baseline: str | None = None,
     published: bool = False,
+    intervals: bool = False,
     records: Annotated[list[Path] | None, Parameter(negative="--no-records")] = None,
     export: Path | None = None,
     winomt: Path | None = None,
@@ -65,13 +66,15 @@ def table(
     format
         The form of the table.
     metric
-        Show this metric instead of the sweep's. It may be ter, loss, a plug-in's, or accuracy on WinoMT.
+        Show this instead of the sweep's metric: ter, loss, a plug-in's, or accuracy on WinoMT. May be repeated.
     split
         Score this split instead of the sweep's.
     baseline
         Test every row against the row with this number or label.
     published
         Show the published figure and our difference from it in each cell.
+    intervals
+        Show each row's difference from its baseline, with a 95% interval.
     records
         A folder of result records to use instead of records/SWEEP beside the sweep file. Repeat to merge several.
     export
@@ -93,6 +96,7 @@ def table(
         split=split,
         baseline=baseline,
         published=published,
+        intervals=intervals,
         records=records,
         export=export,
         winomt=winomt,
@@ -120,6 +124,6 @@ def _print_runs(result: "lowres.TableResult", as_json: bool) -> None:
     lines = []
     for run in cost.runs:
         time_left = format_duration(run.seconds) if run.seconds else ""
-        lines.append([run.row, run.size, run.sample, run.run or "", run.state, time_left, labels[run.row]])
-    print_columns(["row", "size", "sample", "run", "state", "time", "system"], lines)
+        lines.append([run.row, run.size, run.sample, run.seed, run.run or "", run.state, time_left, labels[run.row]])
+    print_columns(["row", "size", "sample", "seed", "run", "state", "time", "system"], lines)
     print("", *cost.summary(), sep="\n")

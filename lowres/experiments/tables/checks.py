@@ -21,10 +21,10 @@ def check_published(ablation: Ablation) -> None:
     settings = ablation.settings
     if not settings.published:
         raise InputError(f"--published: {ablation.sweep.path} has no [table.published] section")
-    if (settings.metric, settings.split) != (settings.published.metric, "test"):
+    if settings.published.metric not in settings.metrics or settings.split != "test":
         raise InputError(
             f"--published: the published figures are {settings.published.metric} on a test set, "
-            f"but this table shows {settings.metric} on the {settings.split} set"
+            f"but this table shows {', '.join(settings.metrics)} on the {settings.split} set"
         )
 
 

@@ -10,7 +10,6 @@ from lowres.experiments.bias.measures import BIAS_NAMES
 from lowres.metrics.catalog import LOSS, find_metric
 from lowres.metrics.significance import Difference, Resampled, paired_difference
 
-TableMetric = str
 LOSS_PER_CHARACTER = LOSS.model_copy(update={"label": "loss in bits per character"})
 """Always on the validation set. Each size and sample has its own vocabulary, so one per subword would not compare."""
 BIAS_METRICS = [MetricInfo(name=name, label=label) for name, label in BIAS_NAMES.items()]

@@ -4,11 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import FuncFormatter, MaxNLocator
 
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.recipe import Recipe
+from lowres.metrics.catalog import BLEU, LOSS, deciding_metric
 from lowres.reports.charts.layout import (
     LINE_HEIGHT,
     add_legend,
@@ -28,9 +31,13 @@ class Curve:
     recipe: Recipe
 
 
-def curves_chart(title: str, curves: Sequence[Curve]) -> Chart:
+def curves_chart(title: str, curves: Sequence[Curve], wanted: MetricInfo | None = None) -> Chart:
+    """It shows the `wanted` metric if the runs measured it, and else the one that picks their checkpoints."""
+    choices = (wanted, deciding_metric(curves[0].recipe), BLEU)
+    metric = next(one for one in choices if one and one.name != LOSS.name and _is_measured(one, curves))
+
     def draw(figure: SubFigure) -> None:
-        training, validation, gap, bleu = panels = figure.subplots(1, 4, sharex=True)
+        training, validation, gap, score = panels = figure.subplots(1, 4, sharex=True)
         validation.sharey(training)
         for curve in curves:
             style, points = style_of(curve.style), curve.points
@@ -40,8 +47,8 @@ def curves_chart(title: str, curves: Sequence[Curve]) -> Chart:
             training.plot(updates, [point.train_loss for point in points], **marked)
             validation.plot(updates, [point.loss for point in points], **marked)
             gap.plot(updates, [point.loss - point.train_loss for point in points], **marked)
-            bleu.plot(updates, [point.bleu for point in points], **marked)
-        names = ("training loss", "validation loss", "validation − training", "validation BLEU")
+            score.plot(updates, np.array([point.value(metric) for point in points], float), **marked)
+        names = ("training loss", "validation loss", "validation − training", f"validation {metric.label}")
         for axes, name in zip(panels, names, strict=True):
             axes.set(title=name, xlabel="updates")
             axes.set_xlim(left=0)
@@ -56,7 +63,7 @@ def curves_chart(title: str, curves: Sequence[Curve]) -> Chart:
     return Chart(title, 2.5 + LINE_HEIGHT * max(sum(lines[:half]), sum(lines[half:])), draw)
 
 
-def curves_topic(groups: Mapping[str, Sequence[Curve]]) -> Topic:
+def curves_topic(groups: Mapping[str, Sequence[Curve]], metric: MetricInfo | None = None) -> Topic:
     """A chart for each title in `groups` that has a curve."""
     topic = Topic(
         "Learning curves",
@@ -64,7 +71,7 @@ def curves_topic(groups: Mapping[str, Sequence[Curve]]) -> Topic:
         "Losses are per token and without label smoothing. The training loss is taken with the regularizers on.",
     )
     drawn = {title: [curve for curve in curves if curve.points] for title, curves in groups.items()}
-    topic.charts += [curves_chart(title, curves) for title, curves in drawn.items() if curves]
+    topic.charts += [curves_chart(title, curves, metric) for title, curves in drawn.items() if curves]
     if not topic.charts:
         topic.notes.append("No run has reached its first validation yet.")
     if any(len({_vocabulary(curve.recipe) for curve in curves}) > 1 for curves in drawn.values()):
@@ -83,6 +90,10 @@ def curves_topic(groups: Mapping[str, Sequence[Curve]]) -> Topic:
             "but the training loss is that of the latest weights."
         )
     return topic
+
+
+def _is_measured(metric: MetricInfo, curves: Sequence[Curve]) -> bool:
+    return all(curve.points[-1].value(metric) is not None for curve in curves)
 
 
 def _vocabulary(recipe: Recipe) -> object:

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.recipe import SHORTHANDS
 from lowres.core.settings.runtime import Runtime
 from lowres.core.settings.sections import Regularization
@@ -10,6 +11,8 @@ from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.sweep import Sweep
 from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.cells import Table
+from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
+from lowres.metrics.catalog import LOSS, STANDARD, extra_metrics
 from lowres.reports.dashboards.wandb.media import Rows
 from lowres.reports.dashboards.wandb.results import log_scores, log_summary
 from lowres.reports.tables.caption import caption
@@ -29,6 +32,7 @@ class WorkspaceContents(NamedTuple):
     groups: list[str]
     settings: list[str]
     summary_tables: list[str]
+    metrics: Sequence[MetricInfo] = STANDARD
 
 
 def log_study(workspace: Workspace, runtime: Runtime, design: "Design", answer: "Answer") -> None:
@@ -52,7 +56,9 @@ def log_table(workspace: Workspace, runtime: Runtime, group: str, table: Table) 
     """`table` is as a paper prints it, and `cells` has the same as numbers, to chart."""
     for row in table.rows:  # scored by an earlier command, perhaps
         for record in (record for cell in row.cells for record in cell.records):
-            log_scores(workspace, runtime, row.number, row.label, record.evaluation)
+            # The loss is of the validation set, whatever the evaluation's split.
+            extra = tuple(one.score for one in record.further.values() if one.score.metric != LOSS_PER_CHARACTER)
+            log_scores(workspace, runtime, row.number, row.label, record.evaluation.model_copy(update={"extra": extra}))
     grid = table_grid(table)
     printed: Rows = [dict(zip(grid.header, map(str, row), strict=True)) for row in grid.rows]
     whole = table.corpus.pairs["train"] if table.corpus else None
@@ -75,11 +81,13 @@ def workspace_contents(
         return WorkspaceContents("lowres", [], rates, [*TABLES["study"], *TABLES["table"]])
     groups: list[str] = []
     keys: list[str] = []
+    metrics = [*STANDARD, *extra_metrics(sweep.recipe)]
     if "study" in sweep.sections:
         from lowres.experiments.studies.design import load_design
         from lowres.experiments.studies.reading import find_studies
 
         design = load_design(sweep)
+        metrics += [metric for metric in design.measured if metric != LOSS]
         studies, absent = find_studies(workspace, design, sizes, name)
         groups += [*(study.info.name for study in studies), *absent]
         keys += [part for key in design.space.distributions for part in SHORTHANDS.get(key, (key,))]
@@ -93,4 +101,6 @@ def workspace_contents(
             if len(values) > 1 and not is_of_one_kind:  # `model.kind` is the axis for those
                 keys.append(key)
     tables = [table for section in sweep.sections for table in TABLES[section]]
-    return WorkspaceContents(name or sweep.variant, groups, list(dict.fromkeys(keys)), tables)
+    return WorkspaceContents(
+        name or sweep.variant, groups, list(dict.fromkeys(keys)), tables, list(dict.fromkeys(metrics))
+    )

@@ -8,19 +8,19 @@ import wandb_workspaces.workspaces as workspaces
 from wandb_workspaces import expr
 from wandb_workspaces.reports.v2 import interface as panels
 
+from lowres.core.settings.metric_info import MetricInfo
+from lowres.metrics.catalog import STANDARD
+
 CURVES = {
-    "valid/bleu": "Validation BLEU",
     "valid/loss": "Validation loss",
     "valid/loss_gap": "Over-fitting: validation minus training loss",
     "train/loss": "Training loss",
-    "valid/chrf": "Validation chrF++",
     "valid/length_ratio": "Length ratio",
     "valid/distinct_share": "Distinct translations per source",
     "train/learning_rate": "Learning rate",
     "train/tokens_per_second": "Target tokens per second",
 }
 SCORE = "best/bleu"
-TEST_SCORES = {"test/bleu": "Test BLEU", "test/chrf": "Test chrF++"}
 
 
 class _SettingColumn(panels.ParallelCoordinatesPlotColumn):
@@ -45,14 +45,17 @@ def build_workspace(
     groups: Sequence[str],
     settings: Sequence[str],
     summary_tables: Sequence[str],
+    metrics: Sequence[MetricInfo] = STANDARD,
     *,
     with_text: bool,
 ) -> Any:
     """Of the runs in `groups`, or of all. `settings` are the axes of the parallel coordinates."""
     columns = [_SettingColumn(panels.Config(key), display_name=key.rpartition(".")[2]) for key in settings]
     score = panels.SummaryMetric(SCORE)
+    curves = {f"valid/{metric}": f"Validation {metric.label}" for metric in metrics} | CURVES
+    test_scores = {f"test/{metric}": f"Test {metric.label}" for metric in metrics}
     sections: dict[str, list[Any]] = {
-        "Learning curves": [panels.LinePlot(title=title, x="update", y=[key]) for key, title in CURVES.items()],
+        "Learning curves": [panels.LinePlot(title=title, x="update", y=[key]) for key, title in curves.items()],
         "Settings": [
             panels.ParallelCoordinatesPlot(
                 title="Settings and best validation BLEU",
@@ -65,7 +68,7 @@ def build_workspace(
             panels.ScatterPlot(
                 title=f"{title} against corpus size", x=panels.Config("size"), y=panels.SummaryMetric(key), log_x=True
             )
-            for key, title in TEST_SCORES.items()
+            for key, title in test_scores.items()
         ],
         "Translations": [
             panels.WeavePanelSummaryTable(table_name="samples"),
