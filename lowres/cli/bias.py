@@ -4,7 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 import lowres
-from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
 from lowres.cli.translate import DEFAULT_SEARCH, Search
 
 
@@ -14,7 +14,7 @@ def bias(
     lang: str | None = None,
     winomt: Path | None = None,
     search: Search = DEFAULT_SEARCH,
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Measure the gender bias of a run, or of a file of translations, on WinoMT.

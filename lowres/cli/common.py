@@ -15,7 +15,7 @@ JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object.
 
 @Parameter(name="*", group="Hardware")
 @dataclass(frozen=True, kw_only=True)
-class Hardware:
+class HardwareOptions:
     device: Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")] = "auto"
     precision: Annotated[Precision, Parameter(help="auto is bf16 on hardware that has it, else fp32.")] = "auto"
     threads: Annotated[int | None, Parameter(help="CPU threads of each process.")] = None
@@ -24,7 +24,7 @@ class Hardware:
         return make_runtime(**asdict(self))
 
 
-AUTOMATIC = Hardware()
+AUTOMATIC = HardwareOptions()
 
 
 def print_json(value: Mapping[str, Any]) -> None:

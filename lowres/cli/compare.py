@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Literal
 
 import lowres
-from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
 from lowres.core.settings.labels import format_value
 from lowres.experiments.verdicts.compare import Comparison
 from lowres.runs.analysis.sentences import RankedSentences, Sentence
@@ -25,7 +25,7 @@ def compare(
     plugin: tuple[str, ...] = (),
     examples: int = 3,
     tsv: Path | None = None,
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Show how two runs differ in settings, scores and translations.

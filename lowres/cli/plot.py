@@ -7,7 +7,7 @@ from cyclopts import App
 
 import lowres
 from lowres.api.plot import FigureName, plot_attention
-from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_json
 from lowres.cli.report import EVERYTHING, View
 from lowres.cli.translate import DEFAULT_SEARCH, Search
 from lowres.store.workspace import Workspace
@@ -67,7 +67,7 @@ def attention(
     layer: int | None = None,
     head: int | None = None,
     search: Search = DEFAULT_SEARCH,
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Translate a sentence, and draw where each of its target tokens attended.

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import lowres
-from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.core.errors import RunFailed
 from lowres.core.messages import format_duration, note
@@ -30,7 +30,7 @@ def study(
     plugin: tuple[str, ...] = (),
     dry_run: bool = False,
     workers: Workers = ONE_WORKER,
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Search for the best settings. Repeat the command to go on after any stop.

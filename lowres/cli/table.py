@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import lowres
-from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.core.errors import InputError, RunFailed
 from lowres.core.messages import format_duration
@@ -44,7 +44,7 @@ def table(
     winomt: Path | None = None,
     part: Part = WHOLE,
     workers: Workers = ONE_WORKER,
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Train what an ablation table lacks, and print it.

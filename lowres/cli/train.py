@@ -3,7 +3,7 @@
 from dataclasses import asdict
 
 import lowres
-from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_json
 from lowres.core.settings.recipe import parse_overrides
 
 
@@ -18,7 +18,7 @@ def train(
     name: str | None = None,
     processes: int = 1,
     plugin: tuple[str, ...] = (),
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Train one run, resume it, or return it if it has finished.

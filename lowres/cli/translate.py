@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import lowres
-from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_json
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import validate
 from lowres.data.readers.files import stream_lines
@@ -44,7 +44,7 @@ def translate(
     prepared: bool = False,
     to: str | None = None,
     search: Search = DEFAULT_SEARCH,
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Translate stdin to stdout, one line for each line.
@@ -99,7 +99,7 @@ def evaluate(
     plugin: tuple[str, ...] = (),
     tsv: Path | None = None,
     search: Search = DEFAULT_SEARCH,
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Score a run, or an ensemble, on a split.

@@ -6,7 +6,7 @@ from typing import Annotated
 from cyclopts import Parameter
 
 import lowres
-from lowres.cli.common import AUTOMATIC, Hardware, JsonFlag, print_columns, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.core.settings.recipe import parse_overrides
 
@@ -26,7 +26,7 @@ def verdict(
     sample: int | None = None,
     plugin: tuple[str, ...] = (),
     workers: Workers = ONE_WORKER,
-    hardware: Hardware = AUTOMATIC,
+    hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
     """Train pairs of runs without and with a change, until they tell whether it helps.
