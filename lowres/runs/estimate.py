@@ -20,7 +20,11 @@ OVERHEAD_PER_BATCH = (
 
 
 class Estimator:
-    """Reads the workspace once, for any number of estimates."""
+    """Reads the workspace once, for any number of estimates.
+
+    It scales the speed of the most similar finished run by the models' arithmetic, and leaves out decoding. On a GPU,
+    where a larger model costs little more, it overestimates a large model from a small one.
+    """
 
     def __init__(self, workspace: Workspace) -> None:
         finished = []
