@@ -42,8 +42,10 @@ def report(*shown: Shown, output: PathArgument | None = None, follow: bool = Fal
     page, notes = path or Path(f"{seen.name}.html"), list[str]()
 
     def write(chapters: Sequence[Chapter], state: Following | None = None) -> None:
-        write_bytes(page, to_html(seen.title, seen.subtitle, chapters, state).encode())
-        notes[:] = (remark for chapter in chapters for topic in chapter.topics.values() for remark in topic.notes)
+        topics = [topic for chapter in chapters for topic in chapter.topics.values()]
+        quoted = [file for topic in topics for file in topic.quoted_files]
+        write_bytes(page, to_html(seen.title, seen.subtitle, chapters, state).encode(), quoted)
+        notes[:] = (remark for topic in topics for remark in topic.notes)
 
     if follow:
         following.follow(seen.workspace, seen.read, write, page.resolve().as_uri())

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 if TYPE_CHECKING:
@@ -63,6 +64,8 @@ class Topic:
     grids: list[Grid] = field(default_factory=list)
     charts: list[Chart] = field(default_factory=list)
     passages: list[Passage] = field(default_factory=list)
+    quoted_files: list[Path] = field(default_factory=list)
+    """Where the passages come from. Whoever may not read these may not read the page."""
 
 
 @dataclass(frozen=True)

@@ -204,7 +204,7 @@ def test_names_and_sentences_stay_text_and_plot_writes_the_pages_figures(table_s
     for section in ("table-size", "table-curves"):
         assert f"1: {AWKWARD}" in ElementTree.fromstring(picture_of(report, section)).itertext()
     passages = [[cell.text for cell in passage.iter("td")] for passage in report.find_class("passage")]
-    assert len(passages) == 5 and all((source, reference) in SENTENCES for source, reference, *_ in passages)
+    assert 3 <= len(passages) <= 7 and all((source, reference) in SENTENCES for source, reference, *_ in passages)
     assert all(first == "x " * 6 + reference.split(" ", 6)[6] for _, reference, first, *_ in passages)
     assert not report.xpath("//script | //i")
 

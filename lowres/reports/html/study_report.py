@@ -14,8 +14,8 @@ from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.charts.trials import trials_chart
 from lowres.reports.document import Chapter, Chart, Figures, Grid, Topic
-from lowres.reports.html.sample_translations import translations_topic
 from lowres.reports.html.study_effects import effects_topic, importance_topic
+from lowres.reports.html.translations import translations_topic
 from lowres.runs.evaluate import evaluations_of, stored_evaluations
 from lowres.store.runs import Evaluation, RunResult, run_folder
 from lowres.store.studies import (
@@ -238,13 +238,12 @@ def _translations(workspace: Workspace, studies: Sequence[StoredStudy]) -> Topic
         for split in ("valid", "test"):
             digest = study.corpus.digests[split] if study.corpus else None
             by_runs = {each.spec.runs: each for each in evaluations if each.spec.split_digest == digest}
-            systems = [
-                (f"{_label(study, trial)}, beam {found.spec.decoding.beam}", found)
-                for trial in _in_order(study)
-                if (found := by_runs.get((trial.run,)))
-            ]
+            scored = [(trial, found) for trial in _in_order(study) if (found := by_runs.get((trial.run,)))]
+            base = [each for each in scored if each[0] is _base_trial(study)] or scored[-1:]
+            chosen = [*base, *(each for each in scored if each not in base)][:MOST_CURVES]
+            systems = [(f"{_label(study, trial)}, beam {found.spec.decoding.beam}", found) for trial, found in chosen]
             if systems:
-                topic = translations_topic(workspace, systems[:MOST_CURVES], if_none)
+                topic = translations_topic(workspace, systems, if_none)
                 topic.caption += f" The trials are those of size {study.size} that have been evaluated."
                 return topic
     return translations_topic(workspace, [], if_none)

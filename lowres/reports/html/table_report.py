@@ -13,7 +13,7 @@ from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.charts.effects import Gain, gains_chart
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.document import Chapter, Topic
-from lowres.reports.html.sample_translations import translations_topic
+from lowres.reports.html.translations import translations_topic
 from lowres.reports.tables.caption import caption
 from lowres.reports.tables.grid import table_grid
 from lowres.runs.evaluate import hypotheses_path
