@@ -61,7 +61,7 @@ class FakeTraining:
             RunProgress(update=update, curve=curve).write(folder.progress)
             if update < train.max_updates and should_prune and should_prune(curve[-1]):
                 raise RunPruned
-        origin = {"started": "", "versions": {}, "revision": None, "hardware": "", "precision": "fp32"}
+        origin = {"started": "2025-01-01", "versions": {}, "revision": None, "hardware": "", "precision": "fp32"}
         result = RunResult(
             **dict(info),
             updates=train.max_updates,
