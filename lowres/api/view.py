@@ -1,9 +1,8 @@
 """What `report` and `plot` show: a sweep's table and study, or some runs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from os import PathLike, fspath
-from pathlib import Path
 from typing import Literal
 
 from lowres.api.arguments import (
@@ -21,6 +20,7 @@ from lowres.api.arguments import (
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import shipped_names
+from lowres.experiments.lookup import look_up
 from lowres.experiments.sweep import Sweep
 from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.checks import check_published
@@ -28,6 +28,7 @@ from lowres.experiments.tables.further_scores import add_further_scores
 from lowres.experiments.tables.making import plan_table
 from lowres.experiments.tables.selection import select
 from lowres.reports.document import Chapter
+from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 
 Section = Literal["table", "study"]
@@ -70,14 +71,22 @@ def view(
     options |= {"rows": rows, "samples": samples, "metric": metric, "split": split, "baseline": baseline}
     options |= {"published": published or None, "records": records}
     given = [option for option, value in options.items() if value is not None]
-    home = open_workspace(workspace)
-    if len(shown) != 1:
-        raise InputError("name one sweep")
+    home = open_workspace(workspace, *(each for each in shown if not isinstance(each, Mapping)))
+    runs = [run for each in shown if (run := _run(home, each))]
+    if not shown or (len(shown) > 1 and len(runs) < len(shown)):
+        raise InputError("name one sweep, or one or more runs")
+    if runs:
+        if ignored := [f"--{option}" for option in given if option != "metric"] + list(settings or {}):
+            raise InputError(f"{ignored[0]} would be ignored: it applies to a sweep, and runs are shown")
+        return _view_of_runs(home, [*{run.path.resolve(): run for run in runs}.values()], metric)
+
     sweep = open_sweep(home, shown[0], corpus, settings, plugins)
     sections = _sections(sweep, section, given)
 
     def read() -> list[Chapter]:
-        chapters = []
+        from lowres.reports.charts.layout import Styles
+
+        chapters, styles = [], Styles()
         if "table" in sections:
             from lowres.reports.html.table_report import table_chapter
 
@@ -89,22 +98,24 @@ def view(
             folders = None if listed is None else [as_path(folder) for folder in listed]
             plan = plan_table(home, ablation, selection, training=False, records=folders)
             add_further_scores(plan, runtime=None)
-            chapters.append(table_chapter(plan, published))
+            chapters.append(table_chapter(plan, published, styles))
         if "study" in sections:
             from lowres.experiments.studies.design import load_design
             from lowres.reports.html.study_report import study_chapter
 
-            chapters.append(study_chapter(home, load_design(sweep), choice_words(sizes), name))
+            chapters.append(study_chapter(home, load_design(sweep), choice_words(sizes), name, styles))
         return chapters
 
     subtitle = ("Corpus" if sweep.title == sweep.name else f"Sweep {sweep.name} on corpus") + f" {sweep.corpus}"
     return View(home, sweep.name, sweep.title, subtitle, read)
 
 
-def _is_sweep(name: PathArgument) -> bool:
-    """No run's name ends in .toml, or is that of a shipped sweep."""
-    text = fspath(name)
-    return text.endswith(".toml") or text in shipped_names("sweeps") or Path(text).is_file()
+def _run(workspace: Workspace, shown: Shown) -> RunFolder | None:
+    """None for what can only be meant as a sweep."""
+    if isinstance(shown, Mapping) or fspath(shown).endswith(".toml") or shown in shipped_names("sweeps"):
+        return None
+    found = look_up(workspace, fspath(shown))
+    return found if isinstance(found, RunFolder) else None
 
 
 def _sections(sweep: Sweep, section: Section | None, given: Sequence[str]) -> list[str]:
@@ -115,3 +126,9 @@ def _sections(sweep: Sweep, section: Section | None, given: Sequence[str]) -> li
         if owner not in sections and (ignored := [option for option in given if option in options]):
             raise InputError(f"--{ignored[0]} would be ignored: it applies to a {owner}, and none is shown")
     return sections
+
+
+def _view_of_runs(workspace: Workspace, folders: Sequence[RunFolder], metric: str | None) -> View:
+    from lowres.reports.html.runs_report import runs_chapter
+
+    return View(workspace, "runs", "Report on runs", "", lambda: [runs_chapter(workspace, folders, metric)])

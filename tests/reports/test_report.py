@@ -3,8 +3,11 @@
 # ruff: noqa: F401, F811  (imported fixtures)
 import base64
 import shutil
+import signal
 import subprocess
 import sys
+import time
+from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import lxml.html
@@ -16,6 +19,7 @@ from hypothesis import strategies as st
 from study_support import DROPOUT, SMOOTHING, FakeTraining, in_process, sweep, training
 
 from lowres.core.errors import Interrupted, RunFailed, RunPruned
+from lowres.core.settings.recipe import Recipe
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.storing import prepared_corpus, store_corpus
 from lowres.data.corpora.subsets import select_subset
@@ -26,17 +30,21 @@ from lowres.experiments.tables.plan import TablePlan
 from lowres.experiments.tables.result_records import make_record, read_records
 from lowres.experiments.tables.results import own_records
 from lowres.experiments.tables.selection import select
+from lowres.metrics.catalog import BLEU
 from lowres.metrics.scoring import score
 from lowres.reports.charts import layout
+from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.charts.drawing import canvas
 from lowres.reports.charts.drawing.attention import draw_attention
 from lowres.reports.charts.drawing.fonts import _upright_fonts, fonts_for
 from lowres.reports.document import Chapter, Figures, Grid, Passage, Topic
+from lowres.reports.html import following
 from lowres.reports.html.page import to_html
 from lowres.runs.evaluate import evaluation_spec, hypotheses_path
 from lowres.runs.train import RunRequest
 from lowres.store.identity import Decoding
-from lowres.store.runs import Evaluation, RunInfo
+from lowres.store.names import add_name
+from lowres.store.runs import Evaluation, RunInfo, Validation
 from lowres.store.workspace import Workspace, write_lines
 
 AWKWARD = "_R&D 5% <b>=</b> $a_{$ &amp;"
@@ -148,6 +156,10 @@ def picture_of(page, section):
     return base64.b64decode(page.get_element_by_id(section).find(".//img").get("src").partition(",")[2])
 
 
+def panels_of(figure):
+    return {axes.get_title(): axes for axes in figure.axes}
+
+
 def legend_of(figure):
     return [text.get_text() for legend in figure.findobj(matplotlib.legend.Legend) for text in legend.get_texts()]
 
@@ -172,7 +184,10 @@ def test_a_half_finished_table_shows_what_the_table_command_does(table_sweep, pa
     assert "--published adds them" in text_of(report, "table-size")
     size, small_curves, full_curves, effects = figures
     assert "some samples are missing" in legend_of(size)
-    assert (legend_of(small_curves)[2], legend_of(full_curves)[2]) == ("3: LSTM", "3: LSTM (interrupted)")
+    assert (legend_of(small_curves)[2], legend_of(full_curves)[2]) == (
+        "3: LSTM (1 of 2 runs)",
+        "3: LSTM (1 of 2 runs, interrupted)",
+    )
     gains = [cell["difference"] for cell in table["rows"][1]["cells"]]
     assert [bar.get_width() for axes in effects.axes for bar in axes.patches] == pytest.approx(gains)
 
@@ -191,8 +206,113 @@ def test_curves_show_both_losses_and_their_gap(table_sweep, lowres, figures):
     lowres("plot", "curves", table_sweep, "--rows", 2, "--sizes", 20)
     bleu = [29 * step / 5 for step in range(1, 6)]  # what FakeTraining gives dropout 0.3
     drawn = [list(axes.lines[0].get_ydata()) for axes in figures[0].axes]
-    expected = [[1] * 5, [50 - each for each in bleu], [49 - each for each in bleu], bleu]
+    expected = [[50 - each for each in bleu], bleu, [1] * 5, [49 - each for each in bleu]]
     assert drawn == [pytest.approx(values) for values in expected]
+    lowres("plot", "curves", table_sweep, "--rows", 2, "--sizes", 20, "--metric", "chrf")
+    score = panels_of(figures[1])["validation chrF++"].lines[0]
+    assert list(score.get_ydata()) == pytest.approx([2 * each for each in bleu])
+
+
+def test_a_band_spans_the_samples_and_a_slight_late_rise_fills_a_panel(figures):
+    def run(*losses):
+        scores = {"seconds": 0, "train_loss": 1, "bleu": 0, "chrf": 0, "length_ratio": 1, "distinct_share": 1}
+        return [Validation(update=100 * n, loss=loss, **scores) for n, loss in enumerate(losses, 1)]
+
+    def draw(*curves):
+        topic = curves_topic({"": [Curve("", n, runs, Recipe()) for n, runs in enumerate(curves)]}, BLEU)
+        layout.render_charts(topic.charts, "png")
+        return panels_of(figures[-1]), topic.notes
+
+    panels, _ = draw([run(90, 4, 3, 3.02, 3.04), run(70, 6, 5)], [run(80, 9, 8, 7)])
+    loss, rise = panels["validation loss"], panels["rise in validation loss"]
+    mean, longer, _ = (line.get_xydata().tolist() for line in loss.lines)
+    assert (mean, longer) == ([[100, 80], [200, 5], [300, 4]], [[300, 3], [400, 3.02], [500, 3.04]])
+    band = {tuple(corner) for corner in loss.collections[0].get_paths()[0].vertices.tolist()}
+    assert band == {(100, 70), (100, 90), (200, 4), (200, 6), (300, 3), (300, 5)}
+    assert 0.04 < rise.get_ylim()[1] < 0.05
+    assert 9 < draw([run(80, 9, 8, 7)])[0]["validation loss"].get_ylim()[1] < 10
+    panels, (note,) = draw([run(5)], [run(4)])
+    assert "one validation" in note and len(panels) == 4
+    assert all(axes.get_xlim()[1] > 100 and axes.lines[0].get_marker() == "o" for axes in panels.values())
+
+
+def test_no_two_systems_share_a_color():
+    colors = [layout.style_of(index)["color"] for index in range(200)]
+    assert len({*colors, layout.BLUE, layout.RED, layout.GRAY, layout.DARK}) == 204
+
+
+def test_a_system_keeps_its_color_across_a_page(sweep, training, lowres, page, figures):
+    path = sweep(sizes=[100, 200], trials=3, pruner="none", enqueue=[{DROPOUT: 0.3}, {DROPOUT: 0.1}, {}])
+    rows = [{"label": "plain"}, {"label": "dropped", "set": {DROPOUT: 0.1}}]
+    path.write_text(path.read_text() + tomli_w.dumps({"table": {"sizes": [100], "samples": [1], "rows": rows}}))
+    lowres("study", path)
+    report, colors = page(path), {}
+    for legend in (legend for figure in figures for legend in figure.findobj(matplotlib.legend.Legend)):
+        for text, handle in zip(legend.get_texts(), legend.legend_handles, strict=True):
+            colors.setdefault(handle.get_color(), set()).add(text.get_text())
+    systems = [{"1: plain", "trial 2: base recipe", "base recipe"}, {"2: dropped", "trial 1: dropout 0.1"}]
+    assert all(names in colors.values() for names in [*systems, {"trial 0: dropout 0.3"}, {"best trial"}])
+    assert [heading.text for heading in report.find_class("grid")[0].iter("th")] == ["#", "System", "BLEU, 100"]
+    assert report.findtext(".//h3").startswith("generated (tokenized, lower-cased text), 100 pairs")
+
+
+def test_runs_are_shown_by_prefix_name_or_folder_finished_or_not(table_sweep, lowres, page, figures, workspace):
+    plan = lowres("table", table_sweep, "--dry-run", "--json").json["plan"]
+    first, second = (run["run"] for run in plan[:2])
+    (stopped,) = (run["run"] for run in plan if run["state"] == "interrupted")
+    add_name(workspace, second, "dropped")
+    shutil.copytree(workspace.runs / first, "copy")
+    report = page("copy", "dropped", stopped[:6], second)
+    states = [["copy", "finished", "500", "17.00"], ["dropped", "finished", "500", "29.00"]]
+    assert [row[:4] for row in grid_of(report, "runs-runs")] == [*states, [stopped[:8], "interrupted", "200", "6.80"]]
+    assert ["dropout", "0", "0.3", "0"] in grid_of(report, "runs-runs", 1)
+    assert [len(line.get_xdata()) for line in figures[0].axes[0].lines] == [5, 5, 2]
+    assert lowres("plot", "curves", first, "dropped", "--metric", "chrf").out == "curves.png\n"
+    assert legend_of(figures[-1]) == [f"{first[:8]}: dropout 0", "dropped: dropout 0.3"]
+    assert "validation chrF++" in panels_of(figures[-1])
+    for arguments, message in [
+        (["plot", "size", first], "for runs, try curves"),
+        (["report", first, "--rows", 1], "--rows would be ignored"),
+        (["report", first, "model.width=8"], "model.width would be ignored"),
+        (["report", first, table_sweep], "one sweep, or one or more runs"),
+        (["report", first, "--metric", "blue"], "did you mean bleu"),
+    ]:
+        assert message in lowres(*arguments).error
+
+
+def test_a_followed_page_reloads_until_its_study_ends(sweep, training, lowres, figures, monkeypatch, tmp_path):
+    path, seen = sweep(trials=2, pruner="none"), []
+
+    def look():
+        page = lxml.html.parse(tmp_path / "search.html").getroot()
+        states = [row[1] for row in grid_of(page, "study-trials")] if page.find_class("grid") else []
+        return states, "data-reload" in page.body.attrib
+
+    def follow(*steps):
+        """Each of the follower's pauses takes a step, as another process would."""
+        pending = list(steps)
+
+        def sleep(seconds):
+            if pending:
+                seen.append(look())
+                pending.pop(0)()
+
+        monkeypatch.setattr(following, "time", SimpleNamespace(**vars(time) | {"sleep": sleep}))
+        return lowres("report", path, "train.max_updates=200", "--follow")
+
+    def study(trouble=lambda spec, update: None):
+        training.before_validation = trouble
+        lowres("study", path, "train.max_updates=200")
+
+    def stop(*_):
+        raise Interrupted(signal.SIGTERM)
+
+    assert follow(stop).status == 0 and (seen.pop(), look()) == (([], True), ([], False))
+    monkeypatch.setattr(following, "IDLE_SECONDS", 0)
+    assert "nothing had run" in follow().err
+    ended = follow(lambda: study(lambda *_: len(training.trained) == 3 and stop()), study)
+    assert seen == [([], True), (["complete", "interrupted"], True)] and look() == (["complete"] * 2, False)
+    assert ended.out == "search.html\n" and "had ended" in ended.err
 
 
 def test_names_and_sentences_stay_text_and_plot_writes_the_pages_figures(table_sweep, page, lowres, tmp_path):
@@ -239,7 +359,7 @@ def test_a_study_shows_its_trials_effects_and_importances(sweep, training, lowre
     stairs = history.axes[0].lines[0].get_ydata()
     assert list(stairs[:-1]) == [max(trial["value"] for trial in answer["trials"][: n + 1]) for n in range(36)]
     labels = legend_of(curves)
-    assert len(labels) == 10 and labels[0].endswith("dropout 0.3, label smoothing 0.1")
+    assert labels[10:] == ["26 more"] and labels[0].endswith("dropout 0.3, label smoothing 0.1")
     assert any(label.endswith("base recipe") for label in labels)
     penalty = 10 * sum(abs(tenths / 10 - 0.1) for tenths in range(6)) / 6  # smoothing's, averaged over its values
     means = [30 - 40 * abs(tenths / 10 - 0.3) - penalty for tenths in range(6)]
@@ -262,7 +382,9 @@ def test_a_stopped_study_says_what_it_lacks(sweep, training, lowres, page, figur
     report = page(path)
     assert [row[1] for row in grid_of(report, "study-trials")] == ["complete", "failed", "interrupted"]
     assert f"failed: {AWKWARD}" in text_of(report, "study-trials")
-    assert "need 30 distinct complete trials, and search-generated-200 has 1" in text_of(report, "study-importance")
+    assert "need 30 distinct complete or pruned trials, and search-generated-200 has 1" in text_of(
+        report, "study-importance"
+    )
     assert legend_of(figures[1]) == ["trial 0: dropout 0.1", "trial 2: dropout 0.4 (interrupted)"]
     assert "two values" in lowres("plot", "effects", path).error
     assert "has search-generated-200" in lowres("plot", "curves", path, "--name", "other").error
@@ -279,7 +401,7 @@ def test_a_study_at_several_sizes_is_found_and_shows_evaluated_trials(
     assert "trial 1: dropout 0.3, beam 5x b c" in text_of(page(path), "study-translations")
     lowres("plot", "size", path)
     lines = [line.get_xydata().tolist() for line in figures[-1].axes[0].lines if line.get_marker() == "None"]
-    assert lines == [[[10, 29], [40, 29]], [[10, 17], [40, 17]]]
+    assert lines == [[[10, 58], [40, 58]], [[10, 34], [40, 34]]]  # one-word references are ranked by chrF++
 
 
 def test_a_greedy_search_compares_only_the_rivals_of_each_step(sweep, training, lowres, figures):
@@ -360,6 +482,7 @@ def test_several_objectives_draw_the_pareto_front(sweep, training, lowres, figur
         ("plot size araabi_table2 --output size.gif", "must end in"),
         ("plot size araabi_table2 --no-records", "--published adds them"),
         ("plot importance small_iwslt", "Only a study"),
+        ("report quikstart", "did you mean quickstart"),
         ("plot trials quickstart", "has not begun"),
     ],
 )

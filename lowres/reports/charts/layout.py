@@ -2,13 +2,14 @@
 
 import colorsys
 import textwrap
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from matplotlib.axes import Axes
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure, SubFigure
 
+from lowres.core.settings.recipe import Recipe
 from lowres.reports.charts.drawing.canvas import render
 from lowres.reports.document import Chart
 
@@ -54,6 +55,24 @@ def style_of(index: int) -> dict[str, Any]:
     further = colorsys.hls_to_rgb(index * 0.618034 % 1, 0.3 + index * 0.414214 % 0.35, 0.65)
     color = SYSTEM_COLORS[index] if index < len(SYSTEM_COLORS) else to_hex(further)
     return {"color": color, "marker": MARKERS[index % len(MARKERS)]}
+
+
+class Styles:
+    """Hands out a page's indices for `style_of`, so that a recipe has the same one in a table and in a study."""
+
+    def __init__(self) -> None:
+        self._given: dict[str, int] = {}
+        self._count = 0
+
+    def new(self, recipes: Iterable[Recipe] = ()) -> int:
+        for recipe in recipes:
+            self._given.setdefault(repr(recipe.flat()), self._count)
+        self._count += 1
+        return self._count - 1
+
+    def of(self, recipe: Recipe) -> int:
+        known = self._given.get(repr(recipe.flat()))
+        return self.new([recipe]) if known is None else known
 
 
 def add_legend(parent: Any, key: Legend, width: int, **placing: Any) -> None:

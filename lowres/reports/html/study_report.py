@@ -10,7 +10,9 @@ from lowres.core.settings.labels import format_value, setting_name
 from lowres.experiments.studies.answer import Finalist, pareto_front
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.reading import StoredStudy, absent_hint, find_studies, stored_finalists
+from lowres.metrics.catalog import BLEU
 from lowres.reports.charts.curves import Curve, curves_topic
+from lowres.reports.charts.layout import Styles
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.charts.trials import trials_chart
 from lowres.reports.document import Chapter, Chart, Figures, Grid, Topic
@@ -19,6 +21,7 @@ from lowres.reports.html.translations import translations_topic
 from lowres.runs.evaluate import evaluations_of, stored_evaluations
 from lowres.store.runs import Evaluation, RunResult, run_folder
 from lowres.store.studies import (
+    COSTS,
     TrialRecord,
     contenders,
     format_score,
@@ -32,7 +35,9 @@ MOST_CURVES = 10
 MOST_SETTINGS_IN_A_LABEL = 3
 
 
-def study_chapter(workspace: Workspace, design: Design, sizes: Sequence[str] | None, name: str | None) -> Chapter:
+def study_chapter(
+    workspace: Workspace, design: Design, sizes: Sequence[str] | None, name: str | None, styles: Styles
+) -> Chapter:
     studies, absent = find_studies(workspace, design, sizes, name)
     trials = Topic(
         "Trials",
@@ -43,19 +48,21 @@ def study_chapter(workspace: Workspace, design: Design, sizes: Sequence[str] | N
         hint = "" if studies else absent_hint(workspace)
         trials.notes.append(f"`lowres study` has not begun {', '.join(absent)} in this workspace.{hint}")
     if not studies:
-        return Chapter("study", {"trials": trials})
+        return Chapter("study", {"trials": trials}, has_ended=False)
     for study in studies:
         _add_trials(trials, workspace, study)
+    curves = _curves(workspace, studies, styles)  # first, since they need the colors that differ most
     return Chapter(
         "study",
         {
             "trials": trials,
-            "size": _size(studies),
-            "curves": _curves(workspace, studies),
+            "size": _size(studies, styles),
+            "curves": curves,
             "effects": effects_topic(design, studies),
             "importance": importance_topic(design, studies),
             "translations": _translations(workspace, studies),
         },
+        has_ended=all(study.winner is not None for study in studies),
     )
 
 
@@ -137,7 +144,7 @@ def _front(study: StoredStudy) -> Chart:
     return trials_chart(study.title, (objective_name(second), objective_name(first)), points, front, "Pareto front", {})
 
 
-def _size(studies: Sequence[StoredStudy]) -> Topic:
+def _size(studies: Sequence[StoredStudy], styles: Styles) -> Topic:
     metric = objective_name(studies[0].info.objectives[0])
     topic = Topic(
         "Best trial against corpus size",
@@ -159,7 +166,8 @@ def _size(studies: Sequence[StoredStudy]) -> Topic:
             f"{how_many} a complete trial, so there is no trend to draw; `lowres study --sizes` adds more."
         )
         return topic
-    systems = [System("best trial", 0, best), *([System("base recipe", 1, base)] if base else [])]
+    systems = [System("best trial", styles.new(), best)]
+    systems += [System("base recipe", styles.of(studies[0].info.recipe), base)] if base else []
     topic.charts.append(size_chart(studies[0].corpus_title, metric, systems, ""))
     return topic
 
@@ -169,17 +177,18 @@ def _base_trial(study: StoredStudy) -> TrialRecord | None:
     return next((trial for trial in study.complete if recipe.override(trial.params).flat() == recipe.flat()), None)
 
 
-def _curves(workspace: Workspace, studies: Sequence[StoredStudy]) -> Topic:
-    groups, left_out = {}, False
+def _curves(workspace: Workspace, studies: Sequence[StoredStudy], styles: Styles) -> Topic:
+    groups = {}
     for study in studies:
         begun = [trial for trial in _in_order(study) if run_folder(workspace, trial.run).info.exists()]
-        chosen = _spread(begun, _base_trial(study))
-        left_out |= len(chosen) < len(begun)
-        groups[study.title] = [_curve(workspace, study, trial, style) for style, trial in enumerate(chosen)]
-    topic = curves_topic(groups)
+        # By number, not by rank, so that a trial keeps its color while a report follows the study.
+        named = sorted(_spread(begun, _base_trial(study)), key=lambda trial: trial.number)
+        style = {trial.number: styles.of(study.info.recipe.override(trial.params)) for trial in named}
+        groups[study.title] = [_curve(workspace, study, trial, style.get(trial.number)) for trial in begun]
+    topic = curves_topic(groups, next((each for each in studies[0].info.objectives if each not in COSTS), BLEU))
     topic.caption += " The best trial comes first."
-    if left_out:
-        topic.caption += f" Of more than {MOST_CURVES}, the three best are drawn, and others evenly spaced by rank."
+    if any(len(curves) > MOST_CURVES for curves in groups.values()):
+        topic.caption += f" Of more than {MOST_CURVES}, the best and some of every rank have colors; the rest are gray."
     return topic
 
 
@@ -192,18 +201,20 @@ def _in_order(study: StoredStudy) -> list[TrialRecord]:
 
 
 def _spread(trials: list[TrialRecord], base: TrialRecord | None) -> list[TrialRecord]:
+    """The three best, the base recipe, three that are running, and others evenly spaced by rank."""
     if len(trials) <= MOST_CURVES:
         return trials
     fixed = {0, 1, 2, *(place for place, trial in enumerate(trials) if trial is base)}
+    fixed.update([place for place, trial in enumerate(trials) if trial.state == "RUNNING"][:3])
     rest, room = [place for place in range(len(trials)) if place not in fixed], MOST_CURVES - len(fixed)
     spaced = {rest[(index + 1) * len(rest) // room - 1] for index in range(room)}
     return [trials[place] for place in sorted(fixed | spaced)]
 
 
-def _curve(workspace: Workspace, study: StoredStudy, trial: TrialRecord, style: int) -> Curve:
+def _curve(workspace: Workspace, study: StoredStudy, trial: TrialRecord, style: int | None) -> Curve:
     points = trial_curve(workspace, trial)
     state = "" if trial.values and not trial.collapsed else f" ({trial_state(workspace, study.info.name, trial)})"
-    return Curve(_label(study, trial) + state, style, points, study.info.recipe.override(trial.params))
+    return Curve(_label(study, trial) + state, style, [points] * bool(points), study.info.recipe.override(trial.params))
 
 
 def _label(study: StoredStudy, trial: TrialRecord) -> str:

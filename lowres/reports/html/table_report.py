@@ -1,5 +1,6 @@
 """A table's chapter of a report, from its result records and whatever else the workspace holds."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from lowres.core.settings.labels import split_name
@@ -11,18 +12,22 @@ from lowres.experiments.tables.metrics import UNTESTED
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.charts.effects import Gain, gains_chart
+from lowres.reports.charts.layout import Styles
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.document import Chapter, Topic
 from lowres.reports.html.translations import translations_topic
 from lowres.reports.tables.caption import caption
 from lowres.reports.tables.grid import table_grid
 from lowres.runs.evaluate import hypotheses_path
-from lowres.store.runs import Evaluation, run_folder, run_state
+from lowres.store.runs import Evaluation, Validation, run_folder, run_state
 
 NOISE_LEFT_OUT = f"A cell whose entities were found in under {MIN_FOUND:.0f}% of the translations is left out."
 
 
-def table_chapter(plan: TablePlan, with_published: bool) -> Chapter:
+def table_chapter(plan: TablePlan, with_published: bool, styles: Styles) -> Chapter:
+    """It comes first on a page, so a row's style is its number less one."""
+    for row in plan.ablation.rows:
+        styles.new(recipes[0] for recipes in row.recipes.values() if len(recipes) == 1)
     table, *further = plan.tables(with_published)
     return Chapter(
         "table",
@@ -33,6 +38,7 @@ def table_chapter(plan: TablePlan, with_published: bool) -> Chapter:
             "effects": _effects(table),
             "translations": _translations(plan),
         },
+        has_ended=not any("missing" in cell.outcomes.values() for cell in table.cells),
     )
 
 
@@ -86,35 +92,36 @@ def _size(plan: TablePlan, table: Table) -> Topic:
 
 
 def _curves(plan: TablePlan, table: Table) -> Topic:
-    """At each size, the first of the replicates that most rows have begun."""
-    groups = {}
-    for size in table.sizes:
-        replicates = dict.fromkeys((entry.sample, entry.seed) for entry in plan.entries)
-        curves = {replicate: _curves_of(plan, size, *replicate) for replicate in replicates}
-        sample, seed = max(curves, key=lambda replicate: len(curves[replicate]))
-        name = f"seed {seed}" if table.seeds else f"sample {sample}"
-        groups[f"{_corpus(table)}, size {size}, {name}"] = curves[sample, seed]
-    return curves_topic(groups)
+    groups = {f"{_corpus(table)}, size {size}": _curves_at(plan, size) for size in table.sizes}
+    return curves_topic(groups, table.metric)
 
 
-def _curves_of(plan: TablePlan, size: str, sample: int, seed: int) -> list[Curve]:
+def _curves_at(plan: TablePlan, size: str) -> list[Curve]:
     """Each run once: a row that only decodes differently, or an ensemble, trains nothing of its own."""
-    curves: dict[str, Curve] = {}
+    rows: dict[int, dict[str, Entry]] = {}
     for entry in plan.entries:
-        if (entry.size, entry.sample, entry.seed) == (size, sample, seed) and len(entry.run_ids) == 1:
-            curve = _curve(plan, entry)
-            if curve.points:
-                curves.setdefault(entry.run_ids[0], curve)
-    return list(curves.values())
+        if entry.size == size and len(entry.run_ids) == 1:
+            (run_id,) = entry.run_ids
+            if not any(run_id in runs for runs in rows.values()):
+                rows.setdefault(entry.row.number, {})[run_id] = entry
+    return [_curve(plan, list(runs.values())) for runs in rows.values()]
 
 
-def _curve(plan: TablePlan, entry: Entry) -> Curve:
-    (run_id,), row, record = entry.run_ids, entry.row, plan.record(entry)
+def _curve(plan: TablePlan, entries: Sequence[Entry]) -> Curve:
+    row, runs = entries[0].row, [run for entry in entries if (run := _progress(plan, entry))[0]]
+    remarks = [f"{len(runs)} of {len(entries)} runs"] * (len(runs) < len(entries))
+    remarks += dict.fromkeys(state for _, state in runs if state != "finished")
+    label = _name(row) + (f" ({', '.join(remarks)})" if remarks else "")
+    return Curve(label, row.number - 1, [points for points, _ in runs], entries[0].recipes[0])
+
+
+def _progress(plan: TablePlan, entry: Entry) -> tuple[list[Validation], str]:
+    (run_id,), record = entry.run_ids, plan.record(entry)
     folder = run_folder(plan.workspace, run_id)
-    result = record.runs[0] if record else folder.read_result()
-    points = result.curve if result else folder.read_progress().curve
-    state = f" ({run_state(plan.workspace, run_id)})" if points and not result else ""
-    return Curve(_name(row) + state, row.number - 1, points, entry.recipes[0])
+    if result := record.runs[0] if record else folder.read_result():
+        return result.curve, "finished"
+    points = folder.read_progress().curve
+    return points, run_state(plan.workspace, run_id) if points else "missing"
 
 
 def _effects(table: Table) -> Topic:
@@ -193,4 +200,4 @@ def _metric(table: Table) -> str:
 
 
 def _corpus(table: Table) -> str:
-    return table.corpus_name + (f" ({table.corpus.form} text)" if table.corpus else "")
+    return table.corpus.title(table.corpus_name) if table.corpus else table.corpus_name
