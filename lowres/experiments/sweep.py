@@ -102,10 +102,16 @@ def load_sweep(
     recipe = recipe.override(changes, f"{path} with {_as_arguments(given)}" if given else path)
     given = {key: recipe.flat()[SHORTHANDS.get(key, (key,))[0]] for key in given}
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}
-    unmentioned = [one for one in recipe.plugins if not re.search(f"'{one.name}['.]", repr(sections))]
-    Recipe().with_plugins(unmentioned).warn_of_idle_plugins()
+    _warn_of_idle_plugins(recipe, sections)
     title = (file.title or path.stem) + (f" ({_as_arguments(given)})" if given else "")
     return Sweep(path, title, file.corpus, recipe, sections, changes, recipe_name(file.recipe), given)
+
+
+def _warn_of_idle_plugins(recipe: Recipe, sections: Mapping[str, Any]) -> None:
+    """A row or a trial may switch one on. Yet with a default such as 0.1, the base would read as on, and be off."""
+    for plugin in recipe.plugins:
+        if all(plugin.defaults.values()) or not re.search(f"'{plugin.name}['.]", repr(sections)):
+            Recipe().with_plugins([plugin]).warn_of_idle_plugins()
 
 
 def _as_arguments(settings: Mapping[str, Any]) -> str:

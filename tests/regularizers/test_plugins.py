@@ -255,4 +255,14 @@ def test_the_manuals_sweep_survives_a_bug_and_then_opens_without_its_plugin(nois
     assert lowres("report", sweep, "--output", tmp_path / "report.html").status == 0
     assert "noise deviation" in (tmp_path / "report.html").read_text()
     monkeypatch.setenv("LOWRES_HOME", str(tmp_path / "empty"))
-    assert lowres("table", sweep, "--no-train").out.splitlines()[:4] == table.splitlines()[:4]
+    rows = [re.findall(r"^\|.*", text, re.MULTILINE) for text in (table, lowres("table", sweep, "--no-train").out)]
+    assert rows[0] == rows[1] and len(rows[0]) == 4
+
+
+def test_a_sweep_warns_of_a_plugin_that_it_leaves_off_or_whose_default_reads_as_on(noise, lowres):
+    sweep, warning = sweep_beside(noise), "the plug-in noise is off"
+    assert warning not in lowres("table", sweep, "--dry-run").err
+    assert warning in lowres("table", "quickstart", "--plugin", noise, "--dry-run").err
+    assert warning not in lowres("table", "quickstart", "--plugin", noise, "noise.deviation=0.3", "--dry-run").err
+    noise.write_text(NOISE.replace("0.0", "0.1"))
+    assert warning in lowres("table", sweep, "--dry-run").err
