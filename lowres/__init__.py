@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lowres.core.version import __version__
 
 if TYPE_CHECKING:
+    from lowres.api.adopt import adopt
     from lowres.api.bias import BiasResult, bias
     from lowres.api.compare import CompareResult, compare
     from lowres.api.evaluate import EvaluateResult, evaluate
@@ -59,6 +60,7 @@ __all__ = [
     "Translator",
     "VerdictResult",
     "__version__",
+    "adopt",
     "bias",
     "compare",
     "evaluate",
@@ -78,6 +80,7 @@ __all__ = [
 
 # Imported on first use, so that the command line starts without torch.
 _HOMES = {
+    "api.adopt": ("adopt",),
     "api.bias": ("BiasResult", "bias"),
     "api.compare": ("CompareResult", "compare"),
     "api.evaluate": ("EvaluateResult", "evaluate"),

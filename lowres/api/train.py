@@ -102,9 +102,10 @@ class Run(StoredModel):
 
     def summary(self) -> list[str]:
         record, best = self.record, self.record.best
+        speed = f"{format_duration(record.seconds)}, {self.tokens_per_second:,.0f} tokens/s"
         return [
             f"run {', '.join([self.id, *self.names])}{' (already finished)' if self.cached else ''}",
-            f"{self.updates:,} updates in {format_duration(record.seconds)}, {self.tokens_per_second:,.0f} tokens/s",
+            f"{self.updates:,} updates in {'your own Trainer' if record.spec.adopted else speed}",
             f"best at update {best.update:,}: validation {record.describe_best()} ({record.corpus.form} text)",
         ]
 

@@ -48,6 +48,7 @@ def build_app() -> App:
         help_epilogue=epilogue(""),
         version=__version__,
         default_parameter=Parameter(negative=()),
+        suppress_keyboard_interrupt=False,
         result_action="return_value",
     )
     for order, (name, target) in enumerate(COMMANDS.items()):

@@ -111,7 +111,7 @@ def _run_facts(info: RunInfo) -> dict[str, Any]:
         return facts
     best, speed = info.best, f"{info.tokens_per_second:,.0f} tokens/s"
     machines = (f"{one.hardware}, {one.precision}, threads: {one.threads}" for one in info.provenance)
-    return facts | {
+    facts |= {
         "model": f"{info.parameters:,} parameters, {info.vocabulary_size:,} subwords",
         "training": f"{info.updates:,} updates in {format_duration(info.seconds)}, {speed}",
         "best": f"update {best.update:,}: valid {info.describe_best()}",
@@ -120,6 +120,8 @@ def _run_facts(info: RunInfo) -> dict[str, Any]:
         "revision": info.provenance[-1].revision,
         "weights": info.weights_sha256,
     }
+    own_trainer = {"training": f"{info.updates:,} updates in your own Trainer", "hardware": ""}
+    return facts | own_trainer if info.spec.adopted else facts
 
 
 def _evaluation_facts(evaluation: Evaluation) -> dict[str, Any]:

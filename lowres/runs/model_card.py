@@ -19,7 +19,7 @@ class CardScore(NamedTuple):
 
 
 def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
-    corpus, spec, last = result.corpus, result.spec, result.provenance[-1]
+    corpus, spec = result.corpus, result.spec
     source, target = map(_code, corpus.languages)
     steps = ", ".join(corpus.processing)
     output = f"The steps that prepared the corpus ({steps}) are applied to the input and undone in the output."
@@ -27,12 +27,13 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
     left_out = f" Of those, {pairs} too long to train on." if result.left_out else ""
     if result.left_out is None:
         left_out = " Any that were longer than `train.max_length` were left out; their number was not recorded."
-    precisions = " and ".join(sorted({stretch.precision for stretch in result.provenance}))
-    plugins = "".join(f" --plugin {name}" for name in spec.recipe.plugin_files())
+    made = "trained in a Lightning Trainer of its author's and stored" if spec.adopted else "trained with lowres"
+    chosen = ". When stored" if spec.adopted else f" of {result.updates:,}. In training"
+    bias = "If validation scores chose them," if spec.adopted else "Validation scores chose them, so"
     sections = [
         f"# Translation model, {source} to {target}",
         f"A model of kind `{spec.recipe.model.kind}` with {result.parameters:,} parameters and a vocabulary of "
-        f"{result.vocabulary_size:,}, trained with lowres as run `{result.id}`. "
+        f"{result.vocabulary_size:,}, {made} as run `{result.id}`. "
         f"Its weights and subwords have the digest `{result.model_digest}`.",
         "## Use",
         "```python\nfrom lowres import Translator\n\n"
@@ -40,9 +41,9 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
         "Or `lowres translate path/to/this/folder < input.txt`. "
         + (output if steps else f"The output is {corpus.form} text, like the corpus."),
         "## Scores",
-        f"The weights are those of update {result.best.update:,} of {result.updates:,}. In training they scored "
+        f"The weights are those of update {result.best.update:,}{chosen} they scored "
         f"{_text(result.describe_best())} on {corpus.form} validation text, with the "
-        "recipe's validation settings. Validation scores chose them, so those are optimistic.",
+        f"recipe's validation settings. {bias} those are optimistic.",
         *_overlap("Validation", corpus.overlap_note("valid")),
         *_scores(scores),
         "## Data",
@@ -60,13 +61,27 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
         ),
         *_borrowed(result),
         "## Training",
+        *_training(result),
+    ]
+    return "\n\n".join(sections) + "\n"
+
+
+def _training(result: RunResult) -> list[str]:
+    corpus, spec, last = result.corpus, result.spec, result.provenance[-1]
+    if spec.adopted:
+        return [
+            f"`{RECIPE_NAME}` holds the settings that the module was built with. The Trainer, the initial weights and "
+            "the choice of checkpoint were the author's, so `lowres train` does not repeat this model."
+        ]
+    precisions = " and ".join(sorted({stretch.precision for stretch in result.provenance}))
+    plugins = "".join(f" --plugin {name}" for name in spec.recipe.plugin_files())
+    return [
         f"Seed {spec.seed}, on {_code(last.hardware)} in {precisions}, with "
         + ", ".join(f"{package} {version}" for package, version in last.versions.items())
         + f". {_preparation(corpus)}, this repeats it:",
         f"```sh\nlowres train {RECIPE_NAME} --corpus {corpus.name} --size {result.size} --sample {result.sample} "
         f"--seed {spec.seed}{plugins}\n```",
     ]
-    return "\n\n".join(sections) + "\n"
 
 
 def _preparation(corpus: CorpusInfo) -> str:

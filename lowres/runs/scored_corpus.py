@@ -37,6 +37,8 @@ def corpus_to_score(
                     f"runs {runs[0].id} ({corpus.info.name}) and {run.id} ({other.info.name}) have different "
                     f"{split} sets; name the one to score both on with --corpus"
                 )
+    if not corpus.info.pairs[split]:
+        raise InputError(f"run {runs[0].id} came with no {split} set; name a prepared corpus with --corpus")
     notes = [check_scorable(workspace, run, corpus, split) for run in runs]
     for run in runs:
         if corpus.info.form != run.corpus.form:
@@ -91,7 +93,8 @@ def _own_corpus(workspace: Workspace, run: RunResult, split: Split) -> Corpus:
         raise InputError(f"corpora {names} share run {run.id} but have different test sets; name one with --corpus")
     if test_sets <= {run.corpus.digests[split]}:
         return recorded
-    note(f"the test set is that of corpus {sharing[0].info.name} today, not the one that run {run.id} began with")
+    if run.corpus.pairs[split]:
+        note(f"the test set is that of corpus {sharing[0].info.name} today, not the one that run {run.id} began with")
     return sharing[0]
 
 

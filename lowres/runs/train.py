@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from lowres.core.errors import RunFailed
+from lowres.core.errors import InputError, RunFailed
 from lowres.core.failures import UnfitSettings
 from lowres.core.messages import note
 from lowres.core.plugins.sources import Named
@@ -113,6 +113,10 @@ def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins
     folder = find_run(workspace, name)
     result = RunResult.read_if_intact(folder.result)
     info = result or RunInfo.read(folder.info, f"delete {folder.path}, and repeat the command that started the run")
+    if info.spec.adopted:
+        if result and _is_whole(folder):
+            return RunOutcome(result, cached=True, resumed_from=0)
+        raise InputError(f"run {info.id} came from your own Trainer; to repair it, call lowres.adopt on its checkpoint")
     if result and _is_whole(folder) and (outcome := _finished(folder, runtime)):
         return outcome
     subset = select_subset(stored_corpus(workspace, info.corpus), info.size, info.sample)

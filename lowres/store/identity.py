@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal
 
@@ -49,6 +50,8 @@ class RunSpec(Settings):
     """The id of the run whose weights this one starts from."""
     scoring: str = ""
     """How the validation metric departs from that of sacrebleu, which can change the best checkpoint."""
+    adopted: str = Field(default="", exclude_if=operator.not_)
+    """The model's digest, if a user's own Trainer made it. The rest then does not decide the result."""
     numerics: int = NUMERICS_VERSION
 
     @property

@@ -14,11 +14,12 @@ from lowres.data.batching.batches import BatchStream
 from lowres.data.batching.subwords import Subwords
 from lowres.data.batching.training_pairs import TrainingPairs, learn_subwords
 from lowres.data.corpora.catalog import open_corpus
-from lowres.data.corpora.subsets import select_subset
+from lowres.data.corpora.subsets import Subset, select_subset
 from lowres.data.corpora.transfer import Transfer
 from lowres.metrics.catalog import extra_metrics
 from lowres.regularizers.pair_hooks import PairHooks
-from lowres.store.corpora import Bitext, Pair
+from lowres.store.corpora import Bitext, Pair, Split
+from lowres.store.identity import digest_of, digest_of_pairs
 from lowres.store.lengths import Lengths, with_limits
 from lowres.store.workspace import Workspace
 from lowres.training.parent import Parent
@@ -47,6 +48,9 @@ class TranslationDataModule(LightningDataModule):
             raise InputError(f"there are no {'validation' if train else 'training'} pairs")
         if _transfer is None and recipe.transfer != TransferSettings():
             raise InputError("a recipe with [transfer] settings names corpora or a run, so use `from_corpus` for it")
+        self.recipe, self.seed = recipe, seed
+        self.given_pairs: dict[Split, Sequence[Pair]] = {"train": list(train), "valid": list(valid)}
+        self.subset: Subset | None = None  # where `from_corpus` took them from
         bitexts = [Bitext(train, _transfer.main.info.languages), *_transfer.bitexts()] if _transfer else [Bitext(train)]
         if subword_model is None:
             self._subwords = learn_subwords(bitexts, recipe)
@@ -57,6 +61,8 @@ class TranslationDataModule(LightningDataModule):
         parent = _transfer.parent_folder() if _transfer else None
         if parent and not parent.result.exists():
             raise InputError(f"parent {parent.path.name} has not been trained; `lowres train` does that first")
+        texts = [digest_of_pairs(bitext.pairs) for bitext in bitexts]
+        self.digest = digest_of([texts, self._subwords.vocabulary, parent and parent.path.name])  # of all it teaches
         self.parent = Parent.read(parent, recipe, self._subwords) if parent else None
         self.training_pairs = TrainingPairs(bitexts, self._subwords, recipe, seed, PairHooks(recipe))
         chosen = evenly_spaced(valid, recipe.train.validation_sentences)
@@ -76,11 +82,13 @@ class TranslationDataModule(LightningDataModule):
     ) -> Self:
         """The data that `lowres train` uses with the same arguments."""
         found = open_corpus(Workspace(workspace), corpus)
-        train = select_subset(found, size, sample).read()
+        subset = select_subset(found, size, sample)
         transfer, tokenizer = Transfer(recipe, found, seed), found.info.bleu_tokenizer
         transfer.report()
         recipe = with_limits(recipe, found.info.lengths)
-        return cls(recipe, train, found.read("valid"), seed=seed, bleu_tokenizer=tokenizer, _transfer=transfer)
+        data = cls(recipe, subset.read(), found.read("valid"), seed=seed, bleu_tokenizer=tokenizer, _transfer=transfer)
+        data.subset = subset
+        return data
 
     @property
     def vocabulary_size(self) -> int:

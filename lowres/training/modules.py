@@ -21,6 +21,8 @@ from lowres.training.datamodule import TranslationDataModule
 from lowres.training.optimizer import build_optimizer, rate_factor
 from lowres.training.validation import ValidationSet, validate
 
+UNKNOWN_DATA = ""
+
 
 class TranslationModule(LightningModule):
     """A recipe's network, loss and optimizer. This base takes either kind of network.
@@ -39,6 +41,8 @@ class TranslationModule(LightningModule):
         # Plain values only: Lightning loads checkpoints without unpickling classes.
         self.save_hyperparameters({"recipe": self.recipe.model_dump(), "vocabulary_size": vocabulary_size})
         self.network = build_network(self.recipe, vocabulary_size)
+        self.updates = 0
+        self.trained_on: set[str] = set()  # the digest of each data module, for `lowres.adopt`
         train = self.recipe.train
         self._average = WeightAverage(self.network, train) if train.averages_weights else None
         # A checkpoint's plug-ins are never run. Without them the module can still validate and translate.
@@ -66,7 +70,12 @@ class TranslationModule(LightningModule):
             return self.hooks(self.network, batch, self.global_rank)
         return self.network(batch)
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        checkpoint["lowres"] = {"updates": self.updates, "trained_on": sorted(self.trained_on)}
+
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        past = checkpoint.get("lowres") or {"updates": checkpoint.get("global_step", 0), "trained_on": [UNKNOWN_DATA]}
+        self.updates, self.trained_on = past["updates"], set(past["trained_on"])
         if not self.hooks:
             weights = checkpoint["state_dict"]
             for name in [name for name in weights if name.startswith("hooks.")]:
@@ -100,6 +109,10 @@ class TranslationModule(LightningModule):
         if isinstance(interval, int) and interval % accumulation:  # a checkpoint inside an update cannot resume
             raise InputError(f"val_check_interval counts batches, so it must be a multiple of {accumulation}")
 
+    def on_train_start(self) -> None:
+        data = getattr(self.trainer, "datamodule", None)
+        self.trained_on.add(data.digest if isinstance(data, TranslationDataModule) else UNKNOWN_DATA)
+
     def training_step(self, batch: Batch, batch_index: int) -> dict[str, Tensor]:
         # Noise depends on the batch's place in the run alone, so a resumed run repeats an unbroken one.
         torch.default_generator.manual_seed(batch.seed)
@@ -120,6 +133,7 @@ class TranslationModule(LightningModule):
 
     def optimizer_step(self, *arguments: Any, **options: Any) -> None:
         super().optimizer_step(*arguments, **options)
+        self.updates += 1
         if self.hooks:
             self.hooks.after_update(self.network, self.trainer.optimizers[0].param_groups[0]["lr"])
         if self._average:

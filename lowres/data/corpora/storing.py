@@ -19,7 +19,20 @@ def store_corpus(
     **labels: object,
 ) -> Corpus:
     """Store the text, as private as `originals`, and point `name` at it. `labels` are other fields of CorpusInfo."""
-    check_name(name, "corpus")
+    corpus = store_text(workspace, check_name(name, "corpus"), languages, splits, originals, **labels)
+    corpus.info.write(workspace.corpora / f"{name}.json")
+    return corpus
+
+
+def store_text(
+    workspace: Workspace,
+    name: str,
+    languages: tuple[str, str],
+    splits: Mapping[Split, Sequence[Pair]],
+    originals: Sequence[Path] = (),
+    **labels: object,
+) -> Corpus:
+    """As `store_corpus`, but only a record that describes the text will find it."""
     info = CorpusInfo.model_validate(
         {
             "name": name,
@@ -34,7 +47,6 @@ def store_corpus(
     for split in SPLITS:
         for index, side in enumerate(SIDES):
             write_lines(corpus.folder / f"{split}.{side}", [pair[index] for pair in splits[split]], originals)
-    corpus.info.write(workspace.corpora / f"{name}.json")
     return corpus
 
 

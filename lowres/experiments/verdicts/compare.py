@@ -59,6 +59,7 @@ def _differing_settings(runs: Sequence[RunResult]) -> dict[str, list[Any]]:
             "valid_digest": run.spec.valid_digest[:12],
             "helper_digest": run.spec.helper_digest[:12],
             "parent": run.spec.parent,
+            "adopted": run.spec.adopted[:12],
             "seed": run.spec.seed,
             "numerics": run.spec.numerics,
             "precision": " and ".join(sorted({stretch.precision for stretch in run.provenance})),
