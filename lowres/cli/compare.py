@@ -9,8 +9,9 @@ import lowres
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
 from lowres.core.settings.labels import format_value
 from lowres.experiments.verdicts.compare import Comparison
-from lowres.runs.analysis.sentences import RankedSentences, Sentence
+from lowres.runs.analysis.sentences import RankedSentences, Sentence, readable
 from lowres.runs.analysis.words import WordAccuracy
+from lowres.store.corpora import CorpusInfo
 
 
 def compare(
@@ -74,7 +75,7 @@ def compare(
     print(*(f"{score.metric.label} {score.signature}" for score in scores), "", sep="\n")
     _print_lengths(comparison, labels)
     _print_words(result.words)
-    _print_examples(result.ranked, result.extremes)
+    _print_examples(result.ranked, result.extremes, result.corpus)
 
 
 def _print_settings(comparison: Comparison) -> None:
@@ -129,12 +130,12 @@ def _print_words(words: WordAccuracy) -> None:
         rows.append([band.label, f"{band.reference_words:,}", *shares])
     print()
     if rows:
-        header = [f"{words.unit} frequency", "in references", "recall A", "recall B", "F1 A", "F1 B", "B - A"]
+        header = [f"{words.unit} frequency", "in references", "recall A", "recall B", "F1 A", "F1 B", "F1 B - A"]
         print_columns(header, rows)
     print(words.note)
 
 
-def _print_examples(ranked: RankedSentences, examples: Sequence[Sentence]) -> None:
+def _print_examples(ranked: RankedSentences, examples: Sequence[Sentence], corpus: CorpusInfo) -> None:
     better, worse, level = ranked.tally()
     label, form = ranked.metric.label, f".{ranked.metric.decimals}f"
     print(f"\nBy {label}, B is better in {better:,} sentences, A in {worse:,}, and neither in {level:,}.")
@@ -144,4 +145,4 @@ def _print_examples(ranked: RankedSentences, examples: Sequence[Sentence]) -> No
         print(f"\nline {example.line}: {winner} is better ({label} {first:{form}} → {second:{form}})")
         texts = (example.source, example.reference, *example.translations)
         for name, text in zip(("source", "reference", "A", "B"), texts, strict=True):
-            print(f"  {name:<9}  {text}")
+            print(f"  {name:<9}  {readable(text, corpus)}")

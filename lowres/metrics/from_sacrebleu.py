@@ -13,6 +13,10 @@ MOSES_ESCAPE = re.compile(r"&(amp|lt|gt|apos|quot|#91|#93|#124);")
 ONE_REFERENCE = [[""]]
 
 
+def without_escapes(line: str) -> str:
+    return MOSES_ESCAPE.sub(lambda escape: html.unescape(escape[0]), line)
+
+
 class SacrebleuMetric(Metric):
     """Its `setup` sets `inner`, and the departures from what sacrebleu's command would compute."""
 
@@ -22,7 +26,7 @@ class SacrebleuMetric(Metric):
     def clean(self, lines: Sequence[str]) -> Sequence[str]:
         if "unescaped" not in self.departures:
             return lines
-        return [MOSES_ESCAPE.sub(lambda escape: html.unescape(escape[0]), line) for line in lines]
+        return [without_escapes(line) for line in lines]
 
     def unescaping(self) -> dict[str, str]:
         """For a metric of characters, which would count the six of "&apos;" that always match together."""

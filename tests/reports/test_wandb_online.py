@@ -17,6 +17,7 @@ from lowres.core.errors import Interrupted, RunPruned
 from lowres.core.settings.runtime import Runtime
 from lowres.reports.dashboards.wandb.client import wandb_mode
 from lowres.reports.dashboards.wandb.connection import Connection
+from lowres.reports.dashboards.wandb.media import log_tables
 from lowres.reports.dashboards.wandb.observer import WandbObserver
 from lowres.reports.dashboards.wandb.results import log_summary
 from lowres.reports.dashboards.wandb.session import session
@@ -238,3 +239,18 @@ def test_going_offline_holds_in_a_session_that_the_user_began_online(server, wor
     monkeypatch.setenv("WANDB_MODE", "offline")
     summarize(workspace, command())
     assert len(offline_runs(workspace)) == 1 and not server.requests
+
+
+def test_a_summary_keeps_its_tables_if_the_server_fails_as_they_are_logged(
+    server, impatient, workspace, monkeypatch, capsys
+):
+    def fail_first(*arguments):
+        server.failure = 401
+        log_tables(*arguments)
+
+    monkeypatch.setattr("lowres.reports.dashboards.wandb.results.log_tables", fail_first)
+    log_summary(workspace, command(), "ladder", {}, {"cells": [{"mean": 1.5}]})
+    server.failure, errors = None, capsys.readouterr().err
+    assert errors.count("warning") == 1
+    follow_remedy(errors)
+    assert [run.table("cells") for run in server.runs.values()] == [[{"mean": 1.5}]]

@@ -11,7 +11,9 @@ import sacrebleu
 from run_support import SETTINGS, store
 
 import lowres as api
+from lowres.data.corpora.storing import prepared_corpus
 from lowres.data.corpora.subsets import select_subset
+from lowres.runs.analysis.sentences import readable
 from lowres.store.workspace import Workspace
 
 TRAIN = [(f"satz {n}", f"the {'cat' if n % 2 else 'dog'} sees w{n}.") for n in range(12)]
@@ -139,3 +141,9 @@ def test_without_the_training_text_the_sentences_are_shown_and_the_lack_is_told(
     assert f"the training subset of run {runs[0]} is not in this workspace" in done.out and SECOND[0] in done.out
     assert [path.name for path in tmp_path.glob("*.tsv")] == ["errors.tsv"]
     assert api.evaluate(runs[0]).word_accuracy.empty
+
+
+def test_only_tokenized_text_is_shown_without_its_escapes(stored):
+    raw = prepared_corpus(stored[0], "mine").info
+    assert readable("it &apos;s AT&regions", raw.model_copy(update={"tokenized": True})) == "it 's AT&regions"
+    assert readable("write &amp;", raw) == "write &amp;"

@@ -8,7 +8,7 @@ from lowres.core.settings.labels import split_name
 from lowres.data.corpora.storing import stored_corpus
 from lowres.metrics.catalog import CHRF
 from lowres.reports.document import Figures, Grid, Passage, Topic
-from lowres.runs.analysis.sentences import RankedSentences, Sentence, rank_sentences, sentence_scores
+from lowres.runs.analysis.sentences import RankedSentences, Sentence, rank_sentences, readable, sentence_scores
 from lowres.runs.analysis.words import System, WordAccuracy, accuracy_by_frequency
 from lowres.runs.evaluate import read_hypotheses
 from lowres.store.corpora import SIDES, SPLITS, Corpus, Pair
@@ -52,8 +52,9 @@ def translations_topic(workspace: Workspace, systems: Sequence[tuple[str, Evalua
     for one in _chosen(ranked):
         scores = " → ".join(f"{score:.1f}" for score in one.scores)
         title = f"Line {one.line:,} of the {split_name(split)} set: {ranked.metric.label} {scores}"
-        translations = [(system.name, system.translations[one.line - 1]) for system in shown]
-        topic.passages.append(Passage(title, corpus.info.languages, one.source, one.reference, translations))
+        translations = [(system.name, readable(system.translations[one.line - 1], corpus.info)) for system in shown]
+        source, reference = (readable(text, corpus.info) for text in (one.source, one.reference))
+        topic.passages.append(Passage(title, corpus.info.languages, source, reference, translations))
     topic.quoted_files += [corpus.folder / f"{split}.{side}" for side in SIDES]
     return topic
 
@@ -73,7 +74,7 @@ def _add_words(topic: Topic, words: WordAccuracy) -> None:
         rows.append([name, *(Figures("-" if share is None else f"{share:.1f}") for share in shares)])
     title = f"F1 of {words.unit}s, by their frequency in training"
     topic.grids.append(Grid(title, ["Frequency", *(band.label for band in words.bands)], rows))
-    topic.caption += f"{words.note} "
+    topic.caption += f"A {words.unit} is right if its sentence's reference has it. {words.note} "
 
 
 def _ranked(corpus: Corpus, pairs: tuple[Pair, ...], systems: Sequence[System]) -> RankedSentences:

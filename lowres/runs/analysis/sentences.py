@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from lowres.core.settings.metric_info import MetricInfo
+from lowres.metrics.from_sacrebleu import without_escapes
 from lowres.metrics.scoring import Scorer
-from lowres.store.corpora import Pair
+from lowres.store.corpora import CorpusInfo, Pair
 
 FIRST_COLUMNS = ("line", "source", "reference")
 
@@ -58,6 +59,11 @@ class RankedSentences:
             values = [one.line, one.source, one.reference, *one.translations, *one.scores]
             rows.append(dict(zip(columns, [*values, one.gain] if self.is_pair else values, strict=True)))
         return rows
+
+
+def readable(text: str, corpus: CorpusInfo) -> str:
+    """For a screen or a page. DataFrames and files keep the text that was scored, with Moses's `&apos;`."""
+    return without_escapes(text) if corpus.tokenized else text
 
 
 def sentence_scores(

@@ -54,13 +54,24 @@ def log_summary(
         run_id = digest_of([identity["project"], group, values, tables])[:ID_LENGTH]
         if read_ledger(workspace, run_id):
             return
-        with _opened(Connection(workspace, runtime), run_id, "allow", job_type="summary", **identity) as run:
-            if not run:
-                return
-            ledger = Ledger.model_validate({"wandb_id": run.id, "finished": True, **identity})
-            run.summary.update(dict(values))
-            log_tables(workspace, run, tables)
-        ledger.write(workspace, run_id)
+        connection = Connection(workspace, runtime)
+
+        def send() -> None:
+            with _opened(connection, run_id, "allow", job_type="summary", **identity) as run:
+                if not run:
+                    return
+                ledger = Ledger.model_validate({"wandb_id": run.id, "finished": True, **identity})
+                run.summary.update(dict(values))
+                log_tables(workspace, run, tables)
+            ledger.write(workspace, run_id)
+
+        mode = connection.mode()
+        try:
+            send()
+        except Exception:
+            if connection.mode() == mode:
+                raise
+            send()  # offline by now; online, wandb takes a table only after the server has answered
 
 
 @contextmanager
