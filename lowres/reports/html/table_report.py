@@ -50,7 +50,8 @@ def _table(plan: TablePlan, table: Table, further: list[Table]) -> Topic:
         topic.notes.append(f"{' '.join(caption(other))} Signature: {other.signature or 'none yet'}")
     if unscored := plan.unscored():
         total = len(unscored) + len(plan.records())
-        topic.notes.append(f"{len(unscored)} of the {total} scores are missing; `lowres table` makes them.")
+        verb, pronoun = ("is", "it") if len(unscored) == 1 else ("are", "them")
+        topic.notes.append(f"{len(unscored)} of the {total} scores {verb} missing; `lowres table` makes {pronoun}.")
     return topic
 
 
