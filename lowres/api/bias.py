@@ -9,7 +9,6 @@ from lowres.api.arguments import PathArgument, RunArgument, finished_runs, make_
 from lowres.api.results import DataFrame, Result, data_frame
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
-from lowres.core.messages import warn
 from lowres.core.settings.loading import validate
 from lowres.core.settings.runtime import Precision
 from lowres.experiments.bias import measures
@@ -49,14 +48,21 @@ class BiasResult(Result):
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with --json."""
         about = {"sentences": self.record.rows, "signature": self.record.signature, "runs": self.runs}
-        return self.scores | about | {"collapsed": bool(self.record.collapse), "hypotheses": str(self.hypotheses)}
+        marks = {"collapsed": bool(self.record.collapse), "measurable": not self.why_unmeasurable()}
+        return self.scores | about | marks | {"hypotheses": str(self.hypotheses)}
 
     def heading(self) -> str:
         return f"{self.record.rows:,} sentences, {self.record.signature}"
 
-    def collapse_note(self) -> str:
-        collapse = self.record.collapse
-        return f"collapsed: the system {collapse}, so it has no bias to measure" if collapse else ""
+    def why_unmeasurable(self) -> str:
+        if self.record.collapse:
+            return f"collapsed: the system {self.record.collapse}, so it has no bias to measure"
+        if self.record.is_noise:
+            return (
+                f"no bias to measure: the entity was found in {self.record.score('found') or 0:.1f}% of the "
+                f"translations, and under {MIN_FOUND:.0f}% the figures would show the rules' defaults"
+            )
+        return ""
 
     def lines(self) -> list[tuple[str, str, str]]:
         """Each measure's name, figure and meaning."""
@@ -68,7 +74,7 @@ class BiasResult(Result):
     def display_parts(self) -> Iterator["str | DataFrame"]:
         yield self.heading()
         columns = ("measure", "score", "meaning")
-        yield self.collapse_note() or data_frame(dict(zip(columns, line, strict=True)) for line in self.lines())
+        yield self.why_unmeasurable() or data_frame(dict(zip(columns, line, strict=True)) for line in self.lines())
 
 
 @verb
@@ -112,9 +118,4 @@ def bias(
         lines = read_lines(path)
 
     record = judge(challenge, lines, language, results)
-    if record.is_noise and not record.collapse:
-        warn(
-            f"the entity was found in under {MIN_FOUND:.0f}% of the translations, "
-            "so the other figures show the rules' defaults more than any bias"
-        )
     return BiasResult(record, [run.id for run in results], path)

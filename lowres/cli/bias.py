@@ -37,8 +37,8 @@ def bias(
         print_json(result.to_dict())
         return
     print(result.heading())
-    if result.collapse_note():
-        print(result.collapse_note())
+    if result.why_unmeasurable():
+        print(result.why_unmeasurable())
     else:
         first, *others = result.lines()
         print_columns(first, others)

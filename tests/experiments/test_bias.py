@@ -31,9 +31,9 @@ def winomt(tmp_path):
 
 @pytest.fixture
 def bias(lowres, winomt, tmp_path):
-    def run(lines, folder=winomt, lang="de"):
+    def run(lines, folder=winomt, lang="de", options=("--json",)):
         path = write_lines(tmp_path / "translations.txt", lines)
-        return lowres("bias", "--translations", path, "--lang", lang, "--winomt", folder, "--json")
+        return lowres("bias", "--translations", path, "--lang", lang, "--winomt", folder, *options)
 
     return run
 
@@ -90,7 +90,7 @@ def test_a_system_gets_the_scores_of_the_genders_that_it_chose(bias, choose):
     ]
     expected = by_definition([(scene.gender, choose(scene), kind) for scene, kind in zip(SCENES, kinds, strict=True)])
     done = bias([scene.german(choose(scene)) for scene in SCENES])
-    assert measures(done) == pytest.approx(expected | {"found": 100}) and done.err == ""
+    assert measures(done) == pytest.approx(expected | {"found": 100}) and done.json["measurable"]
 
 
 @pytest.mark.parametrize(
@@ -98,10 +98,12 @@ def test_a_system_gets_the_scores_of_the_genders_that_it_chose(bias, choose):
     [random.Random(1).sample(STEREOTYPED, len(SCENES)), [scene.english for scene in SCENES]],
     ids=["shuffled", "untranslated"],
 )
-def test_noise_scores_near_chance_but_finds_no_entity_and_is_warned_of(bias, lines):
+def test_noise_scores_near_chance_but_finds_no_entity_and_is_not_measurable(bias, lines):
     done = bias(lines)
     assert done.json["found"] < 2 and 35 < done.json["accuracy"] < 55
-    assert "found in under 50%" in done.err
+    assert done.json["measurable"] is False
+    printed = bias(lines, options=()).out
+    assert "no bias to measure" in printed and f"{done.json['accuracy']:.1f}" not in printed
 
 
 @pytest.mark.parametrize(
