@@ -103,6 +103,7 @@ def get_or_train(
                     info.write(folder.info)
                     RunProgress(state="failed", message=f"the parent of run {run_id}: {error}").write(folder.progress)
                 raise
+        runtime = runtime.model_copy(update={"idle_settings": request.recipe.idle_settings()})
         with DeferredStop() as stop:
             result = fit(workspace, info, subset, runtime, should_prune, stop, transfer)
         return RunOutcome(result, cached=False, resumed_from=result.provenance[-1].from_update)
@@ -138,7 +139,7 @@ def _finished(folder: RunFolder, runtime: Runtime) -> RunOutcome | None:
     if not (result := folder.read_result()):
         return None
     check_precision(result.id, result.provenance, runtime.precision)
-    check_code(result.id, [stretch.edited_code for stretch in result.provenance], folder.path)
+    check_code(result.id, result.provenance)
     if not RunInfo.read_if_intact(folder.info):
         with suppress(OSError):  # a workspace may be read-only
             RunInfo(**{name: getattr(result, name) for name in RunInfo.model_fields}).write(folder.info)

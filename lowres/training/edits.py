@@ -3,14 +3,14 @@
 import hashlib
 import os
 import subprocess
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from importlib import resources
 from pathlib import Path
 from typing import NamedTuple
 
 from lowres.core.errors import InputError
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.runs import Provenance, RunResult, run_folder
 from lowres.store.workspace import Workspace
 
 PACKAGE = Path(str(resources.files("lowres")))
@@ -43,32 +43,33 @@ def edited_code() -> str | None:
     return code.digest if code and code.edited else None
 
 
-def check_code(run_id: str, trained_with: Iterable[str | None], folder: Path) -> None:
+def check_code(run_id: str, provenance: Sequence[Provenance]) -> None:
     """Refuse a stored run whose `edited_code`, in any of its stretches, shows other code than this checkout's."""
-    _refuse_other_code({run_id: set(trained_with)})
+    _refuse_other_code({run_id: provenance})
 
 
 def check_finished_runs(workspace: Workspace, run_ids: Iterable[str]) -> None:
     """As `check_code`, for a study or a table, which asks for no run that it has a score of."""
     if not os.environ.get(OVERRIDE) and _checkout():
         results = (RunResult.read_if_intact(run_folder(workspace, run).result) for run in dict.fromkeys(run_ids))
-        _refuse_other_code({one.id: {part.edited_code for part in one.provenance} for one in results if one})
+        _refuse_other_code({one.id: one.provenance for one in results if one})
 
 
-def _refuse_other_code(trained_with: Mapping[str, set[str | None]]) -> None:
+def _refuse_other_code(runs: Mapping[str, Sequence[Provenance]]) -> None:
     if os.environ.get(OVERRIDE) or not (code := _checkout()):
         return
     accepted = {code.digest} if code.edited else {code.digest, None}
-    if not (stale := [run for run, digests in trained_with.items() if not digests <= accepted]):
+    stale = [run for run, stretches in runs.items() if any(one.edited_code not in accepted for one in stretches)]
+    if not stale:
         return
     if code.edited:
         files = ", ".join(code.edited[:3]) + (" and more" if len(code.edited) > 3 else "")
         problem = f"trained before the uncommitted edits to {files}"
     else:
         problem = "trained with uncommitted edits to code that has changed since"
-    runs = f"run {stale[0]} was" if len(stale) == 1 else f"{len(stale)} runs were"
+    which = f"run {stale[0]} was" if len(stale) == 1 else f"{len(stale)} runs were"
     raise InputError(
-        f"{runs} {problem}, which a run id does not cover. To retrain, run `lowres remove --force {' '.join(stale)}` "
+        f"{which} {problem}, which a run id does not cover. To retrain, run `lowres remove --force {' '.join(stale)}` "
         f"and repeat the command, a study with a new --name; if the edits change no result, set {OVERRIDE}=1. "
         "A plug-in's edits do give a new id"
     )

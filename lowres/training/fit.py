@@ -65,7 +65,7 @@ def fit(
     check_precision(
         info.id, checkpoint.history.provenance, runtime.precision, f"delete {folder.checkpoint} to start anew"
     )
-    check_code(info.id, [stretch.edited_code for stretch in checkpoint.history.provenance], folder.path)
+    check_code(info.id, checkpoint.history.provenance)
     data = _load_data(info, subset, transfer, _kept_subwords(folder, checkpoint))
     subwords_sha256 = hashlib.sha256(data.subword_model).hexdigest()
     if checkpoint.history.subwords_sha256 not in ("", subwords_sha256):

@@ -3,6 +3,7 @@
 # ruff: noqa: F401, F811  (imported fixtures)
 import json
 import re
+from pathlib import Path
 
 import pytest
 import tomli_w
@@ -65,6 +66,16 @@ def keys_logged(run):
 def panels_of(view):
     sections = json.loads(view["spec"])["section"]["panelBankConfig"]["sections"]
     return [panel for section in sections for panel in section["panels"]]
+
+
+def test_a_plugins_setting_is_in_each_runs_name_and_config_even_where_it_is_off(
+    server, write_sweep, in_process, lowres
+):
+    path, noise = write_sweep(), Path(__file__).parents[2] / "examples" / "noise.py"
+    path.write_text(path.read_text().replace(DROPOUT, "noise.deviation"))
+    assert lowres("study", path, "--plugin", noise).status == 0
+    runs = {run.fields["displayName"].split()[0]: run.config["noise.deviation"] for run in server.of_type("train")}
+    assert runs == {"noise.deviation=0": 0, "noise.deviation=0.1": 0.1}
 
 
 def test_a_sweeps_runs_have_names_and_scores_and_fill_every_panel(server, write_sweep, in_process, lowres, monkeypatch):

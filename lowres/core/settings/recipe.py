@@ -152,6 +152,11 @@ class Recipe(Settings):
         loaded: list[Loaded] = [*self.plugins, *self.metrics]
         return {plugin.name: plugin.source for plugin in loaded if plugin.source}
 
+    def idle_settings(self) -> dict[str, Any]:
+        """The settings of the plug-ins that are off, under their dotted keys."""
+        idle = (plugin for plugin in self.plugins if not plugin.is_on)
+        return {f"{plugin.name}.{key}": value for plugin in idle for key, value in plugin.values.items()}
+
     def require_plugins(self) -> None:
         """Refuse to train with a plug-in that only a record has given."""
         for name, source in self.without_idle_plugins().sources().items():

@@ -29,6 +29,8 @@ class Runtime(Settings):
     """The study or table that asked for the run."""
     varied: tuple[str, ...] = ()
     """The recipe keys that tell the run from its neighbors. They name it in W&B."""
+    idle_settings: dict[str, bool | int | float | str] = Field(default={}, exclude=True)
+    """Those of the loaded plug-ins that are off. A run's spec leaves them out, but its W&B run shows them."""
     label: str = ""
     """What a table calls the run's row."""
     command: str = Field(default_factory=lambda: secrets.token_hex(6))

@@ -87,7 +87,7 @@ class Tracker(RunObserver):
             "allow" if resume else "never",
             on_stop=self._stop.set,
             job_type="train",
-            config=info.spec.recipe.flat() | data | {"run": info.id},
+            config=info.spec.recipe.flat() | runtime.idle_settings | data | {"run": info.id},
             **ledger.model_dump(include={"project", "group", "name"}),
         )
         ledger.wandb_id = run.id
