@@ -107,7 +107,7 @@ def view(
         return chapters
 
     subtitle = ("Corpus" if sweep.title == sweep.name else f"Sweep {sweep.name} on corpus") + f" {sweep.corpus}"
-    return View(home, sweep.name, sweep.title, subtitle, read)
+    return View(home, sweep.variant, sweep.title, subtitle, read)
 
 
 def _run(workspace: Workspace, shown: Shown) -> RunFolder | None:
@@ -119,7 +119,7 @@ def _run(workspace: Workspace, shown: Shown) -> RunFolder | None:
 
 
 def _sections(sweep: Sweep, section: Section | None, given: Sequence[str]) -> list[str]:
-    sections = [section] if section else [each for each in OPTIONS_OF if each in sweep.sections]
+    sections: list[str] = [section] if section else [each for each in OPTIONS_OF if each in sweep.sections]
     if not sections:
         raise InputError(f"{sweep.path} has neither a [study] nor a [table] section")
     for owner, options in OPTIONS_OF.items():

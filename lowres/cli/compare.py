@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import lowres
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
@@ -53,7 +53,7 @@ def compare(
         Write every sentence with both translations to this file, sorted by gain, and the accuracy by word
         frequency to NAME.words.tsv beside it.
     """
-    chosen = {"metric": metric, "plugins": plugin, "examples": examples, "tsv": tsv}
+    chosen: dict[str, Any] = {"metric": metric, "plugins": plugin, "examples": examples, "tsv": tsv}
     result = lowres.compare(first, second, split=split, corpus=corpus, beam=beam, **chosen, **asdict(hardware))
     comparison, evaluation = result.comparison, result.evaluations[0]
     if as_json:

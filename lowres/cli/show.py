@@ -101,7 +101,7 @@ def _changes(info: RunInfo, recipes: Sequence[str]) -> str:
 
 def _run_facts(info: RunInfo) -> dict[str, Any]:
     corpus = info.corpus
-    facts = {
+    facts: dict[str, Any] = {
         "corpus": f"{corpus.name}, {'-'.join(corpus.languages)}, {corpus.form} text",
         "data": f"{info.size:,} pairs, sample {info.sample}, seed {info.spec.seed}",
         "helpers": ", ".join(f"{helper.corpus} ({helper.pairs:,} pairs)" for helper in info.helpers),

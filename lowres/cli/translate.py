@@ -4,7 +4,7 @@ import sys
 from dataclasses import asdict, dataclass
 from itertools import count, islice
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -122,7 +122,7 @@ def evaluate(
         Write every sentence with its translation and its score to this file, best first, and the accuracy by word
         frequency to NAME.words.tsv beside it.
     """
-    chosen = {"metric": metric, "plugins": plugin, "tsv": tsv}
+    chosen: dict[str, Any] = {"metric": metric, "plugins": plugin, "tsv": tsv}
     result = lowres.evaluate(
         run, *more_runs, split=split, corpus=corpus, **chosen, **asdict(search), **asdict(hardware)
     )

@@ -15,7 +15,7 @@ def in_this_process(workspace, monkeypatch):
     monkeypatch.setattr("lowres.experiments.workers.launch.supervise", lambda work, runtimes, _: work(runtimes[0]))
 
 
-def test_other_settings_make_another_study_and_the_same_ones_go_on(lowres):
+def test_other_settings_make_another_study_and_the_same_ones_go_on(lowres, tmp_path):
     first = lowres("study", *MINE, "--trials", 1, *CHANGES, "--json").json
     assert first["best"]["run"] == lowres(*TRAIN, "--json").json["run"]
     other = lowres("study", *MINE, "--trials", 1, *CHANGES, "train.max_updates=2", "--json").json
@@ -26,6 +26,10 @@ def test_other_settings_make_another_study_and_the_same_ones_go_on(lowres):
     assert again.best.id == again.trials.query("best").run.item() and again.best.id in again._repr_html_()
     (plain,) = lowres("study", *MINE, "--dry-run", "--json").json["studies"]
     assert (plain["name"], plain["finished"]) == ("quickstart-mine-full", 0)
+    page = tmp_path / "page.html"
+    assert "KEY=VALUE" in " ".join(lowres("report", *MINE, "--output", page, "--json").json["notes"])
+    assert lowres("report", *MINE, *CHANGES, "--output", page).status == 0
+    assert again.best.id[:8] in page.read_text() and other["best"]["run"][:8] not in page.read_text()
     stem = first["study"].removesuffix("-mine-full")
     assert "model.width was 16 and is now" in lowres("study", *MINE, "--name", stem).error
 

@@ -101,7 +101,8 @@ def stored_finalists(workspace: Workspace, study: StoredStudy) -> list[Finalist]
 
 def absent_hint(workspace: Workspace) -> str:
     held = [folder.path.name for folder in study_folders(workspace)]
-    return f" The workspace has {', '.join(held)}; --name, --corpus and --sizes choose among them." if held else ""
+    ways = "--name, --corpus, --sizes and a study's KEY=VALUE settings"
+    return f" The workspace has {', '.join(held)}; {ways} choose among them." if held else ""
 
 
 def _read(workspace: Workspace, design: Design, folder: StudyFolder, size: str) -> StoredStudy:
