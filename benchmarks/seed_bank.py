@@ -22,7 +22,7 @@ from lowres.store.workspace import Workspace, read_lines
 FOLDER = Path(__file__).parent / "verdicts"
 CORPUS = "iwslt14-v1k"
 CHANGE = {"regularization.attention_dropout": 0.05}
-ARMS = {"base": ({}, 30), "changed": (CHANGE, 12), "changed_own_masks": (CHANGE, 12)}
+ARMS = {"base": ({}, 30), "changed": (CHANGE, 10), "changed_own_masks": (CHANGE, 10)}
 
 
 def measure(arm: str, seed: int) -> tuple[str, list[float], list[np.ndarray]]:
