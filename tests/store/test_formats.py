@@ -4,9 +4,12 @@ import shutil
 from pathlib import Path
 
 import pytest
+import torch
 
 from lowres import Translator
 from lowres.data.corpora.catalog import open_corpus
+from lowres.models import hooks
+from lowres.models.fast.masks import MaskSeeds
 from lowres.store.runs import RunResult, run_folder
 from lowres.store.workspace import read_lines
 from lowres.training.validation import ValidationSet, validate
@@ -41,7 +44,16 @@ def test_stored_weights_still_give_their_recorded_loss(run, workspace):
     assert validate(translator._model, data, beam=1)["loss"] == pytest.approx(recorded.loss, rel=1e-5)
 
 
-def test_a_stored_checkpoint_resumes_to_the_loss_of_the_unbroken_run(lowres, workspace):
+@pytest.fixture
+def masks_of_format_1(monkeypatch):
+    """All came from one stream, so that a run can be held against the very loss that was recorded then."""
+    monkeypatch.setattr(MaskSeeds, "begin_batch", lambda seeds: None)
+    monkeypatch.setattr(MaskSeeds, "next", lambda seeds, place: [int(torch.randint(2**62, ())), 0])
+    draw = hooks.surviving_layers
+    monkeypatch.setattr(hooks, "surviving_layers", lambda layers, rate, on: draw(layers, rate, on and rate > 0))
+
+
+def test_a_stored_checkpoint_resumes_to_the_loss_of_the_unbroken_run(lowres, workspace, masks_of_format_1):
     options = ("--corpus", "stored", "--seed", 2, "--device", "cpu", "--precision", "fp32", "--json")
     resumed = lowres("train", STORED / "recipe.toml", *options).json
     assert (resumed["run"], resumed["resumed_from"]) == (PRUNED, 30)
