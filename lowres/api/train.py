@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +26,8 @@ from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.runtime import Precision
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import select_subset
+from lowres.metrics.catalog import extra_metrics
+from lowres.runs.revalidate import revalidate
 from lowres.runs.train import RunOutcome, RunRequest, finish_stored_run, get_or_train
 from lowres.store.names import add_name
 from lowres.store.origins import Origin, recipe_name
@@ -150,6 +152,8 @@ def train(
             add_name(home, request.id, name)
         outcome = get_or_train(home, request, runtime)
         check_model(run_folder(home, outcome.result.id), outcome.result)
+        measured = revalidate(home, outcome.result, subset.corpus, extra_metrics(resolved), runtime)
+        outcome = replace(outcome, result=measured)
     elif not (isinstance(recipe, str) and (re.fullmatch(ID_PREFIX, recipe) or runs_named(home, recipe))):
         raise InputError(f"name the corpus to train {recipe_name(recipe) or 'the recipe'} on with --corpus")
     elif settings or (size, sample, seed) != ("full", 1, 1):

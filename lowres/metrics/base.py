@@ -30,7 +30,7 @@ class Metric(MetricPlugin):
             raise NotImplementedError(f"{type(self).__name__} needs a method statistics(self, translation, reference)")
 
     def score(self, totals: Sequence[float]) -> float:
-        """From the sum of each statistic over some sentences."""
+        """From the sum of each statistic over some sentences. Studies print two decimals, so prefer percent."""
         raise NotImplementedError(f"{type(self).__name__} needs a method score(self, totals)")
 
     def all_statistics(self, translations: Sequence[str], sources: Sequence[str]) -> Sequence[float | Sequence[float]]:

@@ -12,8 +12,8 @@ from lowres.store.workspace import Workspace
 def revalidate(
     workspace: Workspace, result: RunResult, corpus: Corpus, metrics: Sequence[MetricInfo], runtime: Runtime
 ) -> RunResult:
-    """The values are added to the run's record."""
-    if not metrics:
+    """The values that its record lacks are added to it."""
+    if not (metrics := [metric for metric in metrics if result.best.value(metric) is None]):
         return result
     from lowres.training.hardware import Hardware  # these import torch
     from lowres.training.trained import load_trained
@@ -27,8 +27,10 @@ def revalidate(
         with hardware.using_threads(), hardware.autocast():
             measured = validate(network.to(hardware.device), data, train.validation_beam)["extra"]
         kept = [one for one in result.extra_metrics if one.name not in {metric.name for metric in metrics}]
-        best = result.best.model_copy(update={"extra": result.best.extra | measured})
-        curve = [best if point.update == best.update else point for point in result.curve]
+        best = result.best.model_copy(update={"extra": result.best.without_earlier_versions(metrics).extra | measured})
+        curve = [
+            best if point.update == best.update else point.without_earlier_versions(metrics) for point in result.curve
+        ]
         result = result.model_copy(update={"best": best, "curve": curve, "extra_metrics": [*kept, *metrics]})
         result.write(folder.result)
     return result

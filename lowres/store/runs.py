@@ -53,6 +53,12 @@ class Validation(BaseModel):
         value = self.value(metric)
         return -math.inf if value is None else metric.oriented(value)
 
+    def without_earlier_versions(self, metrics: Sequence[MetricInfo]) -> "Validation":
+        """An edited plug-in's old values must not pass for its own."""
+        keys = {metric.name: metric.key for metric in metrics}
+        extra = {key: value for key, value in self.extra.items() if keys.get(key.partition("@")[0], key) == key}
+        return self.model_copy(update={"extra": extra})
+
     def flat(self) -> dict[str, float]:
         """Every number under its name."""
         return self.model_dump(exclude={"extra"}) | {key.partition("@")[0]: value for key, value in self.extra.items()}

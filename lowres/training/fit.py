@@ -73,6 +73,7 @@ def fit(
         checkpoint = Checkpoint()
     checkpoint.history.subwords_sha256 = subwords_sha256
     history, total = checkpoint.history, info.spec.recipe.train.max_updates
+    history.curve = [point.without_earlier_versions(info.extra_metrics) for point in history.curve]
     history.provenance.append(describe(hardware, runtime.processes, history.update))
     begins = f"resuming at update {history.update:,}" if history.update else f"{info.size:,} pairs"
     note(f"run {info.id}: {begins}, {hardware.precision} on {hardware.device}")

@@ -6,16 +6,20 @@ import math
 import random
 import shutil
 from collections import Counter
+from contextlib import suppress
 
 import pytest
-from run_support import SETTINGS, TRAIN, store
+from run_support import SETTINGS, TRAIN, request, store
 from study_support import in_process  # noqa: F401
 
 import lowres as api
 from lowres import cli
+from lowres.core.errors import RunPruned
+from lowres.core.settings.recipe import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.batching.subwords import UNKNOWN, Subwords
 from lowres.data.corpora.storing import store_corpus
+from lowres.runs.train import RunRequest, get_or_train
 from lowres.runs.translator import Translator
 from lowres.store.runs import run_folder, run_ids
 from lowres.store.workspace import Workspace, read_lines
@@ -235,6 +239,19 @@ def test_only_a_metric_that_picks_checkpoints_is_part_of_the_run_id(lowres, work
     assert lowres("evaluate", tmp_path / "exported", "--beam", 1).status == 0
     run_folder(workspace, first).result.unlink()
     assert "never runs the code in a record" in lowres("train", first).error
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_a_run_that_goes_on_after_an_edit_shows_no_old_value(workspace, tmp_path, is_finished):
+    store(workspace)
+    (path := tmp_path / "missed.py").write_text(MISSED.replace("100 * totals[0] / totals[1]", "1"))
+    begun = RunRequest(load_recipe("tiny", SETTINGS, [path]), request(workspace).subset)
+    with suppress(RunPruned):
+        get_or_train(workspace, begun, Runtime(), lambda validation: not is_finished)
+    edit(path, "return 1", "return 2")
+    run = api.train("tiny", corpus="mine", settings=SETTINGS, plugins=path)
+    assert (run.id, run.cached, set(run.curve["missed"].dropna())) == (begun.id, is_finished, {2})
+    assert "missed words 2.00" in run.summary()[-1]
 
 
 def test_a_class_of_a_cell_picks_the_checkpoint_that_it_prefers(workspace):

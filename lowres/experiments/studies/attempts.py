@@ -12,7 +12,7 @@ from lowres.experiments.studies.study import Study
 from lowres.runs.revalidate import revalidate
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.runs import RunResult, Validation, run_folder
-from lowres.store.studies import measure
+from lowres.store.studies import COSTS
 from lowres.store.workspace import Stored
 
 MAX_DEATHS = 5
@@ -61,7 +61,7 @@ def train(
 ) -> RunResult:
     """`get_or_train`, with a value of each objective, also from a run that was trained without measuring it."""
     result = _train(study, request, runtime, should_prune)
-    objectives = [objective for objective in study.settings.objectives if measure(objective, result) is None]
+    objectives = [objective for objective in study.settings.objectives if objective not in COSTS]
     return revalidate(study.plan.workspace, result, request.subset.corpus, objectives, runtime)
 
 
