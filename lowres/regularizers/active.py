@@ -47,8 +47,10 @@ class Hook:
         if device.type == "cuda":
             generators.append(torch.cuda.default_generators[device.index])
         python, numpy, states = random.getstate(), np.random.get_state(), [one.get_state() for one in generators]
-        for reseed in (random.seed, np.random.seed, *(one.manual_seed for one in generators)):
-            reseed(seed)
+        random.seed(seed)
+        np.random.seed(seed)
+        for generator in generators:
+            generator.manual_seed(seed)
         try:
             yield
         finally:

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Protocol, Self
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -27,8 +27,8 @@ class Rows:
     lengths: Tensor  # [sentences]
 
     @classmethod
-    def of(cls, batch: Packed, tagged: bool) -> Self:
-        def compute() -> Self:
+    def of(cls, batch: Packed, tagged: bool) -> "Rows":
+        def compute() -> "Rows":
             tokens, sentence, position = (one[: batch.real] for one in (batch.tokens, batch.sentence, batch.position))
             is_marker = (tokens == START) | (tokens == END) | (position < int(tagged))
             return cls(tokens, sentence, position, is_marker, batch.lengths)

@@ -68,7 +68,7 @@ class _Strict(Settings):
 
 
 def _validated(plugin: type[TrainingPlugin], values: Mapping[str, Any]) -> dict[str, Value]:
-    schema = _schema(plugin)
+    schema = _schema(plugin)  # type: ignore[arg-type]  # mypy takes the class for unhashable
     defaults = {str(field.alias): field.default for field in schema.model_fields.values()}
     try:
         checked = validate(schema, defaults | dict(values)).model_dump(by_alias=True)

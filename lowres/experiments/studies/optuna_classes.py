@@ -7,7 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, cast
 
 import optuna
 from optuna.pruners import BasePruner
@@ -18,7 +18,6 @@ from lowres.core.errors import InputError, LowresError, did_you_mean
 from lowres.core.settings.loading import Settings
 
 ImportPath = Annotated[str, Field(pattern=r"^\w+(\.\w+)+$")]
-PartT = TypeVar("PartT", bound=BaseSampler | BasePruner)
 
 
 class KindOrClass(Settings):
@@ -55,9 +54,12 @@ class KindOrClass(Settings):
         paths = _paths(self.arguments | {"kind": self.kind}) if self.is_class else ()
         return [path for path in paths if not re.fullmatch(r"optuna\.(samplers|pruners)\.\w+", path)]
 
-    def build(self, base: type[PartT], seed: Callable[[int | None], int] | None = None) -> PartT:
+    def as_sampler(self, seed: Callable[[int | None], int]) -> BaseSampler:
         """Each class that takes a seed gets `seed` of the one that it was given, if any."""
-        return _build(self.kind, self.arguments, base, seed)
+        return cast(BaseSampler, _build(self.kind, self.arguments, BaseSampler, seed))
+
+    def as_pruner(self) -> BasePruner:
+        return cast(BasePruner, _build(self.kind, self.arguments, BasePruner, None))
 
 
 @contextmanager
@@ -65,6 +67,7 @@ def blaming(path: str) -> Iterator[None]:
     """Around calls into such a class, whose errors nearly always mean an argument or a space that it cannot take."""
     try:
         with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+            warnings.filterwarnings("ignore", "The value .* is out of range")  # which is refused instead
             yield
     except LowresError:
         raise
@@ -83,7 +86,7 @@ def _paths(table: Mapping[str, Any]) -> Iterator[str]:
         yield from _paths(value)
 
 
-def _build(path: str, given: Mapping[str, Any], base: type[PartT], seed: Callable[[int | None], int] | None) -> PartT:
+def _build(path: str, given: Mapping[str, Any], base: type, seed: Callable[[int | None], int] | None) -> object:
     found = _find(path, base)
     parameters, arguments = inspect.signature(found).parameters, dict(given)
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in parameters.values())
@@ -112,7 +115,7 @@ def _build(path: str, given: Mapping[str, Any], base: type[PartT], seed: Callabl
         return found(**arguments)
 
 
-def _find(path: str, base: type[PartT]) -> type[PartT]:
+def _find(path: str, base: type) -> type:
     home = _home(base)
     hint = did_you_mean(path.rpartition(".")[2], sys.modules[home].__all__).replace("mean ", f"mean {home}.")
     try:

@@ -58,7 +58,7 @@ def make_pruner(
     settings: PrunerSettings, train: TrainSettings, is_enqueued: Callable[[FrozenTrial], bool]
 ) -> BasePruner:
     if settings.is_class:
-        return settings.build(BasePruner)
+        return settings.as_pruner()
     if settings.kind == "none":
         return NopPruner()
     grace = settings.grace(train)
@@ -73,7 +73,7 @@ def check_pruner(settings: PrunerSettings, train: TrainSettings) -> None:
     """Rehearse a class on a few made-up curves, since most meet a bad argument only when they judge."""
     if not settings.is_class:
         return
-    study = optuna.create_study(pruner=settings.build(BasePruner))
+    study = optuna.create_study(pruner=settings.as_pruner())
     with blaming(settings.kind), warnings.catch_warnings(action="ignore"):
         for number in range(REHEARSED_TRIALS):
             trial = study.ask()

@@ -114,7 +114,7 @@ def _kept_or_random(kept: Point, draw: random.Random, dimension: Dimension) -> A
 
 def _sampler(settings: SamplerSettings, seed_of: Callable[[int | None], int]) -> BaseSampler:
     if settings.is_class:
-        return settings.build(BaseSampler, seed_of)
+        return settings.as_sampler(seed_of)
     seed = seed_of(None)
     if settings.kind == "tpe":
         return TPESampler(
