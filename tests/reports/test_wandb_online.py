@@ -217,15 +217,15 @@ def test_a_call_leaves_the_process_as_it_was_and_the_next_reads_the_settings_afr
     assert "agents" not in server.runs and not any("sweep" in run.fields for run in server.runs.values())
 
 
-def test_a_run_of_the_users_own_stays_open_and_apart(server, impatient, workspace, monkeypatch):
+def test_a_run_of_the_users_own_stays_open_and_apart(server, workspace, monkeypatch):
     monkeypatch.setenv("WANDB_SWEEP_ID", "abc123")  # as in a function that `wandb.agent` calls
     mine = wandb.init(config={"mine": 1})
     variables, runtime = dict(os.environ), command()
     runtime.observer.before_workers(workspace, runtime)
     assert_whole(server.runs[train(workspace, runtime=runtime).result.id])
-    server.failure = 401
+    answer = server.answer  # only our next run is refused; a refusal would end the user's upload too
+    monkeypatch.setattr(server, "answer", lambda path, body: (401, {}) if b"Resume" in body else answer(path, body))
     summarize(workspace, runtime)
-    server.failure = None
     assert len(offline_runs(workspace)) == 1
     assert (wandb.run, dict(os.environ), wandb.setup().settings.sweep_id) == (mine, variables, "abc123")
     assert server.runs[mine.id].exit_code is None

@@ -19,7 +19,7 @@ def save_workspace(contents: WorkspaceContents) -> str:
         from lowres.reports.dashboards.wandb.workspace import build_workspace
 
         try:
-            entity = settings.entity or wandb.Api().default_entity
+            entity = str(settings.entity or wandb.Api().default_entity or "")
             return str(build_workspace(entity, wandb_project(), *contents, with_text=sends_text()).save().url)
         except Exception as error:  # W&B's client and wandb-workspaces share no base class
             raise LowresError(f"W&B did not save the workspace ({type(error).__name__}: {error})") from error
