@@ -19,7 +19,9 @@ Section = Literal["table", "study"]
 @Parameter(name="*", group="What to show")
 @dataclass(frozen=True, kw_only=True)
 class View:
-    section: Annotated[Section | None, Parameter(help="Only this one, of a sweep that has both.")] = None
+    section: Annotated[
+        Section | None, Parameter(help="Only this one, of a sweep with both; plot prefers the table.")
+    ] = None
     corpus: Annotated[str | None, Parameter(help="Use this corpus instead of the sweep's.")] = None
     plugin: Annotated[tuple[str, ...], Parameter(help="A Python file with plug-ins of your own; may be repeated.")] = ()
     sizes: Annotated[str | None, Parameter(help="Sizes, such as 5k,10k.")] = None

@@ -280,7 +280,9 @@ def test_runs_are_shown_by_prefix_name_or_folder_finished_or_not(table_sweep, lo
         assert message in lowres(*arguments).error
 
 
-def test_a_followed_page_reloads_until_its_study_ends(sweep, training, lowres, figures, monkeypatch, tmp_path):
+def test_a_followed_page_reloads_until_its_study_ends(
+    sweep, training, lowres, figures, monkeypatch, tmp_path, workspace
+):
     path, seen = sweep(trials=2, pruner="none"), []
 
     def look():
@@ -313,6 +315,9 @@ def test_a_followed_page_reloads_until_its_study_ends(sweep, training, lowres, f
     ended = follow(lambda: study(lambda *_: len(training.trained) == 3 and stop()), study)
     assert seen == [([], True), (["complete", "interrupted"], True)] and look() == (["complete"] * 2, False)
     assert ended.out == "search.html\n" and "had ended" in ended.err
+    (listed,) = workspace.studies.glob("*/trials.json")
+    listed.write_text(listed.read_text().replace('"winner"', '"unnamed"'))
+    assert "damaged" in follow(lambda: listed.write_text("{")).error and look() == (["complete"] * 2, False)
 
 
 def test_names_and_sentences_stay_text_and_plot_writes_the_pages_figures(table_sweep, page, lowres, tmp_path):

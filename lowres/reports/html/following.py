@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 
-from lowres.core.errors import Interrupted
+from lowres.core.errors import Interrupted, LowresError
 from lowres.core.messages import format_duration, note
 from lowres.reports.document import Chapter, Following
 from lowres.store.workspace import Workspace
@@ -21,12 +21,18 @@ Write = Callable[[Sequence[Chapter], Following], None]
 
 def follow(workspace: Workspace, read: Read, write: Write, address: str) -> None:
     """Write the page whenever something has changed, until the work ends. Its last version reloads no more."""
+    shown: list[Chapter] = []
+
+    def read_and_keep() -> Sequence[Chapter]:
+        shown[:] = read()
+        return shown
+
     try:
-        ending = _follow(workspace, read, write, address)
-    except (Interrupted, KeyboardInterrupt):
-        write(read(), Following(f"Following was stopped at {_now()}; the work may have gone on.", goes_on=False))
+        note(_follow(workspace, read_and_keep, write, address))
+    except (Interrupted, KeyboardInterrupt, LowresError):
+        if shown:
+            write(shown, Following(f"Following stopped at {_now()}; the work may have gone on.", goes_on=False))
         raise
-    note(ending)
 
 
 def _follow(workspace: Workspace, read: Read, write: Write, address: str) -> str:
