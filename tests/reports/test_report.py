@@ -233,7 +233,7 @@ def test_a_band_spans_the_samples_and_a_slight_late_rise_fills_a_panel(figures):
     assert 9 < draw([run(80, 9, 8, 7)])[0]["validation loss"].get_ylim()[1] < 10
     panels, (note,) = draw([run(5)], [run(4)])
     assert "one validation" in note and len(panels) == 4
-    assert all(axes.get_xlim()[1] > 100 and axes.lines[0].get_marker() == "o" for axes in panels.values())
+    assert [line.get_xydata().tolist() for line in panels["validation loss"].lines] == [[[0, 5]], [[1, 4]]]
 
 
 def test_no_two_systems_share_a_color():
@@ -300,7 +300,7 @@ def test_a_followed_page_reloads_until_its_study_ends(
                 pending.pop(0)()
 
         monkeypatch.setattr(following, "time", SimpleNamespace(**vars(time) | {"sleep": sleep}))
-        return lowres("report", path, "train.max_updates=200", "--follow")
+        return lowres("report", path, "train.max_updates=200", "--follow", "--output", "search.html")
 
     def study(trouble=lambda spec, update: None):
         training.before_validation = trouble

@@ -98,19 +98,23 @@ def curves_chart(title: str, curves: Sequence[Curve], metric: MetricInfo) -> Cha
         readings[RISE] = _rise
     key = [(Line2D([], [], **style_of(curve.style or 0)), curve.label) for curve in named]
     key += [(Line2D([], [], color=GRAY, linewidth=0.7), f"{len(others)} more")] * bool(others)
-    last_update = max(run[-1].update for curve in curves for run in curve.samples)
+    updates = {point.update for curve in curves for run in curve.samples for point in run}
 
     def draw(figure: SubFigure) -> None:
         for axes, (name, read) in zip(_panels(figure, len(readings)), readings.items(), strict=True):
+            if len(updates) == 1:
+                _draw_side_by_side(axes, curves, read)
+                axes.set(title=name, xlabel=f"at update {max(updates):,}")
+                continue
             for curve in named:
                 _draw_curve(axes, curve, read)
             if others:
                 lines = [list(zip(_updates(run), read(run), strict=True)) for run in others]
                 axes.add_collection(LineCollection(lines, colors=GRAY, linewidths=0.7, zorder=1))
-                axes.scatter(*zip(*(line[-1] for line in lines), strict=True), s=4, color=GRAY, zorder=1)
+                axes.plot(*zip(*(line[-1] for line in lines), strict=True), ".", color=GRAY, markersize=3, zorder=1)
             if name == VALIDATION:
                 _leave_out_steep_fall(axes, [run for curve in curves for run in curve.samples])
-            axes.set(title=name, xlabel="updates", xlim=(0, 1.05 * last_update))
+            axes.set(title=name, xlabel="updates", xlim=(0, 1.05 * max(updates)))
             axes.xaxis.set_major_locator(MaxNLocator(4, integer=True, steps=[1, 2, 5, 10]))
             axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: short_number(value)))
             axes.grid()
@@ -153,6 +157,17 @@ def _draw_curve(axes: Axes, curve: Curve, read: Reading) -> None:
         if not shared or start < len(run) - 1:
             thin = {"color": style["color"], "linewidth": 0.6, "marker": ".", "markevery": [-1]}
             axes.plot(_updates(run)[start:], read(run)[start:], **thin)
+
+
+def _draw_side_by_side(axes: Axes, curves: Sequence[Curve], read: Reading) -> None:
+    """Runs with one validation, at the same update, would hide each other at the edge of an empty panel."""
+    for place, curve in enumerate(curves):
+        values = [read(run)[0] for run in curve.samples]
+        style = {"color": GRAY, "marker": "."} if curve.style is None else style_of(curve.style)
+        axes.plot(place, np.mean(values), markersize=6, **style)
+        axes.vlines(place, min(values), max(values), color=style["color"], alpha=0.4)
+    axes.set(xticks=[], xlim=(-1, len(curves)))
+    axes.grid(axis="y")
 
 
 def _leave_out_steep_fall(axes: Axes, runs: Sequence[Points]) -> None:

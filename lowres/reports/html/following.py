@@ -40,7 +40,7 @@ def _follow(workspace: Workspace, read: Read, write: Write, address: str) -> str
     while True:
         began, files = time.process_time(), _files(workspace)
         chapters = read()
-        unended = {chapter.kind for chapter in chapters if not chapter.has_ended}
+        unended: set[str] = {chapter.kind for chapter in chapters if not chapter.has_ended}
         # Of a sweep with both a study and a table, a user may run only one.
         if not unended or (awaited - unended and not _is_busy(workspace)):
             ending = f"The work had ended by {_now()}."
