@@ -9,12 +9,15 @@ from collections import Counter
 from contextlib import suppress
 
 import pytest
+import tomli_w
 from run_support import SETTINGS, TRAIN, request, store
 from study_support import in_process  # noqa: F401
+from wandb_support import logged_out, offline, offline_runs, read_run  # noqa: F401
 
 import lowres as api
 from lowres import cli
 from lowres.core.errors import RunPruned
+from lowres.core.settings.loading import flatten
 from lowres.core.settings.recipe import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.batching.subwords import UNKNOWN, Subwords
@@ -272,3 +275,16 @@ def test_a_class_of_a_cell_picks_the_checkpoint_that_it_prefers(workspace):
     settings = SETTINGS | {"train.validation_metric": "countdown", "train.max_updates": 20, "train.patience": 4}
     run = api.train("tiny", corpus="mine", settings=settings, plugins=[Countdown])
     assert list(run.curve["countdown"]) == [9, 8, 7] and run.record.best.update == 2
+
+
+@pytest.mark.slow
+def test_wandb_gets_a_plugins_curve_and_table_score(lowres, workspace, tmp_path, offline):  # noqa: F811
+    store(workspace)
+    (tmp_path / "missed.py").write_text(MISSED)
+    sweep = {"corpus": "mine", "recipe": "tiny", "plugins": ["missed.py"], "set": SETTINGS}
+    (path := tmp_path / "sweep.toml").write_text(tomli_w.dumps(sweep | {"table": {"metric": "missed", "rows": [{}]}}))
+    table = lowres("table", path, "--json").json
+    logged = {key: value for run in offline_runs(workspace) for key, value in flatten(read_run(run)["summary"]).items()}
+    result = run_folder(workspace, first_runs(table)[0]).read_result()
+    assert logged["test/missed"] == pytest.approx(cells(table)[0]["mean"])
+    assert logged["valid/missed"] == pytest.approx(result.curve[-1].flat()["missed"])
