@@ -4,29 +4,25 @@ A variant of the replacement in Sánchez-Cartagena et al. (2021).
 """
 
 import random
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lowres.data.batching.examples import EncodedCorpus, Example
-from lowres.data.batching.guides import Guide
+from lowres.data.batching.packing import Tokens
 from lowres.regularizers.base import Regularizer
+from lowres.store.cache import Arrays, code_of
 
 COMMON_WORDS = 100  # the most frequent target words carry the grammar, and stay
 LEAST_STRENGTH = 0.4  # of a word link, per piece of its longer word
+CODE = code_of(__file__)
 
-Ids = NDArray[np.int32]
 Word = tuple[int, ...]
-
-
-class Guided(NamedTuple):
-    source: Ids
-    target: Ids
-    guide: Guide
 
 
 class _Link(NamedTuple):
@@ -43,9 +39,8 @@ class WordSwap(Regularizer):
 
     def pair(self, corpus: EncodedCorpus, index: int, rng: random.Random) -> Example:
         if corpus not in self._swaps:
-            pairs = [Guided(np.array(s, np.int32), np.array(t, np.int32), np.asarray(guide)) for s, t, guide in corpus]
-            self._swaps[corpus] = _Swaps(pairs, corpus.starts_word, self.rate)
-        return Example(*self._swaps[corpus].draw(index, rng))
+            self._swaps[corpus] = _Swaps(corpus, self.rate)
+        return self._swaps[corpus].draw(index, rng)
 
     @cached_property
     def _swaps(self) -> dict[EncodedCorpus, "_Swaps"]:
@@ -55,47 +50,70 @@ class WordSwap(Regularizer):
 class _Swaps:
     """A replacement is any linked word pair that follows the same target word somewhere, so it tends to fit."""
 
-    def __init__(self, pairs: Sequence[Guided], starts_word: NDArray[np.bool_], rate: float) -> None:
-        self.pairs, self.rate = pairs, rate
-        counts = Counter(tuple(pair.target[word]) for pair in pairs for word in _words(pair.target, starts_word))
-        common = {word for word, _ in counts.most_common(COMMON_WORDS)}
-        self.links: dict[int, list[_Link]] = {}
-        distinct: dict[Word, dict[tuple[Word, Word], Guided]] = defaultdict(dict)
-        for row, (source, target, guide) in enumerate(pairs):
-            self.links[row] = [
-                one for one in _links(pairs[row], starts_word) if tuple(target[one.target]) not in common
-            ]
-            for link in self.links[row]:
-                donor = Guided(source[link.source], target[link.target], guide[link.target, link.source])
-                distinct[link.after].setdefault((tuple(donor.source), tuple(donor.target)), donor)
-        self.donors = {after: list(donors.values()) for after, donors in distinct.items()}
+    def __init__(self, corpus: EncodedCorpus, rate: float) -> None:
+        self.corpus, self.rate = corpus, rate
+        tables = corpus.cache.depending_on(CODE, corpus.starts_word).get("swaps", partial(_tables, corpus))
+        self.links, self.donors = tables["links"], tables["donors"]
+        self.first_link, self.first_donor = tables["first_link"].tolist(), tables["first_donor"].tolist()
 
-    def draw(self, row: int, generator: random.Random) -> Guided:
-        pair = self.pairs[row]
-        links = [link for link in self.links[row] if generator.random() < self.rate]
-        if not links:
+    def draw(self, row: int, generator: random.Random) -> Example:
+        pair, links = self.corpus[row], range(*self.first_link[row : row + 2])
+        chosen = [link for link in links if generator.random() < self.rate]
+        if not chosen:
             return pair
-        donors = [generator.choice(self.donors[link.after]) for link in links]
-        swaps = list(zip(links, donors, strict=True))
-        source, columns, source_places = _splice(pair.source, [(old.source, new.source) for old, new in swaps])
-        target, rows, target_places = _splice(pair.target, [(old.target, new.target) for old, new in swaps])
-        guide = pair.guide[rows][:, columns] * ((rows >= 0)[:, None] & (columns >= 0))
+        _, sources, targets, groups = zip(*map(self._link, chosen), strict=True)
+        donors = [self._donor(group, generator) for group in groups]
+        source, columns, source_places = _splice(pair.source, sources, [donor.source for donor in donors])
+        target, rows, target_places = _splice(pair.target, targets, [donor.target for donor in donors])
+        guide = np.asarray(pair.guide)[rows][:, columns] * ((rows >= 0)[:, None] & (columns >= 0))
         for donor, down, across in zip(donors, target_places, source_places, strict=True):
             guide[down, across] = donor.guide
-        return Guided(source, target, guide)
+        return Example(source, target, guide)
+
+    def _link(self, number: int) -> tuple[int, slice, slice, int]:
+        row, source_start, source_stop, target_start, target_stop, group = self.links[number].tolist()
+        return row, slice(source_start, source_stop), slice(target_start, target_stop), group
+
+    def _donor(self, group: int, generator: random.Random) -> Example:
+        row, across, down, _ = self._link(self.donors[generator.choice(range(*self.first_donor[group : group + 2]))])
+        source, target, guide = self.corpus[row]
+        return Example(source[across], target[down], np.asarray(guide)[down, across])
 
 
-def _words(tokens: Ids, starts_word: NDArray[np.bool_]) -> list[slice]:
+def _tables(corpus: EncodedCorpus) -> Arrays:
+    """The links of each pair, and the donors of each group: the distinct links that follow one target word."""
+    starts_word = corpus.starts_word
+    counts = Counter(tuple(pair.target[word]) for pair in corpus for word in _words(pair.target, starts_word))
+    common = {word for word, _ in counts.most_common(COMMON_WORDS)}
+    links: list[tuple[int, ...]] = []
+    groups: dict[Word, tuple[int, dict[tuple[Word, Word], int]]] = {}
+    first_link = [0]
+    for row, pair in enumerate(corpus):
+        for source, target, after in _links(pair, starts_word):
+            if (word := tuple(pair.target[target])) not in common:
+                group, donors = groups.setdefault(after, (len(groups), {}))
+                donors.setdefault((tuple(pair.source[source]), word), len(links))
+                links.append((row, source.start, source.stop, target.start, target.stop, group))
+        first_link.append(len(links))
+    return {
+        "links": np.array(links, np.int32),
+        "first_link": np.array(first_link),
+        "donors": np.array([link for _, donors in groups.values() for link in donors.values()], np.int32),
+        "first_donor": np.array([0, *accumulate(len(donors) for _, donors in groups.values())]),
+    }
+
+
+def _words(tokens: Tokens, starts_word: NDArray[np.bool_]) -> list[slice]:
     starts = [0, *(np.flatnonzero(starts_word[tokens[1:]]) + 1).tolist(), len(tokens)]
     return list(map(slice, starts, starts[1:])) if len(tokens) else []
 
 
-def _links(pair: Guided, starts_word: NDArray[np.bool_]) -> list[_Link]:
+def _links(pair: Example, starts_word: NDArray[np.bool_]) -> list[_Link]:
     """The words that are each other's strongest link, if that is strong enough."""
     sources, targets = _words(pair.source, starts_word), _words(pair.target, starts_word)
     if not (sources and targets):
         return []
-    mass = np.add.reduceat(pair.guide.astype(np.float32), [word.start for word in targets], axis=0)
+    mass = np.add.reduceat(np.asarray(pair.guide, np.float32), [word.start for word in targets], axis=0)
     mass = np.add.reduceat(mass, [word.start for word in sources], axis=1)
     back, links = mass.argmax(0), []
     for index, best in enumerate(mass.argmax(1)):
@@ -106,17 +124,19 @@ def _links(pair: Guided, starts_word: NDArray[np.bool_]) -> list[_Link]:
     return links
 
 
-def _splice(tokens: Ids, changes: list[tuple[slice, Ids]]) -> tuple[Ids, NDArray[np.int64], list[slice]]:
+def _splice(
+    tokens: Tokens, olds: Sequence[slice], news: Sequence[Tokens]
+) -> tuple[NDArray[np.int32], NDArray[np.int64], list[slice]]:
     """The new tokens, the old position of each (-1 for a new one), and where each change now lies."""
     spliced: list[int] = []
     origins: list[int] = []
     places, done = {}, 0
-    for old, new in sorted(changes, key=lambda change: change[0].start):
+    for old, new in sorted(zip(olds, news, strict=True), key=lambda change: change[0].start):
         spliced += [*tokens[done : old.start], *new]
         origins += [*range(done, old.start), *[-1] * len(new)]
         places[old.start], done = slice(len(spliced) - len(new), len(spliced)), old.stop
     return (
         np.array([*spliced, *tokens[done:]], np.int32),
         np.array([*origins, *range(done, len(tokens))]),
-        [places[old.start] for old, _ in changes],
+        [places[old.start] for old in olds],
     )

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from filelock import Timeout
 
+from lowres.store.cache import cache_entries
 from lowres.store.runs import run_folder, run_ids, run_lock_name
 from lowres.store.workspace import OWN_FOLDERS, Workspace, partial_files
 
 
 def free_space(workspace: Workspace, dry_run: bool = False) -> dict[Path, int]:
-    """Delete spent checkpoints, and the half-written files of killed commands. Returns the bytes of each."""
+    """Delete spent checkpoints, the cache, and the half-written files of killed commands. Returns the bytes of each."""
     freed: dict[Path, int] = {}
 
     def delete(path: Path) -> None:
@@ -23,6 +24,8 @@ def free_space(workspace: Workspace, dry_run: bool = False) -> dict[Path, int]:
     for path in partial_files(workspace.root):
         if path.relative_to(workspace.root).parts[0] in (*OWN_FOLDERS, path.name):  # other folders are the user's
             delete(path)
+    for path in cache_entries(workspace):
+        delete(path)
     for run_id in run_ids(workspace):
         folder = run_folder(workspace, run_id)
         # Holding the lock keeps a pruned run from being resumed while its checkpoint goes.

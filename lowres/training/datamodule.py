@@ -18,6 +18,7 @@ from lowres.data.corpora.subsets import Subset, select_subset
 from lowres.data.corpora.transfer import Transfer
 from lowres.metrics.catalog import extra_metrics
 from lowres.regularizers.pair_hooks import PairHooks
+from lowres.store.cache import NO_CACHE, Cache
 from lowres.store.corpora import Bitext, Pair, Split
 from lowres.store.identity import digest_of, digest_of_pairs
 from lowres.store.lengths import Lengths, with_limits
@@ -52,8 +53,9 @@ class TranslationDataModule(LightningDataModule):
         self.given_pairs: dict[Split, Sequence[Pair]] = {"train": list(train), "valid": list(valid)}
         self.subset: Subset | None = None  # where `from_corpus` took them from
         bitexts = [Bitext(train, _transfer.main.info.languages), *_transfer.bitexts()] if _transfer else [Bitext(train)]
+        cache = Cache([_transfer.main, *(helper.corpus for helper in _transfer.helpers)]) if _transfer else NO_CACHE
         if subword_model is None:
-            self._subwords = learn_subwords(bitexts, recipe)
+            self._subwords = learn_subwords(bitexts, recipe, cache)
             if recipe.subwords.kind != "char" and self.vocabulary_size < recipe.subwords.size:
                 warn(f"subwords.size is {recipe.subwords.size:,} but this text yields only {self.vocabulary_size:,}")
         else:
@@ -64,7 +66,7 @@ class TranslationDataModule(LightningDataModule):
         texts = [digest_of_pairs(bitext.pairs) for bitext in bitexts]
         self.digest = digest_of([texts, self._subwords.vocabulary, parent and parent.path.name])  # of all it teaches
         self.parent = Parent.read(parent, recipe, self._subwords) if parent else None
-        self.training_pairs = TrainingPairs(bitexts, self._subwords, recipe, seed, PairHooks(recipe))
+        self.training_pairs = TrainingPairs(bitexts, self._subwords, recipe, seed, PairHooks(recipe), cache)
         chosen = evenly_spaced(valid, recipe.train.validation_sentences)
         output_ratio = recipe.train.output_ratio or Lengths.of(train).output_ratio
         self.validation_set = ValidationSet(chosen, self._subwords, bleu_tokenizer, output_ratio, extra_metrics(recipe))

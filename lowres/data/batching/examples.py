@@ -9,6 +9,7 @@ from lowres.core.settings.sections import MAX_TOKENS
 from lowres.data.batching.guides import Guide
 from lowres.data.batching.packing import Tokens
 from lowres.data.batching.subwords import END, Subwords
+from lowres.store.cache import NO_CACHE, Cache
 
 
 class Example(NamedTuple):
@@ -22,7 +23,9 @@ class Example(NamedTuple):
 class EncodedCorpus(Sequence[Example]):
     """The pairs of one corpus that a run trains on. Each comes as new lists, which a hook may change."""
 
-    def __init__(self, examples: Sequence[Example], subwords: Subwords) -> None:
+    def __init__(self, examples: Sequence[Example], subwords: Subwords, cache: Cache = NO_CACHE) -> None:
+        self.cache = cache
+        """For what follows from these pairs and their guides."""
         self._examples = examples
         self._room = MAX_TOKENS - len(subwords.tag())
         self.ordinary_tokens = range(END + 1 + len(subwords.tags), subwords.size)

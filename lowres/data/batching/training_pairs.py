@@ -5,8 +5,10 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
+import sentencepiece
 from numpy.typing import NDArray
 
 from lowres.core.errors import InputError
@@ -17,11 +19,14 @@ from lowres.data.batching.examples import EncodedCorpus, Example, Rewrite, Rewri
 from lowres.data.batching.guides import fit_guides, resegment
 from lowres.data.batching.packing import Tokens
 from lowres.data.batching.subwords import Subwords
+from lowres.store.cache import NO_CACHE, Arrays, Cache, code_of
 from lowres.store.corpora import Bitext
+from lowres.store.identity import digest_of
 from lowres.store.lengths import MAX_TRAINED_CHARACTERS
 
 POOL_PAIRS = 20_000  # pairs sorted together: enough for even batches, few enough to segment anew in seconds
 ENCODE_LINES = 10_000  # encoded at a time, since lists of Python integers are ten times the size of an array
+CODE = (code_of(*sorted(Path(__file__).parent.glob("[a-z]*.py"))), np.__version__, sentencepiece.__version__)
 
 
 def sampling_shares(sizes: Sequence[int], temperature: float) -> NDArray[np.float64]:
@@ -30,7 +35,7 @@ def sampling_shares(sizes: Sequence[int], temperature: float) -> NDArray[np.floa
     return weights / weights.sum()
 
 
-def learn_subwords(bitexts: Sequence[Bitext], recipe: Recipe) -> Subwords:
+def learn_subwords(bitexts: Sequence[Bitext], recipe: Recipe, cache: Cache = NO_CACHE) -> Subwords:
     """On the main pair, which comes first, and its helpers. A small corpus is repeated up to its share of training."""
     sizes = [len(bitext.pairs) for bitext in bitexts]
     shares = sampling_shares(sizes, recipe.transfer.temperature)
@@ -43,7 +48,13 @@ def learn_subwords(bitexts: Sequence[Bitext], recipe: Recipe) -> Subwords:
     ]
     sides = (1, 0) if recipe.train.both_directions_share else (1,)
     targets = dict.fromkeys(bitext.languages[side] for side in sides for bitext in bitexts)
-    return Subwords.learn(lines, recipe.subwords, list(targets) if len(bitexts) > 1 else ())
+    tagged = list(targets) if len(bitexts) > 1 else []
+
+    def learn() -> Arrays:
+        return {"model": np.frombuffer(Subwords.learn(lines, recipe.subwords, tagged).model, np.uint8)}
+
+    cache = cache.depending_on(*CODE, digest_of([lines, recipe.subwords.model_dump(), tagged]))
+    return Subwords(cache.get("subwords", learn)["model"].tobytes())
 
 
 class _Side:
@@ -67,20 +78,25 @@ class _Side:
 class _Encoded:
     """One corpus, without the pairs that are too long."""
 
-    def __init__(self, bitext: Bitext, subwords: Subwords, recipe: Recipe, hooks: Rewriter | None) -> None:
+    def __init__(
+        self, bitext: Bitext, subwords: Subwords, recipe: Recipe, hooks: Rewriter | None, cache: Cache
+    ) -> None:
         self.bitext, self.subwords = bitext, subwords
         self.subword_dropout = recipe.regularization.subword_dropout
         self.source, self.target = (_Side(subwords, [pair[side] for pair in bitext.pairs]) for side in (0, 1))
         self.rows = self._short_enough(recipe.train.max_length)
         self.may_break_words = bool(hooks and not hooks.keeps_words_whole)
         self.guided = bool(hooks and hooks.keeps_guides)
-        self.corpus = self._for_hooks(hooks.fits_guides) if hooks and (hooks.rewrites or self.guided) else None
+        self.corpus = self._for_hooks(hooks.fits_guides, cache) if hooks and (hooks.rewrites or self.guided) else None
 
-    def _for_hooks(self, with_guides: bool) -> EncodedCorpus:
+    def _for_hooks(self, with_guides: bool, cache: Cache) -> EncodedCorpus:
         pairs = [(self.source[row], self.target[row]) for row in self.rows.tolist()]
         self._index = {row: index for index, row in enumerate(self.rows.tolist())}
-        guides = fit_guides(pairs) if with_guides else [None] * len(pairs)
-        return EncodedCorpus([Example(*pair, guide) for pair, guide in zip(pairs, guides, strict=True)], self.subwords)
+        tokens = (array for side in (self.source, self.target) for array in (side.tokens, side.lengths))
+        cache = cache.depending_on(*CODE, *tokens, self.rows)
+        guides = fit_guides(pairs, cache) if with_guides else [None] * len(pairs)
+        examples = [Example(*pair, guide) for pair, guide in zip(pairs, guides, strict=True)]
+        return EncodedCorpus(examples, self.subwords, cache)
 
     def _short_enough(self, max_length: int) -> NDArray[np.intp]:
         tokens = np.maximum(self.source.lengths, self.target.lengths) + len(self.subwords.tag())
@@ -134,10 +150,16 @@ class TrainingPairs:
     """The main pair's corpus, then those of its helpers."""
 
     def __init__(
-        self, bitexts: Sequence[Bitext], subwords: Subwords, recipe: Recipe, seed: int, hooks: Rewriter | None = None
+        self,
+        bitexts: Sequence[Bitext],
+        subwords: Subwords,
+        recipe: Recipe,
+        seed: int,
+        hooks: Rewriter | None = None,
+        cache: Cache = NO_CACHE,
     ) -> None:
         self.recipe, self.seed, self._hooks = recipe, seed, hooks
-        self._corpora = [_Encoded(bitext, subwords, recipe, hooks) for bitext in bitexts]
+        self._corpora = [_Encoded(bitext, subwords, recipe, hooks, cache) for bitext in bitexts]
         self.left_out = len(bitexts[0].pairs) - len(self._corpora[0].rows)
         """Of the main pair's corpus, for their length."""
 
