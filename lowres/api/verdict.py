@@ -24,6 +24,7 @@ from lowres.core.settings.labels import describe_changes
 from lowres.core.settings.loading import flatten, validate
 from lowres.core.settings.runtime import Precision
 from lowres.data.corpora.catalog import open_corpus
+from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.verdicts.replicates import Evidence, Question, Slot, System, gather_evidence
 from lowres.experiments.verdicts.sequential import FIRST_LOOK, Verdict
 from lowres.metrics.catalog import find_metric
@@ -161,7 +162,7 @@ def verdict(
         raise InputError("name the change with --try, such as --try regularization.dropout=0.3")
     base, changed = (_system(recipe, flatten(settings or {}) | more, plugins) for more in ({}, change))
     changed.recipe.warn_of_idle_plugins()
-    scored_by = find_metric(metric, base.recipe.metrics, origin="--metric")
+    scored_by = find_metric(metric, base.recipe.metrics, [LOSS_PER_CHARACTER], "--metric")
     margin = 3 / 10**scored_by.decimals if margin is None else margin
     runtime = make_runtime(
         device, precision, threads, varied=tuple(key for key in change if not key.startswith(DECODING))

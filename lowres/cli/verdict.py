@@ -44,7 +44,7 @@ def verdict(
     max_replicates
         After so many pairs of runs the verdict is undecided. A higher number goes on from there.
     metric
-        What to score, by name.
+        What to score: bleu, chrf, ter, loss, or a plug-in's metric.
     size
         Training pairs: 5000, 5k or full.
     sample

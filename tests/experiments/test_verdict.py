@@ -102,6 +102,8 @@ def test_scores_are_those_of_evaluate_and_collapsed_runs_settle_nothing(lowres, 
     assert (found["verdict"], found["replicates"]) == ("undecided", 2) and "4 runs collapsed" in found["sentence"]
     pair = found["pairs"][1]
     assert pair["changed"] == pytest.approx(package.evaluate(pair["changed_run"], split="valid").chrf)
+    by_loss = lowres(*VERDICT, *DROPOUT, "--metric", "loss", "--json").json
+    assert by_loss["margin"] == 0.003 and by_loss["difference"] != 0 and "bits" in by_loss["signature"]
 
 
 @pytest.mark.slow

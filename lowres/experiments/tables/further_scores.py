@@ -68,7 +68,7 @@ class _Measuring:
                 scorer = self.scorers[metric]
                 self._store(record, metric, resample(scorer.statistics(translations), scorer.value))
             elif metric == LOSS_PER_CHARACTER and runs and self.runtime:
-                self._store(record, metric, self._loss(runs, self.runtime))
+                self._store(record, metric, loss_per_character(runs, self.corpus, self.runtime))
 
     def _today(self, metric: MetricInfo) -> tuple[str, str]:
         if metric in self.scorers:
@@ -85,14 +85,16 @@ class _Measuring:
         record.write_into(self.workspace.records)
         return record, translations
 
-    def _loss(self, runs: Sequence[RunFolder], runtime: Runtime) -> Resampled:
-        from lowres.runs.translator import Translator  # imports torch
-
-        pairs = self.corpus.read("valid")
-        characters = [len(unicodedata.normalize("NFC", target)) + 1 for _, target in pairs]  # with the line's end
-        statistics = np.column_stack([Translator(runs, runtime).sentence_losses(pairs), characters])
-        return resample(statistics, lambda totals: float(totals[0] / totals[1]))
-
     def _store(self, record: ResultRecord, metric: MetricInfo, measure: Resampled) -> None:
         score = Score(metric=metric, value=measure.score, signature=self._today(metric)[0])
         record.further_score(score, measure).write_into(self.workspace.records, record.evaluation.id)
+
+
+def loss_per_character(runs: Sequence[RunFolder], corpus: Corpus, runtime: Runtime) -> Resampled:
+    """On the validation set."""
+    from lowres.runs.translator import Translator  # imports torch
+
+    pairs = corpus.read("valid")
+    characters = [len(unicodedata.normalize("NFC", target)) + 1 for _, target in pairs]  # with the line's end
+    statistics = np.column_stack([Translator(runs, runtime).sentence_losses(pairs), characters])
+    return resample(statistics, lambda totals: float(totals[0] / totals[1]))

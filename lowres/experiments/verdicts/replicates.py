@@ -14,6 +14,8 @@ from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.subsets import select_subset
 from lowres.experiments.tables.checks import TOLERATED_SHARE
+from lowres.experiments.tables.further_scores import LOSS_SIGNATURE, loss_per_character
+from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.verdicts.sequential import FIRST_LOOK, Look, look
 from lowres.experiments.workers.launch import Launch, run_workers
 from lowres.metrics.collapse import is_collapsed
@@ -177,9 +179,11 @@ def _measure(question: Question, slot: Slot, runtime: Runtime) -> Measured:
     evaluation = get_or_evaluate(workspace, [folder], corpus, "valid", decoding, runtime)
     sources, references = zip(*corpus.read("valid"), strict=True)
     lines = read_lines(hypotheses_path(workspace, evaluation))
+    collapsed = is_collapsed(evaluation.scores, lines, references)
+    if metric == LOSS_PER_CHARACTER:
+        return Measured(run, loss_per_character([folder], corpus, runtime), LOSS_SIGNATURE, collapsed)
     statistics = SentenceStatistics(lines, references, corpus.info.bleu_tokenizer, [metric], sources)
-    score, signature = statistics.resample()[metric.name], statistics.scorers[metric.name].signature
-    return Measured(run, score, signature, is_collapsed(evaluation.scores, lines, references))
+    return Measured(run, statistics.resample()[metric.name], statistics.scorers[metric.name].signature, collapsed)
 
 
 def _check_same_pairs(base: RunResult, changed: RunResult) -> None:
