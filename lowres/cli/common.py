@@ -8,6 +8,8 @@ from typing import Annotated, Any
 from cyclopts import Parameter
 
 from lowres.api.arguments import make_runtime
+from lowres.core.errors import InputError
+from lowres.core.settings.recipe import parse_overrides
 from lowres.core.settings.runtime import Precision, Runtime
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]
@@ -25,6 +27,14 @@ class HardwareOptions:
 
 
 AUTOMATIC = HardwareOptions()
+
+
+def sweep_changes(arguments: Sequence[str]) -> dict[str, Any]:
+    """The KEY=VALUE arguments of a command whose options take lists, whose second item would land among them."""
+    for argument in arguments:
+        if argument[:1].isdigit() or argument == "full":
+            raise InputError(f"there is no place for {argument}; join several with commas, as in --sizes 5k,10k")
+    return parse_overrides(arguments)
 
 
 def print_json(value: Mapping[str, Any]) -> None:

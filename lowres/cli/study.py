@@ -7,11 +7,10 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 import lowres
-from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json, sweep_changes
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.core.errors import RunFailed
 from lowres.core.messages import format_duration, note
-from lowres.core.settings.recipe import parse_overrides
 from lowres.store.studies import Objective, TrialRecord, format_score, objective_name, ranked, state_name
 
 if TYPE_CHECKING:
@@ -56,7 +55,7 @@ def study(
     """
     result = lowres.study(
         sweep,
-        settings=parse_overrides(settings),
+        settings=sweep_changes(settings),
         trials=trials,
         corpus=corpus,
         sizes=sizes,

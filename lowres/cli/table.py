@@ -7,11 +7,10 @@ from typing import Annotated, Literal
 from cyclopts import Parameter
 
 import lowres
-from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
+from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json, sweep_changes
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.core.errors import InputError, RunFailed
 from lowres.core.messages import format_duration
-from lowres.core.settings.recipe import parse_overrides
 
 
 @Parameter(name="*", group="Part of the table")
@@ -87,7 +86,7 @@ def table(
         raise InputError(f"--json and --format {format} ask for different output; give one")
     result = lowres.table(
         sweep,
-        settings=parse_overrides(settings),
+        settings=sweep_changes(settings),
         plugins=plugin,
         corpus=corpus,
         dry_run=dry_run,

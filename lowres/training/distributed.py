@@ -15,6 +15,7 @@ from pathlib import Path
 
 import torch
 from pytorch_lightning.plugins.environments import LightningEnvironment  # type: ignore[attr-defined]
+from pytorch_lightning.strategies import DDPStrategy
 from torch import distributed
 
 from lowres.core.errors import Interrupted, LowresError
@@ -65,6 +66,13 @@ class Processes(LightningEnvironment):
         shared = torch.tensor(value, dtype=torch.float64)
         distributed.all_reduce(shared, operation, self._group)
         return float(shared)
+
+
+class StartedDDP(DDPStrategy):
+    """For processes that `leading` has started."""
+
+    def _configure_launcher(self) -> None:
+        """Lightning's launcher would start nothing here, but it refuses to exist in a notebook."""
 
 
 @contextmanager

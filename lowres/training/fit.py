@@ -9,7 +9,6 @@ from functools import partial
 import safetensors.torch
 import torch
 from pytorch_lightning import Trainer
-from pytorch_lightning.strategies import DDPStrategy
 
 from lowres.core.errors import InputError, RunPruned
 from lowres.core.failures import UnfitSettings
@@ -37,7 +36,7 @@ from lowres.store.workspace import Damaged, Workspace, partial_files, write_byte
 from lowres.training.causes import as_failure
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
-from lowres.training.distributed import Processes, leading
+from lowres.training.distributed import Processes, StartedDDP, leading
 from lowres.training.edits import check_code
 from lowres.training.hardware import Hardware
 from lowres.training.host_process import process_for_training
@@ -188,7 +187,7 @@ def _train(
         Trainer(
             accelerator=hardware.device.type,
             devices=processes.size if first_gpu is None else list(range(first_gpu, first_gpu + processes.size)),
-            strategy=DDPStrategy(
+            strategy=StartedDDP(
                 find_unused_parameters=skips_layers or bool(module.plugin_parameters), broadcast_buffers=False
             )
             if processes.size > 1

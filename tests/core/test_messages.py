@@ -78,7 +78,7 @@ def test_running_out_of_memory_is_one_message(lowres, monkeypatch):
         ("train tiny --corpus", "--corpus needs a value after it"),
         ("train tiny --corpus a --seed x", "--seed takes a whole number, not 'x'"),
         ("study quickstart --trials 1.5x", "--trials takes a whole number, not '1.5x'"),
-        ("study quickstart --trails 3", "Did you mean --trials?"),
+        ("study quickstart --trails 3", "did you mean --trials?"),
     ],
 )
 def test_a_wrong_command_line_is_told_what_to_type(lowres, typed, message):
