@@ -91,7 +91,7 @@ def prepare(
     flags: dict[Step, bool] = {"nfc": nfc is not False, "tokenize": tokenize, "lowercase": lowercase}
     steps = [step for step, wanted in flags.items() if wanted]
     paths = {split: as_path(path) for split, path in zip(SPLITS, (train, valid, test), strict=True) if path is not None}
-    earlier = _earlier_digest(home, name)
+    earlier = _earlier_corpus(home, name)
     if not (langs or paths or nfc or tokenize or lowercase or drop or skip_bad_rows or held_out is not None):
         prepared = prepare_named(home, name, optional_path(archive), bleu_tokenizer)
     elif archive:
@@ -102,8 +102,8 @@ def prepare(
         selection = Selection([drop] if isinstance(drop, str) else drop, held_out, keep_overlap, skip_bad_rows)
         prepared = prepare_files(home, name, langs, paths, steps, selection, bleu_tokenizer)
     info = prepared.corpus.info
-    if earlier not in (None, info.digest):
-        prepared.notes.append(f"{info.name} now names other text; earlier runs keep the text they were trained on")
+    if earlier and (earlier.digest, earlier.bleu_tokenizer) != (info.digest, info.bleu_tokenizer):
+        prepared.notes.append(_replacement_note(earlier, info))
     if info.bleu_tokenizer == "none" and not bleu_tokenizer:
         prepared.notes.append(
             "BLEU will count the corpus's own tokens (tok:none), because 13a would split its escapes or the symbols "
@@ -114,9 +114,20 @@ def prepare(
     return PrepareResult(prepared)
 
 
-def _earlier_digest(workspace: Workspace, name: str) -> str | None:
+def _replacement_note(earlier: CorpusInfo, info: CorpusInfo) -> str:
+    is_same_text = earlier.digest == info.digest
+    flags = [flag for flag in ("--keep-overlap", "--no-nfc") if flag in earlier.repeating_options]
+    options = [] if is_same_text or set(flags) <= set(info.options) else flags
+    if earlier.bleu_tokenizer != info.bleu_tokenizer:
+        options += ["--bleu-tokenizer", earlier.bleu_tokenizer]
+    change = "has another BLEU tokenizer" if is_same_text else "names other text"
+    way_back = f". If the files are the same, add {' '.join(options)} to go on with those runs" if options else ""
+    return f"{info.name} now {change}, so commands on it may train new runs; earlier runs stay as they are{way_back}"
+
+
+def _earlier_corpus(workspace: Workspace, name: str) -> CorpusInfo | None:
     try:
         corpus = prepared_corpus(workspace, Path(name).name.removesuffix(".toml"))
     except InputError:  # a bad name, or a damaged record that preparing again will replace
         return None
-    return corpus.info.digest if corpus else None
+    return corpus.info if corpus else None

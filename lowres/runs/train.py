@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from lowres.core.errors import InputError, RunFailed
 from lowres.core.failures import UnfitSettings
@@ -14,6 +14,7 @@ from lowres.data.corpora.storing import stored_corpus
 from lowres.data.corpora.subsets import Subset, select_subset
 from lowres.data.corpora.transfer import Transfer
 from lowres.metrics.catalog import extra_metrics
+from lowres.runs.earlier_defaults import earlier_run, warn_of_earlier
 from lowres.store.identity import RunSpec
 from lowres.store.origins import Origin
 from lowres.store.runs import (
@@ -80,6 +81,8 @@ def get_or_train(
         if outcome := _finished(folder, runtime):
             return outcome
         request.recipe.require_plugins()
+        if not (folder.has_begun or (request.origin and request.origin.sweep)):  # a table says it once for all
+            _warn_of_earlier_run(workspace, request)
         from lowres.training.fit import fit  # torch takes seconds to import, and a finished run needs none
 
         subset, transfer = request.subset, request.transfer
@@ -133,6 +136,11 @@ def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins
                 subset.read()  # the record goes only if the run can be repeated
                 folder.result.unlink()
     return get_or_train(workspace, request, runtime)
+
+
+def _warn_of_earlier_run(workspace: Workspace, request: RunRequest) -> None:
+    if earlier := earlier_run(workspace, request.recipe, lambda recipe: replace(request, recipe=recipe).spec):
+        warn_of_earlier([earlier])
 
 
 def _finished(folder: RunFolder, runtime: Runtime) -> RunOutcome | None:

@@ -108,10 +108,14 @@ class Recipe(Settings):
         own |= {f"{one.name}.{DIGEST_KEY}": one.source.digest[:16] for one in self._deciding_plugin() if one.source}
         return own | {key: value for plugin in self.plugins for key, value in plugin.flat().items()}
 
+    def stated(self) -> dict[str, Any]:
+        """The built-in settings that are not left to their defaults."""
+        return flatten(self.model_dump(exclude_unset=True, exclude=LOADED)) | {"model.kind": self.model.kind}
+
     def override(self, changes: Mapping[str, Any], origin: str | Path | None = None) -> "Recipe":
         """A validated copy with `changes` (dotted or nested keys) applied. `origin` starts any error message."""
         try:
-            return _build(_merge(self._stated(), changes), self.plugins, self.metrics, origin)
+            return _build(_merge(self.stated(), changes), self.plugins, self.metrics, origin)
         except InputError as error:
             message = str(error)
             for short, (first, _) in SHORTHANDS.items():
@@ -184,7 +188,7 @@ class Recipe(Settings):
     def to_files(self, name: str, only_stated: bool = False) -> dict[str, bytes]:
         """A recipe file of this name that loads as it is, and the copies of the plug-ins that it names."""
         copies = self.plugin_files()
-        sections = self._sections(_nested(self._stated()) if only_stated else self.model_dump())
+        sections = self._sections(_nested(self.stated()) if only_stated else self.model_dump())
         return copies | {name: tomli_w.dumps(({"plugins": list(copies)} if copies else {}) | sections).encode()}
 
     def _sections(self, dumped: dict[str, Any]) -> dict[str, Any]:
@@ -194,9 +198,6 @@ class Recipe(Settings):
     def _deciding_plugin(self) -> tuple[MetricInfo, ...]:
         """The metric that picks checkpoints, if it is a plug-in."""
         return tuple(one for one in self.metrics if one.source and one.name == self.train.validation_metric)
-
-    def _stated(self) -> dict[str, Any]:
-        return flatten(self.model_dump(exclude_unset=True, exclude=LOADED)) | {"model.kind": self.model.kind}
 
 
 def plugin_sections(plugins: Iterable[Named | Loaded]) -> list[Loaded]:

@@ -68,12 +68,12 @@ def resolves_to(named: RunSpec, resolved: RunSpec) -> bool:
     )
 
 
-def stand_in_id(named: RunSpec) -> str:
-    """An id that tells runs apart while what they borrow is unknown."""
+def stand_in(named: RunSpec) -> RunSpec:
+    """Its id tells runs apart while what they borrow is unknown."""
     settings = named.recipe.transfer
     return named.model_copy(
         update={"helper_digest": settings.helpers, "parent": settings.parent or settings.parent_corpus}
-    ).id
+    )
 
 
 def source_digests(settings: TransferSettings, main: Corpus) -> dict[str, str]:
@@ -93,6 +93,10 @@ class Transfer:
         settings = recipe.transfer
         self.helpers = [borrow(part, main, "helpers") for part in _parts(settings.helpers)]
         self.parent_data = borrow(settings.parent_corpus, main, "parent_corpus") if settings.parent_corpus else None
+        if self.parent_data and not recipe.train.output_ratio:  # one for both, so that the stored recipe repeats both
+            corpora = (main.info, self.parent_data.as_parent)
+            ratio = max(with_limits(recipe, info.lengths).train.output_ratio for info in corpora)
+            self.recipe = recipe.override({"train.output_ratio": ratio})
 
     def run_spec(self, train_digest: str) -> RunSpec:
         info, recipe, parent = self.main.info, self.recipe, self.parent_id()

@@ -5,8 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lowres.core.errors import InputError
-from lowres.core.settings.loading import flatten
-from lowres.core.settings.recipe import LOADED, Recipe
+from lowres.core.settings.recipe import LOADED
 from lowres.data.corpora.survey import fitting_metric
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.pruners import PrunerSettings, check_pruner
@@ -22,7 +21,7 @@ METRIC = "train.validation_metric"
 def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> Design:
     """The design that one study runs with. `corpus` is needed only for a new one, and None while it is unprepared."""
     settings, recipe = design.settings, design.sweep.recipe
-    stated = _stated(recipe)
+    stated = recipe.stated()
     objectives, pruner = settings.objectives, settings.pruner
     if stored:
         was = stored.recipe.flat()
@@ -122,10 +121,6 @@ def _check_grace(design: Design) -> None:
             f"{design.sweep.path}: [study]: pruner.grace_updates is {grace:,}, but no run validates between then and "
             f'its end at update {longest:,}, so none would be pruned; {lower}, or set pruner = "none"'
         )
-
-
-def _stated(recipe: Recipe) -> dict[str, Any]:
-    return flatten(recipe.model_dump(exclude_unset=True, exclude=LOADED)) | {"model.kind": recipe.model.kind}
 
 
 def _first_score(objectives: list[Objective]) -> str | None:

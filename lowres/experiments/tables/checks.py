@@ -10,6 +10,7 @@ from lowres.data.corpora.subsets import select_subset
 from lowres.data.corpora.transfer import Transfer
 from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.plan import Entry, TablePlan
+from lowres.runs.earlier_defaults import warn_of_earlier
 from lowres.store.corpora import Bitext, Corpus
 from lowres.store.runs import RunResult, check_precision, run_folder
 from lowres.training.edits import check_finished_runs
@@ -45,7 +46,9 @@ def check_plan(plan: TablePlan, training: bool) -> None:
         if training:
             raise InputError(message)
         warn(message)
-    if plan.imported and not plan.fits_imported():
+    if earlier := plan.earlier_runs():
+        warn_of_earlier(earlier)
+    elif plan.imported and not plan.fits_imported():
         names = {record.evaluation.corpus.name for record in plan.imported.values()} - {plan.ablation.sweep.corpus}
         hint = f"; to see them, try --corpus {min(names)}" if names else ""
         warn(f"no result record of the {len(plan.imported)} found is for these settings and this corpus{hint}")

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import chain, product
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import TransferSettings
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.data.corpora.subsets import parse_size, select_subset
-from lowres.data.corpora.transfer import Transfer, missing_sources, named_corpora, resolves_to, run_spec, stand_in_id
+from lowres.data.corpora.transfer import Transfer, missing_sources, named_corpora, resolves_to, run_spec, stand_in
 from lowres.experiments.bias.challenge import Challenge
 from lowres.experiments.bias.judge import signature
 from lowres.experiments.bias.languages import target_language
@@ -31,10 +32,11 @@ from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.experiments.tables.results import Found, TableResults
 from lowres.metrics.catalog import STANDARD
+from lowres.runs.earlier_defaults import EarlierRun, earlier_run
 from lowres.runs.estimate import Estimator
 from lowres.runs.evaluate import evaluation_spec
 from lowres.store.corpora import CorpusInfo
-from lowres.store.identity import EvaluationSpec
+from lowres.store.identity import EvaluationSpec, RunSpec
 from lowres.store.lengths import with_limits
 from lowres.store.runs import run_folder, run_state
 from lowres.store.workspace import Workspace
@@ -169,6 +171,16 @@ class TablePlan:
         """Whether any imported record is this table's, be it of a size or a sample outside the selection."""
         is_used = any(entry.evaluation_id in self.imported for entry in self._every_entry)
         return is_used or any(map(self._is_of_unselected_cell, self.imported.values()))
+
+    def earlier_runs(self) -> list[EarlierRun]:
+        """Those that stood in the empty cells before a default changed."""
+        recorded = {run.id for record in self.imported.values() for run in record.runs}
+        found = []
+        for entry in self.unscored():
+            if (subset := self._subsets[entry.size, entry.sample]) and not self.is_trained(entry):
+                spec_of = partial(self._resolve, train_digest=subset, seed=entry.seed)
+                found += [earlier_run(self.workspace, recipe, spec_of, recorded) for recipe in entry.recipes]
+        return [run for run in found if run]
 
     def is_trained(self, entry: Entry) -> bool:
         return all(run_folder(self.workspace, run_id).result.exists() for run_id in entry.run_ids)
@@ -305,23 +317,30 @@ class TablePlan:
         matches = (run for run in runs if (run.corpus.digests["train"], run.size, run.sample) == wanted)
         return next((run.spec.train_digest for run in matches), None)
 
-    def _resolve(self, recipe: Recipe, train_digest: str, seed: int) -> tuple[str, str]:
-        """The ids of the run and of a parent that it trains. What `[transfer]` names is here, or else in a record."""
+    def _resolve(self, recipe: Recipe, train_digest: str, seed: int) -> RunSpec:
+        """What `[transfer]` names is here, or else in a record."""
         spec = run_spec(recipe, self.info, train_digest, seed)
         if recipe.transfer == TransferSettings():
-            return spec.id, ""
+            return spec
         if self.corpus and not missing_sources(recipe.transfer, self.workspace):
-            spec = Transfer(recipe, self.corpus, seed).run_spec(train_digest)
-            return spec.id, spec.parent if recipe.transfer.parent_corpus else ""
-        recorded = (run for record in self.imported.values() for run in record.runs)
-        return next((run.id for run in recorded if resolves_to(spec, run.spec)), stand_in_id(spec)), ""
+            return Transfer(recipe, self.corpus, seed).run_spec(train_digest)
+        for recorded in (run.spec for record in self.imported.values() for run in record.runs):
+            named = spec
+            if recipe.transfer.parent_corpus and not recipe.train.output_ratio:  # the parent's text had a say in it
+                ratio = {"train.output_ratio": recorded.recipe.train.output_ratio}
+                named = run_spec(recipe.override(ratio), self.info, train_digest, seed)
+            if resolves_to(named, recorded):
+                return recorded
+        return stand_in(spec)
 
     def _entry(self, row: Row, size: str, sample: int, seed: int) -> Entry:
         # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
         subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
-        run_ids, parents = zip(*(self._resolve(recipe, subset, seed) for recipe in row.recipes[size]), strict=True)
+        specs = [self._resolve(recipe, subset, seed) for recipe in row.recipes[size]]
+        run_ids = tuple(spec.id for spec in specs)
+        parents = tuple(spec.parent for spec in specs if spec.recipe.transfer.parent_corpus and self.corpus)
         if self.info:
             evaluation = evaluation_spec(run_ids, self.info, self.ablation.settings.split, row.decoding)
         else:
             evaluation = EvaluationSpec(runs=run_ids, split_digest="", decoding=row.decoding)
-        return Entry(row, size, sample, seed, run_ids, evaluation.id, tuple(filter(None, parents)))
+        return Entry(row, size, sample, seed, run_ids, evaluation.id, parents)
