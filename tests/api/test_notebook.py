@@ -7,6 +7,8 @@ import pytest
 from nbclient import NotebookClient
 from run_support import SETTINGS, store
 
+from lowres.core.messages import note, progress
+
 TOUR = Path(__file__).parents[2] / "examples" / "tour.ipynb"
 STOPPED = """
 import os, signal, threading, time
@@ -65,3 +67,15 @@ def test_the_stop_button_ends_several_processes(execute, call):
     )
     assert errors([stopped])[0].startswith("KeyboardInterrupt")
     assert after[0].text == "['finished', 'interrupted'] []\n"
+
+
+def test_progress_in_a_notebook_is_one_line_that_makes_way_for_messages(monkeypatch, capsys):
+    monkeypatch.setattr("rich.console._is_jupyter", lambda: True)
+    monkeypatch.setattr("lowres.core.messages.NOTEBOOK_LINE_SECONDS", 0)
+    with progress("run", 10) as show:
+        show(1, "a long detail")
+        note("a note")
+        show(2, "")
+    message, line = capsys.readouterr().err.split("\n")
+    assert "\rrun: 1/10" in message and message.endswith(" \ra note")
+    assert line.startswith("\rrun: 2/10") and line.endswith(" \r")
