@@ -11,6 +11,7 @@ from lowres.data.batching.packing import Packed
 from lowres.models.fast.dropout import Dropout
 from lowres.models.fast.layout import join_heads, pad, split_heads
 from lowres.models.fast.precision import widened
+from lowres.models.fast.products import Linear
 
 
 class LexicalShortcut(nn.Module):
@@ -18,7 +19,7 @@ class LexicalShortcut(nn.Module):
 
     def __init__(self, width: int, dropout: float) -> None:
         super().__init__()
-        self.projection = nn.Linear(width, width, bias=False)
+        self.projection = Linear(width, width, bias=False)
         self.dropout = Dropout(dropout)
 
     def remember(self, embedded: Tensor, source: Packed) -> Tensor:

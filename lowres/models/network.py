@@ -16,9 +16,12 @@ from lowres.models.fast.consistency import consistency_loss
 from lowres.models.fast.dropout import Dropout, dropped_words
 from lowres.models.fast.losses import smoothed_cross_entropy
 from lowres.models.fast.masks import MaskSeeds
-from lowres.models.fast.products import wide_product
+from lowres.models.fast.norms import with_length
+from lowres.models.fast.products import trains_plainly, wide_product
 from lowres.models.hooks import UNTAPPED, Taps
 from lowres.models.interface import Step
+
+SHORTEST = 1e-12  # the least length that FixNorm divides by
 
 
 class Decoded(NamedTuple):
@@ -118,7 +121,7 @@ class Network(nn.Module, ABC):
                 tokens = tokens.masked_fill(dropped, UNKNOWN)
             else:
                 zeroed = dropped if zeroed is None else zeroed | dropped
-        embedded = self._as_used(nn.functional.embedding(tokens, matrix)) * self.scale
+        embedded = self._as_used(nn.functional.embedding(tokens, matrix), self.scale)
         return embedded if zeroed is None else embedded * (~zeroed).unsqueeze(-1).to(embedded.dtype)
 
     def _twice(self, batch: Packed, tagged: bool) -> Packed:
@@ -135,8 +138,12 @@ class Network(nn.Module, ABC):
             return torch.empty(rows, width).uniform_(-0.01, 0.01)
         return torch.randn(rows, width).div_(self.scale).index_fill_(0, torch.tensor(PAD), 0)
 
-    def _as_used(self, rows: Tensor) -> Tensor:
-        return nn.functional.normalize(rows, dim=1) if self.fixnorm else rows
+    def _as_used(self, rows: Tensor, scale: float = 1.0) -> Tensor:
+        if not self.fixnorm:
+            return rows if scale == 1 else rows * scale
+        if trains_plainly(rows):
+            return with_length(rows, scale, SHORTEST**2)
+        return rows * (scale / torch.linalg.vector_norm(rows, dim=1, keepdim=True).clamp_min(SHORTEST))
 
 
 def _rows_of_passes(batch: Packed) -> Tensor:

@@ -19,13 +19,27 @@ ADAM_UPDATE_SIZE = 0.2  # the usual root mean square of AdamW's update (Liu et a
 
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Bring each matrix's singular values near 1. matrices: [count, rows, columns], with rows <= columns."""
-    linear, cubic, quintic = NEWTON_SCHULZ
     matrices = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp_min(1e-7)
+    if matrices.dtype == torch.float32 and matrices.shape[2] >= 2 * matrices.shape[1]:
+        return _product_of_steps(matrices @ matrices.mT) @ matrices
+    linear, cubic, quintic = NEWTON_SCHULZ
     for _ in range(NEWTON_SCHULZ_STEPS):
         gram = matrices @ matrices.mT
         polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
         matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
     return matrices
+
+
+def _product_of_steps(gram: Tensor) -> Tensor:
+    """The same steps on the small Gram matrix alone. They need more digits than bf16 has."""
+    linear, cubic, quintic = NEWTON_SCHULZ
+    for step in range(NEWTON_SCHULZ_STEPS):
+        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+        factor.diagonal(0, 1, 2).add_(linear)
+        product: Tensor = factor @ product if step else factor  # noqa: F821
+        if step + 1 < NEWTON_SCHULZ_STEPS:
+            gram = factor @ gram @ factor
+    return product
 
 
 class MuonWithAdamW(torch.optim.AdamW):

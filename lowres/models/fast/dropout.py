@@ -54,6 +54,10 @@ class Dropout(nn.Module):
         seed_gpu(self.next_seed(), device)
         return self.rate
 
+    def draw(self, shape: Sequence[int], device: torch.device, part: str = "") -> Tensor | None:
+        """A mask to multiply by. `part` tells apart the uses of one module, some of which LayerDrop may skip."""
+        return dropout_mask(shape, self.rate, device, self.next_seed(part)) if self.active else None
+
     def forward(self, values: Tensor) -> Tensor:
         if not self.active:
             return values
@@ -77,6 +81,11 @@ class Dropout(nn.Module):
         return f"rate={self.rate}"
 
 
+def _kept_and_scaled(values: Tensor, kept: Tensor, scale: float) -> Tensor:
+    mask = kept.to(values.dtype)
+    return torch.addcmul(values.new_zeros(()), values, mask, value=scale, out=mask)
+
+
 class _DropAndAdd(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, residual: Tensor, values: Tensor, rate: float, seed: int) -> Tensor:
@@ -86,7 +95,7 @@ class _DropAndAdd(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None, None]:
-        return gradient, ctx.kept.to(gradient.dtype).mul_(ctx.scale).mul_(gradient), None, None
+        return gradient, _kept_and_scaled(gradient, ctx.kept, ctx.scale), None, None
 
 
 class _ReluAndDrop(torch.autograd.Function):
@@ -95,8 +104,7 @@ class _ReluAndDrop(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, values: Tensor, rate: float, seed: int) -> Tensor:
         ctx.scale = 1 / (1 - rate)
-        kept = kept_entries(values.shape, rate, values.device, seed).to(values.dtype)
-        outputs = kept.mul_(values).relu_().mul_(ctx.scale)
+        outputs = _kept_and_scaled(values, kept_entries(values.shape, rate, values.device, seed), ctx.scale).relu_()
         ctx.save_for_backward(outputs)
         return outputs
 
@@ -109,8 +117,7 @@ class SentenceDropout(Dropout):
     """One mask per sentence, for all of its positions (Gal & Ghahramani 2016)."""
 
     def mask(self, sentences: int, size: int, device: torch.device, part: str = "") -> Tensor | None:
-        """`part` tells apart the uses of one module, some of which LayerDrop may skip."""
-        return dropout_mask((sentences, size), self.rate, device, self.next_seed(part)) if self.active else None
+        return self.draw((sentences, size), device, part)
 
     def over_rows(self, rows: Tensor, sentence: Tensor, sentences: int, part: str = "") -> Tensor:
         """rows: [tokens, size]; sentence: [tokens], the sentence of each."""

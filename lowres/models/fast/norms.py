@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.autograd.function import once_differentiable
 
 from lowres.core.settings.sections import TransformerSettings
+from lowres.models.fast.products import Linear, linear, trains_plainly
 
 EPSILON = 1e-5
 
@@ -51,6 +52,36 @@ class _RMSNorm(torch.autograd.Function):
         )
         with torch.autocast("cpu", enabled=False):
             return of_rows.add_((gradient @ weight).unsqueeze(-1).mul_(scale).div_(len(weight))), of_weight
+
+
+def with_length(rows: Tensor, length: float, epsilon: float) -> Tensor:
+    """`length * rows / sqrt(|rows|² + epsilon)`."""
+    return _WithLength.apply(rows.contiguous(), length, epsilon)
+
+
+class _WithLength(torch.autograd.Function):
+    """Weight normalization's fused gradient holds for any epsilon."""
+
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, length: float, epsilon: float) -> Tensor:
+        before = torch.linalg.vector_norm(rows, dim=1, keepdim=True).square_().add_(epsilon).sqrt_()
+        after = torch.full_like(before, length)
+        ctx.save_for_backward(rows, after, before)
+        return rows * (after / before)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+        backward = torch.ops.aten._weight_norm_interface_backward  # noqa: SLF001
+        return backward(gradient.contiguous(), *ctx.saved_tensors, 0)[0], None, None
+
+
+def project_normed(rows: Tensor, norm: nn.Module, projection: Linear) -> Tensor:
+    """`projection(norm(rows))`. RMSNorm's gains go into the weight, which is far smaller than a batch."""
+    if not (isinstance(norm, RMSNorm) and trains_plainly(rows)):
+        return projection(norm(rows))
+    width = rows.shape[1]
+    return linear(with_length(rows, width**0.5, width * EPSILON), projection.weight * norm.weight, projection.bias)
 
 
 def build_norm(settings: TransformerSettings) -> nn.Module:

@@ -4,13 +4,54 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from lowres.models.fast.precision import widened
 
 ROW_MULTIPLE = 16  # oneDNN compiles and keeps a kernel for each shape, so there should be few
+SMALL_WEIGHT = 2**17  # entries
 
 Uses = list[tuple[Tensor, Tensor]]
+
+
+def trains_plainly(rows: Tensor) -> bool:
+    """On a CPU, and without autocast."""
+    return rows.is_cpu and torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+
+
+def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """rows: [tokens, inputs]."""
+    return (_Linear.apply if trains_plainly(rows) else nn.functional.linear)(rows, weight, bias)
+
+
+class Linear(nn.Linear):
+    def forward(self, input: Tensor) -> Tensor:
+        return linear(input, self.weight, self.bias)
+
+
+class _Linear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(rows, weight)
+        outputs = rows @ weight.T
+        return outputs if bias is None else outputs.add_(bias)
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        rows, weight = ctx.saved_tensors
+        of_bias = gradient.new_ones(len(rows)) @ gradient if ctx.needs_input_grad[2] else None
+        of_weight = _summed_over_rows(gradient, rows)
+        return gradient @ weight, of_weight, of_bias
+
+
+def _summed_over_rows(left: Tensor, right: Tensor) -> Tensor:
+    """`left.T @ right`. For a small result MKL would divide the rows itself, and its threads would spin to meet."""
+    threads = torch.get_num_threads()
+    if threads == 1 or left.shape[1] * right.shape[1] > SMALL_WEIGHT:
+        return left.T @ right
+    even = len(left) - len(left) % threads
+    left_shares, right_shares = (one[:even].unflatten(0, (threads, even // threads)) for one in (left, right))
+    return (left_shares.mT @ right_shares).sum(0).addmm_(left[even:].T, right[even:])
 
 
 def _suits_onednn(weight: Tensor) -> bool:
@@ -24,9 +65,9 @@ def wide_product(inputs: Tensor, weight: Tensor) -> Tensor:
     """`inputs @ weight.T` for the output layer, on which MKL reaches little over half its usual speed."""
     rows = len(inputs)
     if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or not _suits_onednn(weight) or rows < ROW_MULTIPLE:
-        return torch.nn.functional.linear(inputs, weight)
+        return nn.functional.linear(inputs, weight)
     if rows % ROW_MULTIPLE:
-        inputs = torch.nn.functional.pad(inputs, (0, 0, 0, -rows % ROW_MULTIPLE))
+        inputs = nn.functional.pad(inputs, (0, 0, 0, -rows % ROW_MULTIPLE))
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")[:rows]  # noqa: SLF001
 
 

@@ -22,21 +22,20 @@ class LayerCache:
     target: Tensor | None = None  # with spare slots past `used`
     used: int = 0
 
-    def append(self, keys: Tensor, values: Tensor) -> tuple[Tensor, Tensor]:
-        """Add keys and values, and return all so far."""
-        start, self.used = self.used, self.used + keys.shape[2]
+    def append(self, grid: Tensor) -> list[Tensor]:
+        """Of new queries, keys and values, [3, ...]: those queries, and all keys and values so far."""
+        start, self.used = self.used, self.used + grid.shape[3]
         if start == 0 and torch.is_grad_enabled():  # training decodes each sentence in one call
-            return keys, values
+            return [grid]
         if self.target is None or self.used > self.target.shape[3]:
-            sources, heads, _, size = keys.shape
-            grown = keys.new_empty(2, sources, heads, self.used + max(start, SPARE_STEPS), size)
+            _, sources, heads, _, size = grid.shape
+            grown = grid.new_empty(2, sources, heads, self.used + max(start, SPARE_STEPS), size)
             if start:
                 assert self.target is not None, "decoding step by step needs torch.no_grad()"
                 grown[:, :, :, :start] = self.target[:, :, :, :start]
             self.target = grown
-        self.target[0, :, :, start : self.used] = keys
-        self.target[1, :, :, start : self.used] = values
-        return self.target[0, :, :, : self.used], self.target[1, :, :, : self.used]
+        self.target[:, :, :, start : self.used] = grid[1:]
+        return [grid[:1], self.target[:, :, :, : self.used]]
 
     def keep(self, sources: Tensor | None, slots: Tensor, spare: int) -> "LayerCache":
         """Only these sources (None for all), and of each only its `slots`: [sources, kept]."""

@@ -1,15 +1,18 @@
 """The Transformer's layers. Their inputs are packed rows, [tokens, width]; only attention sees a padded grid."""
 
-import torch
+from collections.abc import Sequence
+
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from lowres.core.settings.sections import Regularization, TransformerSettings
 from lowres.data.batching.packing import Packed
+from lowres.models.fast.attention import attend, parts_of
 from lowres.models.fast.dropout import Dropout
 from lowres.models.fast.layout import join_heads, split_heads
-from lowres.models.fast.norms import build_norm
+from lowres.models.fast.norms import build_norm, project_normed
 from lowres.models.fast.precision import widened
+from lowres.models.fast.products import Linear
 from lowres.models.hooks import UNTAPPED_LAYER, LayerTap
 from lowres.models.transformer.cache import LayerCache
 
@@ -24,7 +27,7 @@ class Attention(nn.Module):
         super().__init__()
         self.heads, self.block = settings.heads, block
         self.dropout = Dropout(dropout)
-        self.output = nn.Linear(settings.width, settings.width)
+        self.output = Linear(settings.width, settings.width)
         nn.init.xavier_uniform_(self.output.weight)
         nn.init.zeros_(self.output.bias)
 
@@ -35,28 +38,25 @@ class Attention(nn.Module):
 
     def forward(
         self,
-        queries: Tensor,
-        keys: Tensor,
-        values: Tensor,
+        grids: Sequence[Tensor],
         bias: Tensor,
         batch: Packed,
         with_weights: bool = False,
         tap: LayerTap = UNTAPPED_LAYER,
     ) -> tuple[Tensor, Tensor | None]:
-        """queries: [groups, heads, slots, size]; bias is added to the scores. Weights: [rows, heads, keys]."""
+        """`grids` and `bias` are as `attend` takes them. The weights returned are [rows, heads, keys]."""
         weights = None
-        if queries.is_cpu or with_weights:
-            weights = _weights(queries, keys, bias)
-            with torch.autocast(queries.device.type, enabled=False):
-                mixed = self.dropout(weights).to(values.dtype) @ values
+        if bias.is_cpu or with_weights:
+            scores = (*grids[0].shape[1:-1], grids[-1].shape[-2])
+            mixed, weights = attend(grids, bias, self.dropout.draw(scores, bias.device))
         else:
-            rate = self.dropout.fused_rate(queries.device)
+            (queries, keys, values), rate = parts_of(grids), self.dropout.fused_rate(bias.device)
             with sdpa_kernel(FUSED_ATTENTION):
                 mixed = nn.functional.scaled_dot_product_attention(queries, keys, values, bias.to(queries.dtype), rate)
         output = tap(self.block, self.output(tap(self.block, join_heads(mixed, batch), self.heads)))
 
         def by_row() -> Tensor:
-            grid = _weights(queries, keys, bias) if weights is None else weights
+            grid = attend(grids, bias)[1] if weights is None else weights
             return join_heads(grid, batch).unflatten(1, (self.heads, -1))
 
         if self.block == "cross_attention":
@@ -64,14 +64,9 @@ class Attention(nn.Module):
         return output, by_row() if with_weights else None
 
 
-def _weights(queries: Tensor, keys: Tensor, bias: Tensor) -> Tensor:
-    with torch.autocast(queries.device.type, enabled=False):
-        return torch.add(bias, widened(queries @ keys.mT), alpha=queries.shape[-1] ** -0.5).softmax(-1)
-
-
-def _projection(width: int, parts: int) -> nn.Linear:
+def _projection(width: int, parts: int) -> Linear:
     """Queries, keys or values side by side, each initialized as in fairseq."""
-    projection = nn.Linear(width, parts * width)
+    projection = Linear(width, parts * width)
     for block in projection.weight.detach().split(width):
         nn.init.xavier_uniform_(block, gain=2**-0.5)
     return projection
@@ -86,8 +81,9 @@ class Residual(nn.Module):
         self.norm_first = settings.norm_position == "pre"
         self.dropout = Dropout(dropout)
 
-    def enter(self, rows: Tensor) -> Tensor:
-        return self.norm(rows) if self.norm_first else rows
+    def enter(self, rows: Tensor, first: Linear) -> Tensor:
+        """The output of the block's `first` layer."""
+        return project_normed(rows, self.norm, first) if self.norm_first else first(rows)
 
     def leave(self, rows: Tensor, output: Tensor) -> Tensor:
         total = self.dropout.add_to(rows, output)
@@ -100,9 +96,9 @@ class EncoderLayer(nn.Module):
         self.self_projection = _projection(settings.width, 3)
         self.self_attention = Attention(settings, regularization.attention_dropout)
         self.self_residual = Residual(settings, regularization.dropout)
-        self.expand = nn.Linear(settings.width, settings.feedforward)
+        self.expand = Linear(settings.width, settings.feedforward)
         self.activation_dropout = Dropout(regularization.activation_dropout)
-        self.contract = nn.Linear(settings.feedforward, settings.width)
+        self.contract = Linear(settings.feedforward, settings.width)
         self.feedforward_residual = Residual(settings, regularization.dropout)
 
     def forward(self, rows: Tensor, batch: Packed, bias: Tensor, tap: LayerTap = UNTAPPED_LAYER) -> Tensor:
@@ -111,14 +107,12 @@ class EncoderLayer(nn.Module):
     def attend_to_self(
         self, rows: Tensor, batch: Packed, bias: Tensor, groups: int, cache: LayerCache | None, tap: LayerTap
     ) -> Tensor:
-        projected = self.self_projection(self.self_residual.enter(rows))
-        queries, keys, values = self.self_attention.split(projected, batch, 3, groups)
-        if cache:
-            keys, values = cache.append(keys, values)
-        return self.self_residual.leave(rows, self.self_attention(queries, keys, values, bias, batch, False, tap)[0])
+        grid = self.self_attention.split(self.self_residual.enter(rows, self.self_projection), batch, 3, groups)
+        grids = cache.append(grid) if cache else [grid]
+        return self.self_residual.leave(rows, self.self_attention(grids, bias, batch, False, tap)[0])
 
     def feed_forward(self, rows: Tensor, tap: LayerTap) -> Tensor:
-        inner = self.activation_dropout.after_relu(self.expand(self.feedforward_residual.enter(rows)))
+        inner = self.activation_dropout.after_relu(self.feedforward_residual.enter(rows, self.expand))
         return self.feedforward_residual.leave(rows, tap("feedforward", self.contract(inner)))
 
 
@@ -146,8 +140,6 @@ class DecoderLayer(nn.Module):
     ) -> tuple[Tensor, Tensor | None]:
         sources = len(source_bias)
         rows = self.own.attend_to_self(rows, batch, self_bias, sources, cache, tap)
-        projected = self.query_projection(self.cross_residual.enter(rows))
-        queries = self.cross_attention.split(projected, batch, 1, sources).squeeze(0)
-        keys, values = cache.source
-        output, weights = self.cross_attention(queries, keys, values, source_bias, batch, with_weights, tap)
+        queries = self.cross_attention.split(self.cross_residual.enter(rows, self.query_projection), batch, 1, sources)
+        output, weights = self.cross_attention([queries, cache.source], source_bias, batch, with_weights, tap)
         return self.own.feed_forward(self.cross_residual.leave(rows, output), tap), weights
