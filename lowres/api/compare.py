@@ -48,6 +48,7 @@ class CompareResult(Result):
     ranked: RankedSentences
     extremes: list[Sentence]
     words: WordAccuracy
+    collapsed: list[bool]
 
     in_repr = ("runs", "split")
 
@@ -98,7 +99,10 @@ class CompareResult(Result):
     def summary(self) -> list[str]:
         info, beam = self.corpus, self.evaluations[0].spec.decoding.beam
         return [
-            f"A = run {self.runs[0]}, B = run {self.runs[1]}",
+            ", ".join(
+                f"{side} = run {run}{' (collapsed)' * collapsed}"
+                for side, run, collapsed in zip("AB", self.runs, self.collapsed, strict=True)
+            ),
             f"{info.pairs[self.split]:,} {self.split} sentences of {info.name} ({info.form} text), beam {beam}",
         ]
 
@@ -141,8 +145,9 @@ def compare(
     paths = [hypotheses_path(home, evaluation) for evaluation in evaluations]
     translations = [read_lines(path) for path in paths]
     sources, references = zip(*pairs, strict=True)
-    for side, evaluation, lines in zip("AB", evaluations, translations, strict=True):
-        if sign := collapse_sign(evaluation.scores, lines, references):
+    signs = [collapse_sign(one.scores, lines, references) for one, lines in zip(evaluations, translations, strict=True)]
+    for side, sign in zip("AB", signs, strict=True):
+        if sign:
             warn(f"{side} {sign}; it has collapsed or has not trained for long")
     sides = [SentenceStatistics(lines, references, info.bleu_tokenizer, metrics, sources) for lines in translations]
     # Most sentences have a BLEU of 0.
@@ -153,5 +158,6 @@ def compare(
     words = accuracy_by_frequency(scored_on, split, systems)
     if files:
         files.write(ranked, words, scored_on, split)
-    comparison = compare_runs(runs, sides)
-    return CompareResult(comparison, evaluations, info, split, paths, overlap, ranked, ranked.extremes(examples), words)
+    comparison, extremes = compare_runs(runs, sides), ranked.extremes(examples)
+    collapsed = [sign is not None for sign in signs]
+    return CompareResult(comparison, evaluations, info, split, paths, overlap, ranked, extremes, words, collapsed)

@@ -57,7 +57,7 @@ def compare(
     result = lowres.compare(first, second, split=split, corpus=corpus, beam=beam, **chosen, **asdict(hardware))
     comparison, evaluation = result.comparison, result.evaluations[0]
     if as_json:
-        about = {"corpus": result.corpus.name, "split": split, "overlap": result.overlap}
+        about = {"corpus": result.corpus.name, "split": split, "overlap": result.overlap, "collapsed": result.collapsed}
         signatures = {"signature": evaluation.scores.signature, "chrf_signature": evaluation.scores.chrf_signature}
         shown = [asdict(one) for one in result.extremes]
         for one in shown:

@@ -155,7 +155,8 @@ def _footnotes(runs: Sequence[ListedRun], left_out: int) -> list[str]:
         notes.append(f"{NEAR} The nearest shipped recipe; the run has no recipe's name on file.")
     if searches := {describe_decoding(run.test.spec.decoding) for run in runs if run.test and _has_other_search(run)}:
         notes.append(f"* Not the default search, but {' or '.join(sorted(searches))}.")
-    return notes
+    overlaps = {(run.test.corpus.name, run.test.corpus.overlap_note("test")) for run in runs if run.test}
+    return notes + [f"In corpus {name}, {overlap}." for name, overlap in sorted(overlaps) if overlap]
 
 
 def _has_other_search(run: ListedRun) -> bool:

@@ -48,6 +48,7 @@ def warn_of_earlier(runs: Sequence[EarlierRun]) -> None:
     if any(run.scored_otherwise for run in runs):
         causes.append("validation on this text is now scored differently")
         way_out = f"No setting undoes that, but `lowres show {ids[0]}` and `lowres evaluate {ids[0]}` still work"
+        way_out += ", and in an empty workspace `lowres table --no-train --records` shows a table's earlier records"
     else:
         changes = " ".join(f"{key}={value}" for key, value in settings.items())
         way_out = f"To use {'it' if is_one else 'them'} instead of training anew, add {changes} to the command"

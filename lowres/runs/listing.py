@@ -12,6 +12,7 @@ from lowres.core.errors import InputError
 from lowres.core.settings.loading import shipped_folder, shipped_names
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.data.corpora.storing import stored_corpus
 from lowres.runs.evaluate import belongs_to, stored_evaluations
 from lowres.store.identity import Decoding
 from lowres.store.lengths import with_limits
@@ -109,6 +110,7 @@ class ListedRun:
             "test_chrf": test.scores.chrf if test else None,
             **{key: value for key, (_, value) in self.further_scores().items()},
             "test_decoding": describe_decoding(test.spec.decoding) if test else None,
+            "test_overlap": test.corpus.overlap_note("test") if test else None,
             "seconds": info.seconds if isinstance(info, RunResult) else None,
             "parameters": info.parameters if isinstance(info, RunResult) else None,
             "bytes": self.bytes,
@@ -187,7 +189,8 @@ def _read_run(
         started=datetime.fromtimestamp(int(started)),
         updates=updates,
         curve=curve,
-        evaluations=own,
+        # An evaluation of the first release does not say what its corpus shares with training.
+        evaluations=[one.model_copy(update={"corpus": stored_corpus(workspace, one.corpus).info}) for one in own],
         settings=info.spec.recipe.flat(),
     )
 

@@ -5,13 +5,13 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from lowres.core.errors import InputError
-from lowres.core.messages import note, warn
+from lowres.core.messages import note
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.storing import prepared_corpus, stored_corpus
 from lowres.data.corpora.subsets import select_subset
 from lowres.data.corpora.transfer import seen_in_training
 from lowres.data.readers.languages import base_language
-from lowres.store.corpora import Corpus, Split, corpus_names
+from lowres.store.corpora import Corpus, CorpusInfo, Split, corpus_names
 from lowres.store.runs import RunResult
 from lowres.store.workspace import Workspace
 
@@ -40,14 +40,11 @@ def corpus_to_score(
     if not corpus.info.pairs[split]:
         raise InputError(f"run {runs[0].id} came with no {split} set; name a prepared corpus with --corpus")
     notes = [check_scorable(workspace, run, corpus, split) for run in runs]
-    for run in runs:
-        if corpus.info.form != run.corpus.form:
-            warn(f"run {run.id} was trained on {run.corpus.form} text but {corpus.info.name} is {corpus.info.form}")
     return ScoredCorpus(corpus, "; ".join(filter(None, dict.fromkeys(notes))))
 
 
 def check_scorable(workspace: Workspace, run: RunResult, corpus: Corpus, split: Split) -> str:
-    """Refuse a corpus in languages that the run did not learn, and a split whose text it was trained on.
+    """Refuse a corpus in languages or a form that the run did not learn, and a split whose text it was trained on.
 
     Overlap that the corpus keeps on purpose is allowed. Returns what must be said of it beside the score.
     """
@@ -65,6 +62,8 @@ def check_scorable(workspace: Workspace, run: RunResult, corpus: Corpus, split: 
     is_own = _leads_to(corpus, run)
     if is_own and not (run.helpers or run.spec.parent):
         return info.overlap_note(split)
+    if not (is_own or is_same_text or info.name in (helper.corpus for helper in run.helpers)):
+        _check_form(run, info)
     seen = seen_in_training(workspace, run, corpus, split)
     if info.digests[split] == run.spec.train_digest:
         seen = info.pairs[split]
@@ -77,6 +76,20 @@ def check_scorable(workspace: Workspace, run: RunResult, corpus: Corpus, split: 
             f"{info.name}; {again}, or score on a corpus without those pairs"
         )
     return info.overlap_note(split)
+
+
+def _check_form(run: RunResult, info: CorpusInfo) -> None:
+    """The score would measure the difference in tokenization or case, and not the model."""
+    learned, given = (
+        {step for step, is_done in (("--tokenize", one.tokenized), ("--lowercase", one.lowercased)) if is_done}
+        for one in (run.corpus, info)
+    )
+    if learned != given:
+        way_out = f"with {' '.join(sorted(learned))}" if given < learned else "from text in the run's form"
+        raise InputError(
+            f"run {run.id} was trained on {run.corpus.form} text, but corpus {info.name} is {info.form}; "
+            f"prepare it {way_out}, or use `lowres translate`"
+        )
 
 
 def _own_corpus(workspace: Workspace, run: RunResult, split: Split) -> Corpus:

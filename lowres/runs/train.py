@@ -81,7 +81,7 @@ def get_or_train(
         if outcome := _finished(folder, runtime):
             return outcome
         request.recipe.require_plugins()
-        if not (folder.has_begun or (request.origin and request.origin.sweep)):  # a table says it once for all
+        if not folder.has_begun:
             _warn_of_earlier_run(workspace, request)
         from lowres.training.fit import fit  # torch takes seconds to import, and a finished run needs none
 
@@ -139,6 +139,8 @@ def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins
 
 
 def _warn_of_earlier_run(workspace: Workspace, request: RunRequest) -> None:
+    if request.origin and request.origin.sweep and not request.origin.study:  # a table says it once for all
+        return
     if earlier := earlier_run(workspace, request.recipe, lambda recipe: replace(request, recipe=recipe).spec):
         warn_of_earlier([earlier])
 

@@ -33,14 +33,25 @@ class Lengths(BaseModel):
         fitting = PLAIN_OUTPUT_RATIO if ratio <= PLAIN_OUTPUT_RATIO else min(math.ceil(2 * ratio), MAX_OUTPUT_RATIO)
         return cls(longest=max((len(text) for pair in pairs for text in pair), default=0), output_ratio=fitting)
 
+    @classmethod
+    def of_both(cls, first: Self, second: Self) -> Self:
+        return cls(
+            longest=max(first.longest, second.longest), output_ratio=max(first.output_ratio, second.output_ratio)
+        )
+
+    @classmethod
+    def behind(cls, recipe: Recipe) -> Self:
+        """Such as would give the limits of a stored recipe."""
+        train = recipe.train
+        return cls(longest=0 if train.max_length else MAX_TRAINED_CHARACTERS, output_ratio=train.output_ratio)
+
 
 def with_limits(recipe: Recipe, lengths: Lengths | None) -> Recipe:
     """The recipe as it runs on a corpus with these lengths."""
     lengths, train, changes = lengths or Lengths(), recipe.train, {}
     if not train.output_ratio:
         changes["train.output_ratio"] = lengths.output_ratio
-    borrows = recipe.transfer.helpers or recipe.transfer.parent_corpus
-    if not train.max_length and lengths.longest <= SHORT_CHARACTERS and not borrows:
+    if not train.max_length and lengths.longest <= SHORT_CHARACTERS and not recipe.transfer.helpers:
         changes["train.max_length"] = SHORT_LIMIT  # it leaves out nothing either: one computation, so one run id
     return recipe.override(changes) if changes else recipe
 

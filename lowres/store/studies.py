@@ -69,6 +69,8 @@ class StudyInfo(Stored):
     """The space, the data, the seed and the storage, each under the name that an error gives it."""
     pruner: dict[str, Any] | None = None
     """As last used. Unlike the rest, it may change."""
+    scores_depart: bool = False
+    """Its trials were scored with our departures from sacrebleu, which the first release did not have."""
 
     @field_validator("objectives", mode="before")
     @classmethod

@@ -63,6 +63,23 @@ def test_a_first_release_study_whose_bleu_had_to_be_zero_names_the_way_out(lowre
 
 
 @pytest.mark.parametrize(
+    ("word", "objective", "departure"),
+    [("&apos;s", "chrf", "unescaped:yes"), ("e\u0301", "bleu", "norm:nfc"), ("&apos;s", "bleu", None)],
+)
+def test_no_trial_joins_first_release_trials_that_were_scored_otherwise(
+    lowres, sweep, workspace, word, objective, departure
+):
+    pairs = [(f"Satz {number}", f"it {word} line {number}") for number in range(220)]
+    store_corpus(workspace, "old", ("de", "en"), {"train": pairs[:200], "valid": pairs[200:210], "test": pairs[210:]})
+    command = ["study", sweep(corpus="old", objectives=objective, trials=1), "--json"]
+    path = workspace.studies / lowres(*command).json["study"] / "study.json"
+    StudyInfo.read(path).model_copy(update={"pruner": None, "scores_depart": False}).write(path)
+    assert lowres(*command).status == 0
+    further = lowres(*command, "--trials", 2)
+    assert departure in further.error if departure else len(further.json["trials"]) == 2
+
+
+@pytest.mark.parametrize(
     "options", [{"objectives": "loss"}, {"objectives": ["seconds", "loss"]}, {"set": {METRIC: "loss"}}]
 )
 def test_the_objective_picks_the_checkpoint(lowres, sweep, training, options):

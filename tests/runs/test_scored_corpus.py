@@ -1,5 +1,6 @@
 """Which text a run is scored on, and what its card says of its data."""
 
+import json
 import re
 import shlex
 import shutil
@@ -58,6 +59,18 @@ def test_other_languages_and_the_reverse_direction_are_refused(languages, score,
     assert f"translates de to en, but corpus other is {' to '.join(languages)}" in score("--corpus", "other").error
 
 
+def test_text_in_another_form_is_refused_until_it_is_prepared_like_the_runs(workspace, lowres, tmp_path):
+    def prepare(name, pairs, *options):
+        path = write_aligned(tmp_path / name, [(f"{a.title()}.", f"{b.title()}.") for a, b in pairs])
+        assert lowres("prepare", name, "--langs", "de", "en", "--train", path, "--held-out", 2, *options).status == 0
+
+    prepare("mine", PAIRS[:40], "--tokenize", "--lowercase")
+    prepare("raw", PAIRS[50:60])
+    evaluate = ["evaluate", lowres(*TRAIN, "--json").json["run"], "--corpus", "raw", "--beam", 1]
+    prepare("raw", PAIRS[50:60], *re.search("prepare it with (.*?),", lowres(*evaluate).error)[1].split())
+    assert "2 sentences of tokenized, lower-cased text" in lowres(*evaluate).out
+
+
 def test_other_names_of_the_same_languages_are_accepted(score, workspace):
     store(workspace, "other", ("German", "eng"), valid=PAIRS[50:52], test=PAIRS[52:54])
     assert score("--corpus", "other").json["corpus"] == "other"
@@ -70,6 +83,24 @@ def test_overlap_that_a_corpus_keeps_goes_with_every_score(run, workspace, lowre
         assert said in lowres(*command).out and lowres(*command, "--json").json["overlap"] == said
     lowres("export", run, tmp_path / "model")
     assert said in (tmp_path / "model/README.md").read_text()
+
+
+def test_a_listed_score_has_its_overlap_also_if_the_first_release_made_it(workspace, lowres):
+    store(workspace, test=[PAIRS[0], *PAIRS[50:52]])
+    run, said = train(workspace).id, "1 of 3 test pairs shares text with the training set"
+    lowres("evaluate", run, "--beam", 1)
+    (path,) = workspace.evaluations.glob("*.json")
+    record = json.loads(path.read_text())
+    del record["corpus"]["overlap"], record["corpus"]["scoring"]
+    path.write_text(json.dumps(record))
+    assert said in lowres("status").out and said in lowres("show", run).out
+    assert lowres("status", "--json").json["runs"][0]["test_overlap"] == said
+
+
+def test_compare_marks_a_collapsed_model_in_its_result(run, lowres, monkeypatch):
+    monkeypatch.setattr("lowres.runs.translator.Translator.translate", lambda _, lines, **__: ["red"] * len(lines))
+    assert f"B = run {run} (collapsed)" in lowres("compare", run, run).out
+    assert lowres("compare", run, run, "--json").json["collapsed"] == [True, True]
 
 
 def test_a_score_says_when_the_training_text_could_not_be_checked(trained, workspace, lowres):

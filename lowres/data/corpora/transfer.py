@@ -16,7 +16,7 @@ from lowres.data.corpora.storing import prepared_corpus, store_corpus, stored_co
 from lowres.data.corpora.subsets import select_subset
 from lowres.store.corpora import Bitext, Corpus, CorpusInfo, Pair, Split
 from lowres.store.identity import ID_LENGTH, RunSpec, digest_of
-from lowres.store.lengths import with_limits
+from lowres.store.lengths import Lengths, with_limits
 from lowres.store.runs import HelperInfo, RunFolder, RunResult, find_finished_run, run_folder
 from lowres.store.workspace import Workspace
 
@@ -93,13 +93,13 @@ class Transfer:
         settings = recipe.transfer
         self.helpers = [borrow(part, main, "helpers") for part in _parts(settings.helpers)]
         self.parent_data = borrow(settings.parent_corpus, main, "parent_corpus") if settings.parent_corpus else None
-        if self.parent_data and not recipe.train.output_ratio:  # one for both, so that the stored recipe repeats both
-            corpora = (main.info, self.parent_data.as_parent)
-            ratio = max(with_limits(recipe, info.lengths).train.output_ratio for info in corpora)
-            self.recipe = recipe.override({"train.output_ratio": ratio})
+        self._lengths = main.info.lengths or Lengths()
+        if self.parent_data:  # the limits fit both, so that the stored recipe repeats both
+            self._lengths = Lengths.of_both(self._lengths, self.parent_data.as_parent.lengths or Lengths())
 
     def run_spec(self, train_digest: str) -> RunSpec:
-        info, recipe, parent = self.main.info, self.recipe, self.parent_id()
+        info = self.main.info.model_copy(update={"lengths": self._lengths})
+        recipe, parent = self.recipe, self.parent_id()
         if recipe.transfer.parent:  # a record holds the parent's id, never the path of an exported folder
             recipe = recipe.override({"transfer.parent": parent})
         helper_digest = _helper_digest(info, self.helpers)
@@ -118,7 +118,7 @@ class Transfer:
 
     @property
     def parent_recipe(self) -> Recipe:
-        return self.recipe.model_copy(update={"transfer": TransferSettings()})
+        return with_limits(self.recipe.model_copy(update={"transfer": TransferSettings()}), self._lengths)
 
     def parent_id(self) -> str:
         if not (data := self.parent_data):

@@ -12,12 +12,12 @@ from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import Size, Subset, format_size, parse_size, select_subset
 from lowres.data.corpora.transfer import source_digests
 from lowres.experiments.studies.design import Design
-from lowres.experiments.studies.settling import settle_to_run
+from lowres.experiments.studies.settling import check_scored_alike, settle_to_run
 from lowres.experiments.studies.space import Point
 from lowres.experiments.studies.storage import storage_name, stored_info
 from lowres.runs.train import RunRequest
 from lowres.store.origins import Origin
-from lowres.store.studies import StudyFolder, StudyInfo
+from lowres.store.studies import StudyFolder, StudyInfo, TrialList
 from lowres.store.workspace import Workspace, check_name
 
 
@@ -65,6 +65,7 @@ class StudyPlan:
             recipe=design.sweep.recipe,
             facts=facts,
             pruner=settings.pruner.in_use(design.sweep.recipe.train),
+            scores_depart=True,
         )
 
 
@@ -90,10 +91,19 @@ def plan_studies(
     corpus = open_corpus(workspace, design.sweep.corpus)
     plans = []
     for size, study in names.items():
-        settled = settle_to_run(design, stored_info(workspace, StudyFolder(workspace.studies / study)), corpus)
+        folder = StudyFolder(workspace.studies / study)
+        settled = settle_to_run(design, stored := stored_info(workspace, folder), corpus)
+        if stored and not _has_concluded(folder, design, total):
+            check_scored_alike(settled, stored, corpus)
         subset = select_subset(corpus, size, design.settings.sample)
         plans.append(StudyPlan(workspace, settled, study, size, subset, total))
     return plans
+
+
+def _has_concluded(folder: StudyFolder, design: Design, total: int) -> bool:
+    listed = TrialList.read_if_intact(folder.trials)
+    # A greedy search skips the candidates that its base recipe has, so it may end below its total.
+    return bool(listed and listed.winner is not None and (design.steps or len(listed.trials) >= total))
 
 
 def design_facts(design: Design) -> dict[str, str]:

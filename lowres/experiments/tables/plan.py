@@ -37,7 +37,7 @@ from lowres.runs.estimate import Estimator
 from lowres.runs.evaluate import evaluation_spec
 from lowres.store.corpora import CorpusInfo
 from lowres.store.identity import EvaluationSpec, RunSpec
-from lowres.store.lengths import with_limits
+from lowres.store.lengths import Lengths, with_limits
 from lowres.store.runs import run_folder, run_state
 from lowres.store.workspace import Workspace
 
@@ -326,9 +326,9 @@ class TablePlan:
             return Transfer(recipe, self.corpus, seed).run_spec(train_digest)
         for recorded in (run.spec for record in self.imported.values() for run in record.runs):
             named = spec
-            if recipe.transfer.parent_corpus and not recipe.train.output_ratio:  # the parent's text had a say in it
-                ratio = {"train.output_ratio": recorded.recipe.train.output_ratio}
-                named = run_spec(recipe.override(ratio), self.info, train_digest, seed)
+            if recipe.transfer.parent_corpus and self.info:  # the parent's text had a say in the limits
+                info = self.info.model_copy(update={"lengths": Lengths.behind(recorded.recipe)})
+                named = run_spec(recipe, info, train_digest, seed)
             if resolves_to(named, recorded):
                 return recorded
         return stand_in(spec)
