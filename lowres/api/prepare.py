@@ -116,8 +116,8 @@ def prepare(
 
 def _replacement_note(earlier: CorpusInfo, info: CorpusInfo) -> str:
     is_same_text = earlier.digest == info.digest
-    flags = [flag for flag in ("--keep-overlap", "--no-nfc") if flag in earlier.repeating_options]
-    options = [] if is_same_text or set(flags) <= set(info.options) else flags
+    flags: list[str] = [flag for flag in ("--keep-overlap", "--no-nfc") if flag in earlier.repeating_options]
+    options: list[str] = [] if is_same_text or set(flags) <= set(info.options) else flags
     if earlier.bleu_tokenizer != info.bleu_tokenizer:
         options += ["--bleu-tokenizer", earlier.bleu_tokenizer]
     change = "has another BLEU tokenizer" if is_same_text else "names other text"
