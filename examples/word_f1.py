@@ -8,6 +8,7 @@ import lowres
 class WordF1(lowres.Metric):
     label = "word F1"
     higher_is_better = True
+    decimals = 1
 
     def statistics(self, translation, reference):
         written, wanted = Counter(translation.split()), Counter(reference.split())

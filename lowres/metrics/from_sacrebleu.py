@@ -20,6 +20,8 @@ def without_escapes(line: str) -> str:
 class SacrebleuMetric(Metric):
     """Its `setup` sets `inner`, and the departures from what sacrebleu's command would compute."""
 
+    higher_is_better = True
+    decimals = 1
     inner: sacrebleu.metrics.base.Metric
     departures: dict[str, str]
 

@@ -3,7 +3,7 @@
 import random
 import zlib
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -36,28 +36,8 @@ class Hook:
         with self.drawing_apart(seeds, device), nullcontext() if self.is_built_in else own_traceback(self.name):
             yield
 
-    @contextmanager
-    def drawing_apart(self, seeds: Sequence[int], device: torch.device = CPU) -> Iterator[None]:
-        """A user's hook draws from a stream of its own, so it shifts no dropout mask, and repeats after a resume."""
-        if self.is_built_in:
-            yield
-            return
-        seed = int(np.random.SeedSequence([*seeds, zlib.crc32(self.name.encode())]).generate_state(1)[0])
-        generators = [torch.default_generator]
-        if device.type == "cuda":
-            generators.append(torch.cuda.default_generators[device.index])
-        python, numpy, states = random.getstate(), np.random.get_state(), [one.get_state() for one in generators]
-        random.seed(seed)
-        np.random.seed(seed)
-        for generator in generators:
-            generator.manual_seed(seed)
-        try:
-            yield
-        finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
-            for generator, state in zip(generators, states, strict=True):
-                generator.set_state(state)
+    def drawing_apart(self, seeds: Sequence[int], device: torch.device = CPU) -> AbstractContextManager[None]:
+        return nullcontext() if self.is_built_in else _own_stream(self.name, seeds, device)
 
     def checked(self, returned: Any, shape: Sequence[int], meaning: str) -> torch.Tensor:
         if isinstance(returned, torch.Tensor) and returned.shape == tuple(shape):
@@ -73,8 +53,33 @@ def active_regularizers(recipe: Recipe) -> list[Regularizer]:
         active.append(WordSwap(rate=rates.word_swap))
     if rates.guided_alignment:
         active.append(GuidedAlignment(weight=rates.guided_alignment))
-    return active + [plugin.build() for plugin in recipe.plugins if plugin.is_on]
+    for plugin in recipe.plugins:
+        if plugin.is_on:
+            with _own_stream(plugin.name, []):  # for what its text draws outside any hook
+                active.append(plugin.build(anew=True))
+    return active
 
 
 def hooks_of(regularizers: Sequence[Regularizer], kind: str) -> list[Hook]:
     return [Hook(regularizer, kind) for regularizer in regularizers if hasattr(regularizer, kind)]
+
+
+@contextmanager
+def _own_stream(name: str, seeds: Sequence[int], device: torch.device = CPU) -> Iterator[None]:
+    """A user's code draws from a stream of its own, so it shifts no dropout mask, and repeats after a resume."""
+    seed = int(np.random.SeedSequence([*seeds, zlib.crc32(name.encode())]).generate_state(1)[0])
+    generators = [torch.default_generator]
+    if device.type == "cuda":
+        generators.append(torch.cuda.default_generators[device.index])
+    python, numpy, states = random.getstate(), np.random.get_state(), [one.get_state() for one in generators]
+    random.seed(seed)
+    np.random.seed(seed)
+    for generator in generators:
+        generator.manual_seed(seed)
+    try:
+        yield
+    finally:
+        random.setstate(python)
+        np.random.set_state(numpy)
+        for generator, state in zip(generators, states, strict=True):
+            generator.set_state(state)

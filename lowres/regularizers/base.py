@@ -1,5 +1,6 @@
 """The class that every regularizer on the hooks derives from."""
 
+import difflib
 import inspect
 from collections.abc import Sequence
 from fnmatch import filter as matching
@@ -7,7 +8,8 @@ from typing import ClassVar
 
 from torch import nn
 
-from lowres.core.errors import InputError, did_you_mean
+from lowres.core.errors import InputError
+from lowres.core.plugins.arguments import named_arguments
 from lowres.core.plugins.sources import plugin_name
 from lowres.core.settings.plugin_settings import TrainingPlugin
 from lowres.core.settings.sections import NetworkSettings
@@ -21,6 +23,7 @@ HOOKS = {
     "penalty": ("forward", "update"),
     "after_update": ("network", "learning_rate", "update"),
 }
+MISSPELLED = 0.75  # difflib's ratio, which `step` and `setup` stay under
 
 
 class Regularizer(TrainingPlugin, nn.Module):
@@ -43,8 +46,22 @@ class Regularizer(TrainingPlugin, nn.Module):
     needs_guides: bool = False
     """Fit a word aligner, for `example.guide` and `forward.guide`."""
 
+    @classmethod
+    def check_definition(cls) -> None:
+        """A misspelled name would leave a part of it out, and the run would say nothing."""
+        own, settings = vars(cls), inspect.get_annotations(cls)
+        unused = [name for name in HOOKS if not hasattr(cls, name)]
+        for name, value in own.items():
+            meant = unused if callable(value) else [one for one in cls.DECLARATIONS if one not in own]
+            is_free = name not in (*HOOKS, *cls.DECLARATIONS, *settings) and not name.startswith("_")
+            if is_free and (near := difflib.get_close_matches(name, meant, 1, MISSPELLED)):
+                raise InputError(
+                    f"{cls.__name__}.{name} means nothing to lowres; did you mean {near[0]}? If not, call it _{name}"
+                )
+        cls.hook_arguments()
+
     def check_network(self, settings: NetworkSettings) -> None:
-        if "hidden" in self.hook_arguments():
+        if hasattr(self, "hidden"):
             self.sites_in(settings)
 
     def sites_in(self, settings: NetworkSettings) -> set[str]:
@@ -55,18 +72,10 @@ class Regularizer(TrainingPlugin, nn.Module):
                 raise InputError(f"{name} acts at {pattern}, which this network lacks; it has {', '.join(present)}")
         return {site for pattern in patterns for site in matching(present, pattern)}
 
-    def hook_arguments(self) -> dict[str, list[str]]:
+    @classmethod
+    def hook_arguments(cls) -> dict[str, list[str]]:
         """The hooks that this class defines, and the arguments that each one names."""
-        name, found = type(self).__name__, {}
-        for hook, offered in HOOKS.items():
-            if not hasattr(self, hook):
-                continue
-            if not callable(getattr(self, hook)):
-                raise InputError(f"{name}.{hook} is the name of a hook, so nothing else can have it; rename it")
-            found[hook] = list(inspect.signature(getattr(self, hook)).parameters)
-            if unknown := [argument for argument in found[hook] if argument not in offered]:
-                raise InputError(f"{name}.{hook} takes {unknown[0]}, but can take only self, {', '.join(offered)}")
+        found = {hook: named_arguments(cls, hook, HOOKS[hook]) for hook in HOOKS if hasattr(cls, hook)}
         if not found:
-            hint = next(filter(None, (did_you_mean(method, HOOKS) for method in vars(type(self)))), "")
-            raise InputError(f"{name} defines none of the hooks {', '.join(HOOKS)}{hint}")
+            raise InputError(f"{cls.__name__} defines none of the hooks {', '.join(HOOKS)}")
         return found

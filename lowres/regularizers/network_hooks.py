@@ -2,12 +2,13 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 
 import torch
 from torch import Tensor, nn
 
 from lowres.core.errors import InputError
+from lowres.core.plugins.sources import PluginFailed, plugin_name
 from lowres.core.settings.recipe import Recipe
 from lowres.data.batching.batches import Batch
 from lowres.data.batching.packing import Packed
@@ -16,6 +17,7 @@ from lowres.models.network import Network
 from lowres.regularizers.active import Hook, active_regularizers, hooks_of
 from lowres.regularizers.base import HOOKS, Regularizer
 from lowres.regularizers.forward import Forward, Inputs, Recorder, Rows
+from lowres.regularizers.gradients import NOT_FINITE, checked_backward
 
 
 class NetworkHooks(nn.Module):
@@ -35,6 +37,9 @@ class NetworkHooks(nn.Module):
                 hook(network=network)
             if list(network.state_dict()) != names:
                 raise InputError(f"{hook.name} changed what the network holds; keep new parameters on `self`")
+        self._trained = [*network.parameters(), *self.parameters()]
+        own = (hook.regularizer for hooks in self._of.values() for hook in hooks if not hook.is_built_in)
+        self._plugins = " or ".join(sorted({plugin_name(type(one)) for one in own}))
 
     @classmethod
     def of(cls, recipe: Recipe, network: Network) -> "NetworkHooks | None":
@@ -57,8 +62,16 @@ class NetworkHooks(nn.Module):
             with self._calling(hook, loss):
                 penalty = hook(forward=forward, update=self._update)
             # The loss is a sum over tokens, so a mean would be thousands of times too weak.
-            loss = loss + (hook.checked(penalty, [target.real], "a penalty for each target token") * shares).sum()
+            total = (hook.checked(penalty, [target.real], "a penalty for each target token") * shares).sum()
+            if not hook.is_built_in and not total.isfinite() and loss.isfinite():
+                raise PluginFailed(f"{hook.name} is {float(total.detach())} at update {self._update:,}; {NOT_FINITE}")
+            loss = loss + total
         return loss, nll
+
+    def around_backward(self, loss: Tensor, may_overflow: bool) -> AbstractContextManager[None]:
+        if not self._plugins:
+            return nullcontext()
+        return checked_backward(self._plugins, loss, self._trained, self._update == 1 and not may_overflow)
 
     @torch.no_grad()
     def after_update(self, network: Network, learning_rate: float) -> None:

@@ -1,6 +1,7 @@
 """The LightningModules. They work in any Trainer, and `lowres train` uses the same ones."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any, ClassVar
 
 import torch
@@ -93,9 +94,7 @@ class TranslationModule(LightningModule):
         """If there is a parent. A checkpoint is loaded after this."""
         if data.parent:
             data.parent.hand_down(self.network)
-            self.hooks = NetworkHooks.of(
-                self.recipe, self.network
-            )  # `setup` sees the weights that training starts from
+            self.hooks = NetworkHooks.of(self.recipe, self.network)  # so that `setup` sees the parent's weights
         self._has_started = True
 
     def on_fit_start(self) -> None:
@@ -124,6 +123,11 @@ class TranslationModule(LightningModule):
         if not self.trainer.barebones:
             self.log("train_loss", nll / batch.target.real, prog_bar=True, batch_size=batch.target.real)
         return {"loss": loss * share, "nll": nll}
+
+    def backward(self, loss: Tensor, *arguments: Any, **options: Any) -> None:
+        scales_loss = self.trainer.scaler is not None  # fp16 overflows on purpose
+        with self.hooks.around_backward(loss, scales_loss) if self.hooks else nullcontext():
+            super().backward(loss, *arguments, **options)
 
     def on_before_optimizer_step(self, optimizer: torch.optim.Optimizer) -> None:
         if self.recipe.train.clip_norm:

@@ -261,6 +261,8 @@ def test_a_class_of_a_cell_picks_the_checkpoint_that_it_prefers(workspace):
     class Countdown(api.Metric):
         """The first validation is the best."""
 
+        higher_is_better = True
+
         def setup(self):
             self.left = 10
 

@@ -40,8 +40,16 @@ def sentences(seed, count=40):
     return [" ".join(words) for words in written], [" ".join(words) for words in references]
 
 
-def plugin(tmp_path, body, name="Mine"):
-    (path := tmp_path / "mine.py").write_text(f"import lowres\nclass {name}(lowres.Metric):\n    {body}\n")
+WHOLE = {
+    "higher_is_better": "False",
+    "statistics": "lambda self, translation: 1",
+    "score": "lambda self, totals: totals[0]",
+}
+
+
+def plugin(tmp_path, name="Mine", **changes):
+    body = "".join(f"    {key} = {value}\n" for key, value in (WHOLE | changes).items() if value)
+    (path := tmp_path / "mine.py").write_text(f"import lowres\nclass {name}(lowres.Metric):\n{body}")
     return chosen_metrics(plugins=[path])[-1]
 
 
@@ -87,33 +95,37 @@ def test_a_selection_of_sentences_scores_as_a_corpus_of_its_own(name):
     assert SentenceStatistics(translations, references, "13a", [metric]).score(name, rows) == pytest.approx(alone.value)
 
 
-def test_a_metric_gets_the_source_if_it_names_it(tmp_path):
-    body = (
-        "statistics = lambda self, translation, reference, source: translation == source; score = lambda self, t: t[0]"
-    )
-    assert Scorer(plugin(tmp_path, body), ["x", "y", "z"], "13a", ["a", "b", "c"]).score(["a", "y", "c"]).value == 2
+def test_a_metric_gets_the_texts_that_it_names_in_any_order(tmp_path):
+    statistics = "lambda self, source, reference, translation: int(source + translation + reference)"
+    assert Scorer(plugin(tmp_path, statistics=statistics), ["3"], "13a", ["1"]).score(["2"]).value == 123
+
+
+def test_a_score_between_0_and_1_keeps_its_digits_by_default(tmp_path):
+    assert plugin(tmp_path).figure(0.8741) == "0.874"
 
 
 @pytest.mark.parametrize(
-    ("body", "message"),
+    ("changes", "error", "message"),
     [
-        ("pass", "needs a method statistics"),
-        ("statistics = lambda self, one, other: 1", "needs a method score"),
-        ("statistics = lambda self, one, other: 1 / 0", r'(?s)mine.py", line 3.*ZeroDivisionError'),
-        ("statistics = lambda self, one, other: [1] * len(one)", "equally many"),
-        ("statistics = lambda self, one, other: None", "finite numbers"),
-        ("statistics = lambda self, one, other: 1; score = lambda self, totals: float('nan')", "finite number"),
+        ({"higher_is_better": "", "lower_is_better": "True"}, InputError, "which way is better"),
+        ({"statistics": ""}, InputError, "needs a method statistics"),
+        ({"score": ""}, InputError, "needs a method score"),
+        ({"statistics": "lambda self, ref, hyp: 1"}, InputError, "takes ref, but can take only self, translation"),
+        ({"statistics": "lambda self: 1 / 0"}, PluginFailed, r'(?s)mine.py", line 4.*ZeroDivisionError'),
+        ({"statistics": "lambda self, translation: [1] * len(translation)"}, PluginFailed, "equally many"),
+        ({"statistics": "lambda self: None"}, PluginFailed, "finite numbers"),
+        ({"score": "lambda self, totals: float('nan')"}, PluginFailed, "finite number"),
     ],
 )
-def test_a_broken_metric_says_what_is_wrong(tmp_path, body, message):
-    with pytest.raises(PluginFailed, match=message):
-        Scorer(plugin(tmp_path, body), ["a", "b"], "13a").score(["a", "bc"])
+def test_a_broken_metric_says_what_is_wrong(tmp_path, changes, error, message):
+    with pytest.raises(error, match=message):
+        Scorer(plugin(tmp_path, **changes), ["a", "b"], "13a").score(["a", "bc"])
 
 
 @pytest.mark.parametrize("name", ["Bleu", "Ter", "Loss", "Seconds"])
 def test_a_plugin_cannot_take_a_name_of_ours(tmp_path, name):
     with pytest.raises(InputError, match="rename its class"):
-        plugin(tmp_path, "pass", name)
+        plugin(tmp_path, name)
 
 
 def test_an_unknown_name_is_refused_with_the_nearest():
@@ -122,7 +134,7 @@ def test_an_unknown_name_is_refused_with_the_nearest():
 
 
 def test_a_stored_metric_is_described_but_never_run(tmp_path):
-    stored = MetricInfo.model_validate_json(plugin(tmp_path, "higher_is_better = False").model_dump_json())
+    stored = MetricInfo.model_validate_json(plugin(tmp_path).model_dump_json())
     assert (stored.label, stored.oriented(2)) == ("Mine", -2)
     with pytest.raises(InputError, match="known only from a record"):
         Scorer(stored, ["a"], "13a")

@@ -121,7 +121,11 @@ def test_a_penalty_counts_once_for_each_token_that_carries_loss(rdrop):
         ({"penalty": lambda _, forward: forward.log_probs.mean()}, r"probe.penalty returned the shape \[\], but must"),
         ({"embeddings": lambda _, embedded: None}, "probe.embeddings returned None"),
         ({"embeddings": lambda _, x: x}, "takes x, but can take only self, embedded, side"),
-        ({"embedding": lambda _, embedded: embedded}, "none of the hooks.*did you mean embeddings"),
+        ({"embedding": lambda _, embedded: embedded}, "did you mean embeddings"),
+        ({"noise": lambda _, embedded: embedded}, "none of the hooks"),
+        ({"setup": lambda _: None, "hiden": lambda _, values: values}, "Probe.hiden .* did you mean hidden"),
+        ({"hidden": lambda _, values: values, "site": "encoder.*"}, "did you mean sites"),
+        ({"embeddings": lambda embedded, side: embedded}, "needs self"),
         ({"hidden": lambda _, values: values, "sites": "*.recurrent"}, r"\*.recurrent, which this network lacks"),
         ({"setup": lambda _, network: network.register_buffer("mine", torch.ones(1))}, "keep new parameters on `self`"),
         ({"penalty": lambda _, forward: forward.guide.sum(1)}, "needs_guides = True"),
@@ -130,6 +134,7 @@ def test_a_penalty_counts_once_for_each_token_that_carries_loss(rdrop):
 def test_a_hook_that_breaks_its_contract_is_refused(hooks, message):
     with pytest.raises(InputError, match=message):
         regularizer = type("Probe", (lowres.Regularizer,), hooks)()
+        regularizer.check_definition()
         regularizer.check_network(Recipe().model)
         run(TRANSFORMER, network(TRANSFORMER).train(), Batch.of(examples()), **hooks)
 

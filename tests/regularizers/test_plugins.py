@@ -16,9 +16,11 @@ from lowres.core.plugins.sources import PluginFailed
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import select_subset
+from lowres.regularizers.active import active_regularizers
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.identity import RunSpec
 from lowres.store.runs import run_folder
+from lowres.store.studies import study_folders
 from lowres.store.workspace import Workspace
 
 ROOT = Path(__file__).parents[2]
@@ -66,7 +68,7 @@ def sweep_beside(plugin):
 
 
 def forget_loaded_plugins(monkeypatch):
-    monkeypatch.setattr("lowres.core.plugins.sources.Source.module", lambda self: pytest.fail("a plug-in was run"))
+    monkeypatch.setattr("lowres.core.plugins.sources.Source.module", lambda *_: pytest.fail("a plug-in was run"))
 
 
 def test_an_id_covers_the_settings_and_the_text_of_a_plugin_that_is_on_and_no_other(noise, tmp_path):
@@ -119,6 +121,7 @@ def test_a_recipes_files_load_again_with_the_same_id(noise, tmp_path):
         ("Noise", "Train", "", "cannot be named train"),
         ("(lowres.Regularizer)", "", "", "defines no plug-in"),
         ("side):", "side)", "", "is not valid Python: expected ':' (noise.py, line 9)"),
+        ("embedded)\n", "embedded)\nlowres.load_recipe('tiny', {}, [__file__])", "", "uses itself while it loads"),
         ("import torch", "import helper", "", "imports helper, which is not an installed package"),
         (
             "def embeddings(self, embedded, side)",
@@ -257,6 +260,34 @@ def test_the_manuals_sweep_survives_a_bug_and_then_opens_without_its_plugin(nois
     monkeypatch.setenv("LOWRES_HOME", str(tmp_path / "empty"))
     rows = [re.findall(r"^\|.*", text, re.MULTILINE) for text in (table, lowres("table", sweep, "--no-train").out)]
     assert rows[0] == rows[1] and len(rows[0]) == 4
+
+
+@pytest.mark.usefixtures("in_process")
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("def penalty(self, forward): return forward.attention.log().mean((1, 2, 3))", "penalty is -inf at update 1"),
+        ("def hidden(self, values): return (values - values).sqrt()", "first update's gradient not finite"),
+        ("def hidden(self, values): return values.add_(values.sin())", "(?s)plug-in noise failed.*inplace operation"),
+        ("def hidden(self, values): return values * torch.nn.Parameter(torch.ones(1))", r"\[1\] that nothing trains"),
+    ],
+)
+def test_a_bug_that_shows_in_the_gradient_is_the_plugins_and_uses_up_no_trial(body, message, noise, lowres, workspace):
+    noise.write_text(f"{NOISE}\n    {body}")
+    sweep = sweep_beside(noise)
+    sweep.write_text(sweep.read_text().replace("[0.0, 0.3]", "[0.3, 0.4]").replace("enqueue = [{}]", ""))
+    failed = lowres("study", sweep)
+    assert failed.status and re.search(message, failed.err)
+    assert [trial.state for trial in study_folders(workspace)[0].read_trials().trials] == ["RUNNING"]
+
+
+def test_a_run_finds_nothing_of_an_earlier_one_in_a_plugins_globals_and_draws_them_alike(noise):
+    noise.write_text(NOISE + "\n    seen = []\n    projection = torch.randn(3)\n")
+    recipe = load_recipe("tiny", ON, [noise])
+    (first,) = active_regularizers(recipe)
+    first.seen.append(torch.rand(1))
+    (second,) = active_regularizers(recipe)
+    assert second.seen == [] and torch.equal(first.projection, second.projection)
 
 
 def test_a_sweep_warns_of_a_plugin_that_it_leaves_off_or_whose_default_reads_as_on(noise, lowres):

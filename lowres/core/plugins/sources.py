@@ -20,6 +20,7 @@ from lowres.core.errors import InputError, LowresError
 from lowres.core.plugins.cells import Cell
 
 MAX_BYTES = 1_000_000  # every record of a run holds the text
+_loading: set[str] = set()
 
 
 class PluginFailed(LowresError):
@@ -37,6 +38,10 @@ class Plugin:
         in_module = cls.__module__ not in ("__main__", "__mp_main__") and "<locals>" not in cls.__qualname__
         has_file = in_module and hasattr(sys.modules.get(cls.__module__), "__file__")
         cls.defined_in = None if has_file else Cell.of_caller()
+
+    @classmethod
+    def check_definition(cls) -> None:
+        """Raise InputError for a mistake that shows without calling any of its methods."""
 
 
 PluginT = TypeVar("PluginT", bound=Plugin)
@@ -107,29 +112,39 @@ class Source(BaseModel):
     def __hash__(self) -> int:
         return hash(self.text)
 
-    def module(self) -> ModuleType:
-        """Run the text, once in a process. The file may have changed since it was read, and is not read again."""
+    def module(self, anew: bool = False) -> ModuleType:
+        """Run the text: once in a process, or `anew`. The file may have changed since, and is not read again."""
         if self._origin is None:
             raise InputError(
                 f"the plug-in {self.file or 'of this recipe'} is known only from a record, whose code lowres never "
                 "runs; name its file with --plugin"
             )
         name = f"lowres_plugin_{self.digest[:16]}"
-        if name not in sys.modules:
-            module = sys.modules[name] = ModuleType(name)
-            module.__file__ = self._origin
-            linecache.cache[self._origin] = (len(self.text), None, self.text.splitlines(keepends=True), self._origin)
-            try:
-                with own_traceback(self._origin):
-                    exec(compile(self.text, self._origin, "exec", dont_inherit=True), vars(module))
-            except BaseException:
-                del sys.modules[name]
-                raise
-        return sys.modules[name]
+        if name in _loading:
+            raise InputError(
+                f"the plug-in {self._origin} uses itself while it loads; "
+                'put those lines under `if __name__ == "__main__":`, or into another file'
+            )
+        if name in sys.modules and not anew:
+            return sys.modules[name]
+        module = ModuleType(name)
+        module.__file__ = self._origin
+        linecache.cache[self._origin] = (len(self.text), None, self.text.splitlines(keepends=True), self._origin)
+        sys.modules.setdefault(name, module)
+        _loading.add(name)
+        try:
+            with own_traceback(self._origin):
+                exec(compile(self.text, self._origin, "exec", dont_inherit=True), vars(module))
+        except BaseException:
+            del sys.modules[name]
+            raise
+        finally:
+            _loading.remove(name)
+        return module
 
-    def classes(self, base: type[PluginT]) -> dict[str, type[PluginT]]:
+    def classes(self, base: type[PluginT], anew: bool = False) -> dict[str, type[PluginT]]:
         """The subclasses of `base` that the text defines, by `plugin_name`. A leading underscore hides one."""
-        module = self.module()
+        module = self.module(anew)
         return {
             plugin_name(value): value
             for value in vars(module).values()
@@ -152,6 +167,8 @@ def load(named: Named) -> list[tuple[Source, type[Plugin]]]:
         )
     if not found:
         raise InputError(f"{named} defines no plug-in; write a class such as `class Noise(lowres.Regularizer):`")
+    for plugin in found:
+        plugin.check_definition()
     return [(source, plugin) for plugin in found]
 
 

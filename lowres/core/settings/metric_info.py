@@ -21,9 +21,9 @@ class MetricPlugin(Plugin):
 
     label: ClassVar[str] = ""
     """Its name in tables and charts. By default the class's."""
-    higher_is_better: ClassVar[bool] = True
-    decimals: ClassVar[int] = 1
-    """In a table."""
+    higher_is_better: ClassVar[bool]
+    decimals: ClassVar[int] = 3
+    """In a table, and of a verdict's margin. Fewer would hide the differences of a score between 0 and 1."""
 
 
 class MetricInfo(Settings):
@@ -39,8 +39,6 @@ class MetricInfo(Settings):
     def of(cls, metric: type[MetricPlugin], source: Source | None = None) -> Self:
         if source and plugin_name(metric) in (*shipped_metric_names(), *RESERVED):
             raise InputError(f"a metric cannot be named {plugin_name(metric)}, which lowres uses; rename its class")
-        if source and "__init__" in vars(metric):
-            raise InputError(f"{metric.__name__} defines __init__; do that work in `setup`")
         declared = {"label": metric.label or metric.__name__, "decimals": metric.decimals, "source": source}
         values = declared | {"name": plugin_name(metric), "higher_is_better": metric.higher_is_better}
         return validate(cls, values, metric.__name__)

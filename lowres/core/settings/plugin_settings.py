@@ -54,13 +54,14 @@ class PluginSettings(Settings):
             values = _validated(self._class(), values)
         return self.model_copy(update={"values": values})
 
-    def build(self) -> TrainingPlugin:
-        plugin = self._class()
+    def build(self, anew: bool = False) -> TrainingPlugin:
+        """With `anew` its text runs again, so its globals and class attributes hold nothing of an earlier run."""
+        plugin = self._class(anew)
         with own_traceback(self.name):
             return plugin(**self.values)
 
-    def _class(self) -> type[TrainingPlugin]:
-        return self.source.classes(TrainingPlugin)[self.name]
+    def _class(self, anew: bool = False) -> type[TrainingPlugin]:
+        return self.source.classes(TrainingPlugin, anew)[self.name]
 
 
 class _Strict(Settings):
