@@ -71,7 +71,7 @@ def train_lowres(workspace: Workspace, name: str, updates: int) -> Figures:
 
 def compare(name: str, workspace: Workspace, pairs: Sequence[Pair], options: argparse.Namespace) -> None:
     recipe = load_recipe(name)
-    hardware = Hardware.choose(Runtime(device="cpu"))
+    hardware = Hardware.choose(Runtime(device="cpu"), recipe.model)
     subwords = Subwords.learn([pair[side] for side in (0, 1) for pair in pairs], recipe.subwords)
     flops = flops_per_token(recipe, subwords, pairs)
     peak = matrix_peak(torch.bfloat16 if hardware.bf16 else torch.float32)

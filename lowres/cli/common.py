@@ -19,7 +19,7 @@ JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object.
 @dataclass(frozen=True, kw_only=True)
 class HardwareOptions:
     device: Annotated[str, Parameter(help="auto, cpu, cuda or cuda:N.")] = "auto"
-    precision: Annotated[Precision, Parameter(help="auto is bf16 on hardware that has it, else fp32.")] = "auto"
+    precision: Annotated[Precision, Parameter(help="auto is bf16 where it is faster, else fp32.")] = "auto"
     threads: Annotated[int | None, Parameter(help="CPU threads of each process.")] = None
 
     def runtime(self) -> Runtime:

@@ -48,7 +48,7 @@ def adopt_model(module: TranslationModule, data: TranslationDataModule, subset: 
         helpers=transfer.helper_infos(),
         extra_metrics=list(data.validation_set.metrics),
     )
-    hardware = Hardware.choose(runtime)
+    hardware = Hardware.choose(runtime, info.spec.recipe.model)
     point = _measure(network, data, module.updates, hardware)
     unknown = {"hardware": "unknown", "precision": "unknown", "edited_code": None}
     result = RunResult(

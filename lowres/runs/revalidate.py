@@ -19,7 +19,8 @@ def revalidate(
     from lowres.training.trained import load_trained
     from lowres.training.validation import ValidationSet, evenly_spaced, validate
 
-    folder, hardware, train = run_folder(workspace, result.id), Hardware.choose(runtime), result.spec.recipe.train
+    folder, train = run_folder(workspace, result.id), result.spec.recipe.train
+    hardware = Hardware.choose(runtime, result.spec.recipe.model, begun=result.provenance)
     with workspace.holding(run_lock_name(result.id), f"another process to measure run {result.id}"):
         result, subwords, network = load_trained(folder)
         pairs = evenly_spaced(corpus.read("valid"), train.validation_sentences)

@@ -31,9 +31,9 @@ class Translator:
     def __init__(self, runs: Sequence[RunFolder], runtime: Runtime) -> None:
         if not runs:
             raise InputError("name at least one run")
-        self._hardware = Hardware.choose(runtime)
         with tuned_memory(), _reporting_lack_of_memory():
             loaded = [load_trained(run) for run in runs]
+            self._hardware = Hardware.choose(runtime, *(one.result.spec.recipe.model for one in loaded))
             networks = [one.network.to(self._hardware.device).eval() for one in loaded]
         results = [one.result for one in loaded]
         self._subwords = loaded[0].subwords

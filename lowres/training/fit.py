@@ -59,8 +59,8 @@ def fit(
 ) -> RunResult:
     """The caller holds the run's lock, and has entered `stop`."""
     folder = run_folder(workspace, info.id)
-    hardware = Hardware.choose(runtime)
     checkpoint = Checkpoint.read(folder.checkpoint)
+    hardware = Hardware.choose(runtime, info.spec.recipe.model, begun=checkpoint.history.provenance)
     check_precision(
         info.id, checkpoint.history.provenance, runtime.precision, f"delete {folder.checkpoint} to start anew"
     )

@@ -2,7 +2,7 @@
 
 import platform
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +11,13 @@ import torch
 
 from lowres.core.errors import InputError
 from lowres.core.settings.runtime import Runtime
+from lowres.core.settings.sections import NetworkSettings, RNNSettings
+from lowres.store.runs import Provenance
+from lowres.training.waiting import yielding_when_crowded
+
+# On a CPU a bf16 product has a fixed cost, which narrow layers do not repay. With AMX, a Transformer trained at 0.7
+# times fp32's speed at width 64 and 1.7 times at 192, and an RNN at 0.6 times with 192 hidden units.
+BF16_FROM_WIDTH, BF16_FROM_HIDDEN = 128, 256
 
 
 @dataclass(frozen=True)
@@ -20,9 +27,16 @@ class Hardware:
     threads: int
 
     @classmethod
-    def choose(cls, runtime: Runtime) -> "Hardware":
+    def choose(cls, runtime: Runtime, *models: NetworkSettings, begun: Sequence[Provenance] = ()) -> "Hardware":
+        """For these networks. A run that has `begun` keeps its precision, unless it has moved to where that is slow."""
         device = _device(runtime)
-        bf16 = has_native_bf16(device) if runtime.precision == "auto" else runtime.precision == "bf16"
+        native = has_native_bf16(device)
+        if runtime.precision != "auto":
+            bf16 = runtime.precision == "bf16"
+        elif begun:
+            bf16 = begun[-1].precision == "bf16" and (native or begun[-1].hardware == _name(device))
+        else:
+            bf16 = native and (device.type == "cuda" or any(map(_repays_bf16, models)))
         shared = max(1, torch.get_num_threads() // runtime.processes)
         return cls(device, bf16, runtime.threads or shared)
 
@@ -32,9 +46,7 @@ class Hardware:
 
     @property
     def name(self) -> str:
-        if self.device.type == "cuda":
-            return torch.cuda.get_device_name(self.device)
-        return f"{cpu_name()} ({torch.backends.cpu.get_cpu_capability()})"
+        return _name(self.device)
 
     def autocast(self) -> torch.autocast:
         return torch.autocast(self.device.type, torch.bfloat16, enabled=self.bf16)
@@ -44,7 +56,8 @@ class Hardware:
         before = torch.get_num_threads()
         torch.set_num_threads(self.threads)
         try:
-            yield
+            with yielding_when_crowded(self.threads):
+                yield
         finally:
             torch.set_num_threads(before)
 
@@ -54,6 +67,16 @@ def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx512_bf16", False)
+
+
+def _repays_bf16(model: NetworkSettings) -> bool:
+    return model.hidden >= BF16_FROM_HIDDEN if isinstance(model, RNNSettings) else model.width >= BF16_FROM_WIDTH
+
+
+def _name(device: torch.device) -> str:
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    return f"{cpu_name()} ({torch.backends.cpu.get_cpu_capability()})"
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -17,7 +17,7 @@ class Runtime(Settings):
     device: str = "auto"
     """`auto`, `cpu`, `cuda` or `cuda:N`."""
     precision: Precision = "auto"
-    """`auto` is bf16 where the hardware multiplies it natively, else fp32."""
+    """`auto` is bf16 where the hardware multiplies it natively and the network is wide enough to gain, else fp32."""
     threads: Count | None = None
     """CPU threads of each process; by default torch's choice."""
     processes: Count = 1

@@ -2,10 +2,20 @@
 
 import torch
 
+LARGE_LOOP_WEIGHT = 2**19  # entries
+
 
 def product_dtype(device: torch.device) -> torch.dtype:
     autocast = torch.is_autocast_enabled(device.type)
     return torch.get_autocast_dtype(device.type) if autocast else torch.get_default_dtype()
+
+
+def loop_dtype(weight: torch.Tensor) -> torch.dtype:
+    """For a product at each step of a time loop.
+
+    On a CPU every bf16 product looks up a kernel and lays out the weight anew, which a small one does not repay.
+    """
+    return weight.dtype if weight.is_cpu and weight.numel() < LARGE_LOOP_WEIGHT else product_dtype(weight.device)
 
 
 def widened(values: torch.Tensor) -> torch.Tensor:

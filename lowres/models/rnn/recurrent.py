@@ -9,7 +9,7 @@ from lowres.core.settings.sections import RNNSettings
 from lowres.data.batching.packing import Packed
 from lowres.models.fast.dropout import SentenceDropout, masked
 from lowres.models.fast.layout import pad, unpad
-from lowres.models.fast.precision import product_dtype, widened
+from lowres.models.fast.precision import loop_dtype, widened
 from lowres.models.fast.products import LoopProduct
 
 Hidden = tuple[Tensor, ...]  # (h, c) of an LSTM or (h,) of a GRU, each [rows, size]
@@ -55,7 +55,10 @@ class Recurrent(nn.Module):
         if self.normalized or self.dropout.active:
             return False
         # oneDNN has no GRU for torch, and it repacks the weights at each call, which a single step cannot repay.
-        return not rows.is_cpu or (self.is_lstm and batch.longest > 1 and not torch.is_autocast_enabled("cpu"))
+        state_weight = self.weights()[1]
+        return not rows.is_cpu or (
+            self.is_lstm and batch.longest > 1 and loop_dtype(state_weight) == state_weight.dtype
+        )
 
 
 class Stepper:
@@ -67,7 +70,6 @@ class Stepper:
     def __init__(self, layer: Recurrent, batch: Packed, known: Tensor | None) -> None:
         self.layer = layer
         input_weight, state_weight, self.input_bias, self.state_bias = layer.weights()
-        dtype = product_dtype(input_weight.device)
         width = 0 if known is None else known.shape[1]
         known_weight, fed_weight = input_weight.split([width, input_weight.shape[1] - width], dim=1)
         self.known: tuple[Tensor, ...] = ()
@@ -78,10 +80,10 @@ class Stepper:
         self.joint = layer.is_lstm and not layer.normalized
         if self.joint:
             weight = torch.cat([fed_weight, state_weight], dim=1)
-            self.project_both = LoopProduct(weight, dtype, self.input_bias + self.state_bias)
+            self.project_both = LoopProduct(weight, loop_dtype(weight), self.input_bias + self.state_bias)
         else:
-            self.project_fed = LoopProduct(fed_weight, dtype) if fed_weight.numel() else None
-            self.project_state = LoopProduct(state_weight, dtype)
+            self.project_fed = LoopProduct(fed_weight, loop_dtype(fed_weight)) if fed_weight.numel() else None
+            self.project_state = LoopProduct(state_weight, loop_dtype(state_weight))
 
     def step(self, time: int, hidden: Hidden, fed: Tensor | None = None) -> Hidden:
         layer, state = self.layer, masked(hidden[0], self.mask)
