@@ -35,7 +35,7 @@ def list_runs(
     equal = {"name": name, "recipe": recipe, "sweep": sweep, "corpus": corpus, "size": size, "state": state}
     wanted = [*conditions, *equalities(equal | flatten(settings or {}))]
     runs = find_runs(open_workspace(workspace), wanted, sort, reverse, limit)
-    facts = dict.fromkeys([*FACTS, *(key for run in runs for key in run.further_scores())])
+    facts = dict.fromkeys([*FACTS, *(key for run in runs for key in run.scores())])
     keys = dict.fromkeys(key for run in runs for key in run.settings) or Recipe().flat()
     return data_frame((run.facts() | run.settings for run in runs), [*facts, *keys])
 

@@ -11,7 +11,7 @@ from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_column
 from lowres.cli.workers import ONE_WORKER, Workers
 from lowres.core.errors import RunFailed
 from lowres.core.messages import format_duration, note
-from lowres.store.studies import Objective, TrialRecord, format_score, objective_name, ranked, state_name
+from lowres.store.studies import Objective, TrialRecord, objective_name, ranked, state_name
 
 if TYPE_CHECKING:
     from lowres.experiments.studies.answer import Answer
@@ -131,9 +131,9 @@ def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]
         rows = [
             [
                 f"{each.trial.number} (collapsed)" if each.collapsed else each.trial.number,
-                format_score(each.trial.value),
-                "  ".join(map(format_score, each.values)),
-                format_score(each.mean),
+                objectives[0].figure(each.trial.value),
+                "  ".join(map(objectives[0].figure, each.values)),
+                objectives[0].figure(each.mean),
             ]
             for each in answer.finalists
         ]
@@ -158,7 +158,7 @@ def _print_trials(trials: list[TrialRecord], objectives: list[Objective], keys: 
     headings = [name if names.count(name) == 1 else key for key, name in zip(keys, names, strict=True)]
     columns = {"state": [state_name(trial) for trial in trials]}
     for index, objective in enumerate(objectives):
-        scores = [format_score(trial.values[index] if trial.values else None) for trial in trials]
+        scores = [objective.figure(trial.values[index] if trial.values else None) for trial in trials]
         columns[objective_name(objective)] = scores
     columns["updates"] = [str(trial.updates) for trial in trials]
     for key, heading in zip(keys, headings, strict=True):
@@ -193,7 +193,7 @@ def _print_best_by_size(answers: Sequence["Answer"], keys: list[str]) -> None:
         return answer.best.params.get(key, kept) if answer.best else "-"
 
     def score(answer: "Answer") -> str:
-        return format_score(
+        return answer.design.settings.objectives[0].figure(
             answer.finalists[0].mean if answer.finalists else answer.best.value if answer.best else None
         )
 

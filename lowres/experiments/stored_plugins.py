@@ -7,9 +7,9 @@ from typing import Any
 
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
+from lowres.core.settings.loaded_plugins import Loaded
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.plugin_settings import PluginSettings
-from lowres.core.settings.recipe import Loaded
 from lowres.store.workspace import Workspace
 
 

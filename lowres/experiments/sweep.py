@@ -10,8 +10,9 @@ from pydantic import InstanceOf
 
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named
+from lowres.core.settings.loaded_plugins import Loaded, plugin_paths, plugin_sections
 from lowres.core.settings.loading import Settings, SettingsT, find_toml, flatten, read_toml, validate
-from lowres.core.settings.recipe import SHORTHANDS, Loaded, Recipe, load_recipe, plugin_paths, plugin_sections
+from lowres.core.settings.recipe import SHORTHANDS, Recipe, load_recipe
 from lowres.experiments.stored_plugins import stored_plugins
 from lowres.store.identity import digest_of
 from lowres.store.origins import recipe_name

@@ -22,7 +22,6 @@ ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     ">": operator.gt,
 }
 STATES = (*get_args(RunState), "damaged")
-HIGHEST_FIRST = ("valid_bleu", "valid_chrf", "test_bleu", "test_chrf")
 
 
 @dataclass(frozen=True)
@@ -109,8 +108,8 @@ def select_runs(
     key = SHORTHANDS.get(key, (key,))[0]
     having = [run for run in kept if value_of(run, key) not in (None, "")]
     lacking = [run for run in kept if value_of(run, key) in (None, "")]
-    metrics = {name: metric for run in having for name, (metric, _) in run.further_scores().items()}
-    highest_first = metrics[key].higher_is_better if key in metrics else key in HIGHEST_FIRST
+    metrics = {name: metric for run in having for name, (metric, _) in run.scores().items()}
+    highest_first = key in metrics and metrics[key].higher_is_better
     having.sort(key=lambda run: _rank(value_of(run, key)), reverse=highest_first != reverse)
     return [*having, *lacking][:limit]
 

@@ -13,6 +13,7 @@ from lowres.core.settings.loading import shipped_folder, shipped_names
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.recipe import Recipe, load_recipe
 from lowres.data.corpora.storing import stored_corpus
+from lowres.metrics.catalog import LOSS, STANDARD
 from lowres.runs.evaluate import belongs_to, stored_evaluations
 from lowres.store.identity import Decoding
 from lowres.store.lengths import with_limits
@@ -23,6 +24,7 @@ from lowres.store.runs import (
     RunInfo,
     RunResult,
     Validation,
+    best_validation,
     model_digest,
     run_folder,
     run_ids,
@@ -68,10 +70,10 @@ class ListedRun:
 
     @property
     def best(self) -> Validation | None:
-        """Of an unfinished run, the validation with the highest BLEU so far."""
+        """Of an unfinished run, the validation that it would keep so far."""
         if isinstance(self.info, RunResult):
             return self.info.best
-        return max(self.curve, key=lambda point: point.bleu, default=None)
+        return best_validation(self.curve, self.info.validation_metrics[0]) if self.info and self.curve else None
 
     @property
     def test(self) -> Evaluation | None:
@@ -80,16 +82,16 @@ class ListedRun:
         found = [one for one in reversed(self.evaluations) if one.spec.split_digest == own]
         return min(found, key=lambda one: one.spec.decoding != Decoding(), default=None)
 
-    def further_scores(self) -> dict[str, tuple[MetricInfo, float]]:
-        """Of other metrics than the standard ones, under the names of their columns."""
-        best, test = self.best, self.test
-        measured = ((metric, best.value(metric)) for metric in self.info.extra_metrics) if self.info and best else ()
-        valid = {f"valid_{metric.name}": (metric, value) for metric, value in measured if value is not None}
-        return valid | {f"test_{one.metric.name}": (one.metric, one.value) for one in (test.extra if test else ())}
+    def scores(self) -> dict[str, tuple[MetricInfo, float]]:
+        """Those that it has, under the names of their columns."""
+        best, tested = self.best, self.test.all_scores() if self.test else []
+        values = {one: best.value(one) for one in self.info.validation_metrics} if self.info and best else {}
+        valid = {f"valid_{metric}": (metric, value) for metric, value in values.items() if value is not None}
+        return valid | {f"test_{one.metric}": (one.metric, one.value) for one in tested}
 
     def facts(self) -> dict[str, Any]:
         """All but its settings, under the names of the list's columns. What it lacks is None or absent."""
-        info, best, test = self.info, self.best, self.test
+        info, test = self.info, self.test
         return {
             "run": self.id,
             "name": ", ".join(self.names),
@@ -103,12 +105,9 @@ class ListedRun:
             "seed": info.spec.seed if info else None,
             "started": self.started,
             "updates": self.updates,
-            "valid_bleu": best.bleu if best else None,
-            "valid_chrf": best.chrf if best else None,
-            "valid_loss": best.loss if best else None,
-            "test_bleu": test.scores.bleu if test else None,
-            "test_chrf": test.scores.chrf if test else None,
-            **{key: value for key, (_, value) in self.further_scores().items()},
+            **dict.fromkeys(f"valid_{one}" for one in (*STANDARD, LOSS)),
+            **dict.fromkeys(f"test_{one}" for one in STANDARD),
+            **{key: value for key, (_, value) in self.scores().items()},
             "test_decoding": describe_decoding(test.spec.decoding) if test else None,
             "test_overlap": test.corpus.overlap_note("test") if test else None,
             "seconds": info.seconds if isinstance(info, RunResult) else None,

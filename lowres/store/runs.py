@@ -69,6 +69,11 @@ class Validation(BaseModel):
         return {f"valid/{name}": value for name, value in (scores | {"loss_gap": self.loss - self.train_loss}).items()}
 
 
+def best_validation(curve: Sequence[Validation], metric: MetricInfo) -> Validation:
+    """Ties, as between the early scores of zero BLEU, go to the lower loss."""
+    return max(curve, key=lambda point: (point.oriented(metric), -point.loss))
+
+
 class Provenance(BaseModel):
     """Where and with what one stretch of a run was trained. Recorded, never hashed."""
 

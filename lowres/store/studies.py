@@ -35,12 +35,6 @@ def objective_name(objective: Objective) -> str:
     return objective.label if objective in COSTS else f"valid {objective.label}"
 
 
-def format_score(value: float | None) -> str:
-    if value is None:
-        return "-"
-    return f"{value:,.0f}" if value >= 1000 else f"{value:.2f}"
-
-
 def measure(objective: Objective, result: RunResult) -> float | None:
     """Scores are those of the run's best checkpoint, on validation data. None for one that the run did not measure."""
     return float(getattr(result, objective.name)) if objective in COSTS else result.best.value(objective)

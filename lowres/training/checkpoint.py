@@ -13,7 +13,7 @@ from torch import Tensor, nn
 from lowres.core.messages import note
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.version import FORMAT_VERSION
-from lowres.store.runs import Provenance, RunFolder, Validation
+from lowres.store.runs import Provenance, RunFolder, Validation, best_validation
 from lowres.store.workspace import atomic_file, check_format
 
 Weights = dict[str, Tensor]
@@ -34,8 +34,7 @@ class History(BaseModel):
     timed_seconds: float = 0.0
 
     def best(self, metric: MetricInfo) -> Validation:
-        """Ties, as between the early scores of zero BLEU, go to the lower loss."""
-        return max(self.curve, key=lambda point: (point.oriented(metric), -point.loss))
+        return best_validation(self.curve, metric)
 
 
 @dataclass

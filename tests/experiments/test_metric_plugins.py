@@ -24,7 +24,7 @@ from lowres.data.batching.subwords import UNKNOWN, Subwords
 from lowres.data.corpora.storing import store_corpus
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.runs.translator import Translator
-from lowres.store.runs import run_folder, run_ids
+from lowres.store.runs import RunProgress, run_folder, run_ids
 from lowres.store.workspace import Workspace, read_lines
 
 MISSED = """
@@ -255,6 +255,21 @@ def test_a_run_that_goes_on_after_an_edit_shows_no_old_value(workspace, tmp_path
     run = api.train("tiny", corpus="mine", settings=SETTINGS, plugins=path)
     assert (run.id, run.cached, set(run.curve["missed"].dropna())) == (begun.id, is_finished, {2})
     assert "missed words 2.00" in run.summary()[-1]
+
+
+def test_a_list_shows_the_validation_that_an_unfinished_run_would_keep(lowres, workspace, tmp_path):
+    store(workspace)
+    (path := tmp_path / "missed.py").write_text(MISSED)
+    assert "a metric has no settings" in lowres(*TRAIN, "--plugin", path, "missed.decimals=3").error
+    recipe = load_recipe("tiny", SETTINGS | {"train.validation_metric": "missed"}, [path])
+    begun = RunRequest(recipe, request(workspace).subset)
+    with suppress(RunPruned):
+        get_or_train(workspace, begun, Runtime(), lambda validation: True)
+    folder = run_folder(workspace, begun.id)
+    (point,), key = folder.read_progress().curve, recipe.metrics[0].key
+    curve = [point.model_copy(update={"bleu": bleu, "extra": {key: value}}) for bleu, value in ((1, 30), (2, 40))]
+    RunProgress(curve=curve).write(folder.progress)
+    assert api.list_runs()[["valid_bleu", "valid_missed"]].to_numpy().tolist() == [[1, 30]]
 
 
 def test_a_class_of_a_cell_picks_the_checkpoint_that_it_prefers(workspace):

@@ -16,6 +16,7 @@ from lowres.core.plugins.sources import PluginFailed
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import select_subset
+from lowres.experiments.studies.files import recipe_text, write_plugins
 from lowres.regularizers.active import active_regularizers
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.identity import RunSpec
@@ -98,9 +99,8 @@ def test_a_worker_gets_the_text_that_was_hashed_and_a_record_gets_no_right_to_ru
 
 def test_a_recipes_files_load_again_with_the_same_id(noise, tmp_path):
     recipe = load_recipe("tiny", ON, [noise])
-    for name, content in recipe.to_files("best.toml").items():
-        (tmp_path / name).parent.mkdir(exist_ok=True)
-        (tmp_path / name).write_bytes(content)
+    write_plugins(recipe, tmp_path)
+    (tmp_path / "best.toml").write_text(recipe_text(recipe))
     (tmp_path / "plain.toml").write_text(recipe.to_toml())
     assert run_id(load_recipe(tmp_path / "best.toml")) == run_id(recipe)
     assert run_id(load_recipe(tmp_path / "plain.toml", plugins=[noise])) == run_id(recipe)
@@ -191,6 +191,8 @@ def test_a_run_keeps_a_copy_and_its_export_translates_without_the_plugin(
     folder = run_folder(workspace, on["run"])
     folder.weights.write_bytes(b"")
     assert "--plugin" in lowres("train", on["run"]).error and folder.result.exists()
+    noise.write_text(NOISE + "# an edit")
+    assert "as plugins/noise.py" in lowres("train", on["run"], "--plugin", noise).error
     repaired = lowres("train", on["run"], "--plugin", folder.path / "plugins" / "noise.py", "--json").json
     assert (repaired["run"], repaired["weights_sha256"]) == (on["run"], on["weights_sha256"])
     forget_loaded_plugins(monkeypatch)
@@ -279,6 +281,15 @@ def test_a_bug_that_shows_in_the_gradient_is_the_plugins_and_uses_up_no_trial(bo
     failed = lowres("study", sweep)
     assert failed.status and re.search(message, failed.err)
     assert [trial.state for trial in study_folders(workspace)[0].read_trials().trials] == ["RUNNING"]
+
+
+@pytest.mark.usefixtures("in_process")
+def test_the_best_recipe_names_the_text_that_the_study_ended_with(noise, lowres, workspace):
+    sweep = sweep_beside(noise)
+    assert lowres("study", sweep, "--trials", 1).status == 0  # the plug-in is off in it
+    noise.write_text(NOISE + "# an edit")
+    assert lowres("study", sweep, "--trials", 1).status == 0
+    assert load_recipe(study_folders(workspace)[0].best_recipe).plugins[0].source.text == noise.read_text()
 
 
 def test_a_run_finds_nothing_of_an_earlier_one_in_a_plugins_globals_and_draws_them_alike(noise):

@@ -56,9 +56,11 @@ class MetricInfo(Settings):
     def __str__(self) -> str:
         return self.name
 
-    def figure(self, value: float) -> str:
+    def figure(self, value: float | None) -> str:
         """Outside a table."""
-        return f"{value:.{max(2, self.decimals)}f}"
+        if value is None:
+            return "-"
+        return f"{value:,.{0 if value >= 1000 else max(2, self.decimals)}f}"
 
     def oriented(self, value: float) -> float:
         """Signed so that higher is better."""

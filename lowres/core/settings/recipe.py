@@ -12,11 +12,12 @@ from pydantic import BeforeValidator, Field, SerializerFunctionWrapHandler, mode
 
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
-from lowres.core.plugins.sources import Named, Source, load
+from lowres.core.plugins.sources import Named, Source
 from lowres.core.settings.first_values import first_recipe_values
+from lowres.core.settings.loaded_plugins import Loaded, joined, plugin_paths, plugin_sections
 from lowres.core.settings.loading import Settings, find_toml, flatten, read_toml, validate
-from lowres.core.settings.metric_info import MetricInfo, MetricPlugin, shipped_metric_names, unknown_metric
-from lowres.core.settings.plugin_settings import DIGEST_KEY, PluginSettings, TrainingPlugin
+from lowres.core.settings.metric_info import MetricInfo, shipped_metric_names, unknown_metric
+from lowres.core.settings.plugin_settings import DIGEST_KEY, PluginSettings
 from lowres.core.settings.sections import (
     NetworkSettings,
     Regularization,
@@ -30,7 +31,6 @@ from lowres.core.settings.sections import (
 NETWORKS: dict[str, type[NetworkSettings]] = {"transformer": TransformerSettings, "rnn": RNNSettings}
 SHORTHANDS = {"model.layers": ("model.encoder_layers", "model.decoder_layers")}
 LOADED = {"plugins", "metrics"}  # the fields of a recipe that are no sections of settings
-Loaded = PluginSettings | MetricInfo
 
 
 class Recipe(Settings):
@@ -125,24 +125,13 @@ class Recipe(Settings):
 
     def with_plugins(self, plugins: Iterable[Named | Loaded]) -> "Recipe":
         """A copy that also has the settings of these plug-ins: Python files, which this runs, or classes."""
-        known = {plugin.name: plugin for plugin in self.plugins}
-        metrics = {metric.name: metric for metric in self.metrics}
-        for new in plugin_sections(plugins):
-            if isinstance(new, MetricInfo):
-                if metrics.setdefault(new.name, new).source != new.source:
-                    raise InputError(f"two different metrics are named {new.name}; leave one out, or rename its class")
-                if new.can_compute:
-                    metrics[new.name] = new
-                continue
-            if new.name in (*Recipe.model_fields, "decoding", "extends", "recipe"):
-                raise InputError(f"a plug-in cannot be named {new.name}, which recipes use already; rename its class")
-            if known.setdefault(new.name, new).source != new.source:
-                raise InputError(f"two different plug-ins are named {new.name}; leave one out, or rename its class")
-            if new.source.may_run:  # a record's plug-in, whose file the user has now named
-                known[new.name] = known[new.name].model_copy(update={"source": new.source})
-        if both := known.keys() & metrics.keys():
-            raise InputError(f"a regularizer and a metric are both named {min(both)}; rename one's class")
-        return self.model_copy(update={"plugins": _by_name(known), "metrics": _by_name(metrics)})
+        loaded = joined([*self.plugins, *self.metrics], plugin_sections(plugins))
+        regularizers = tuple(one for one in loaded if isinstance(one, PluginSettings))
+        for one in regularizers:
+            if one.name in (*Recipe.model_fields, "decoding", "extends", "recipe"):
+                raise InputError(f"a plug-in cannot be named {one.name}, which recipes use already; rename its class")
+        metrics = tuple(one for one in loaded if isinstance(one, MetricInfo))
+        return self.model_copy(update={"plugins": regularizers, "metrics": metrics})
 
     def without_idle_plugins(self) -> "Recipe":
         """With only those that change a run."""
@@ -183,48 +172,16 @@ class Recipe(Settings):
     def to_toml(self) -> str:
         """It names no plug-in's file, so loading it runs no code. They are given again, as with --plugin."""
         needs = "".join(f"# Needs the plug-in {name}; name its file with --plugin.\n" for name in self.sources())
-        return needs + tomli_w.dumps(self._sections(self.model_dump()))
+        return needs + tomli_w.dumps(self.sections())
 
-    def to_files(self, name: str, only_stated: bool = False) -> dict[str, bytes]:
-        """A recipe file of this name that loads as it is, and the copies of the plug-ins that it names."""
-        copies = self.plugin_files()
-        sections = self._sections(_nested(self.stated()) if only_stated else self.model_dump())
-        return copies | {name: tomli_w.dumps(({"plugins": list(copies)} if copies else {}) | sections).encode()}
-
-    def _sections(self, dumped: dict[str, Any]) -> dict[str, Any]:
-        own = {name: section for name, section in dumped.items() if name not in LOADED}
-        return own | {plugin.name: plugin.values for plugin in self.plugins}
+    def sections(self, only_stated: bool = False) -> dict[str, dict[str, Any]]:
+        """As a recipe file has them."""
+        own = _nested(self.stated()) if only_stated else self.model_dump(exclude=LOADED)
+        return own | {plugin.name: dict(plugin.values) for plugin in self.plugins}
 
     def _deciding_plugin(self) -> tuple[MetricInfo, ...]:
         """The metric that picks checkpoints, if it is a plug-in."""
         return tuple(one for one in self.metrics if one.source and one.name == self.train.validation_metric)
-
-
-def plugin_sections(plugins: Iterable[Named | Loaded]) -> list[Loaded]:
-    """What these plug-ins add to a recipe: a section for each regularizer, and the metrics."""
-    loaded: list[Loaded] = []
-    for named in [plugins] if isinstance(plugins, str | Path | type) else plugins:
-        if isinstance(named, Loaded):
-            loaded.append(named)
-            continue
-        for source, plugin in load(named):
-            if issubclass(plugin, TrainingPlugin):
-                loaded.append(PluginSettings.of(source, plugin))
-            elif issubclass(plugin, MetricPlugin):
-                loaded.append(MetricInfo.of(plugin, source))
-    return loaded
-
-
-def _by_name(loaded: Mapping[str, Loaded]) -> tuple[Loaded, ...]:
-    return tuple(loaded[name] for name in sorted(loaded))
-
-
-def plugin_paths(written: Any, file: Path) -> list[Path]:
-    """What `plugins = [...]` names in a recipe or a sweep."""
-    names = [written] if isinstance(written, str) else written
-    if not (isinstance(names, list) and all(isinstance(name, str) for name in names)):
-        raise InputError(f'{file}: plugins must be a list of Python files, such as ["noise.py"]')
-    return [file.parent / Path(name).expanduser() for name in names]
 
 
 def _with_first_values(stored: Any) -> Any:
@@ -304,6 +261,8 @@ def _build(
     known = [*recipe_keys(kind), *(f"{plugin.name}.{key}" for plugin in plugins for key in plugin.values)]
     for key in flat:
         if key not in known:
+            if (section := key.partition(".")[0]) in (one.name for one in metrics):
+                raise InputError(f"{prefix}unknown setting {key}: {section} is a metric, and a metric has no settings")
             raise InputError(prefix + _explain_unknown(key, kind, known))
     sections = _nested(flat)
     try:

@@ -1,7 +1,6 @@
 """The files that a study writes for its user, who may then edit them."""
 
 import itertools
-import tomllib
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -14,10 +13,11 @@ from lowres.store.workspace import write_bytes
 
 def recipe_text(recipe: Recipe, only_stated: bool = False, without: Iterable[str] = ()) -> str:
     """It names the copies of its plug-ins that `write_plugins` makes."""
-    values = tomllib.loads(recipe.to_files("", only_stated)[""].decode())
+    values = recipe.sections(only_stated)
     for section, name in (key.split(".") for key in without):
         values[section].pop(name, None)
-    return tomli_w.dumps({section: held for section, held in values.items() if held})
+    named = {"plugins": list(recipe.plugin_files())} | values
+    return tomli_w.dumps({key: held for key, held in named.items() if held})
 
 
 def write_plugins(recipe: Recipe, folder: Path) -> None:
@@ -26,6 +26,13 @@ def write_plugins(recipe: Recipe, folder: Path) -> None:
             write_bytes(path, content)
         elif path.read_bytes() != content:
             note(f"{path} differs from the study's plug-in, so it is kept; delete it to get the study's in its place")
+
+
+def remove_outdated_plugins(before: Recipe, now: Recipe, folder: Path) -> None:
+    """The copies that the study wrote before an edit, which `write_plugins` would keep as the user's own."""
+    for name, content in before.plugin_files().items() - now.plugin_files().items():
+        if (path := folder / name).exists() and path.read_bytes() == content:
+            path.unlink()
 
 
 def write_unless_edited(path: Path, text: str, earlier: Iterable[str]) -> Path:

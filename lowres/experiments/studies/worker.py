@@ -142,7 +142,7 @@ def _run_trial(study: Study, frozen: FrozenTrial, runtime: Runtime) -> bool:
                 reporter.report(validation)
         facts = outcome(objectives, result)
         study.finish(trial, TrialState.COMPLETE, **facts)
-        scores = ", ".join(f"{name} {value:,.2f}" for name, value in zip(objectives, facts["values"], strict=True))
+        scores = ", ".join(f"{one} {one.figure(value)}" for one, value in zip(objectives, facts["values"], strict=True))
         note(f"{title} {'collapsed' if facts['collapsed'] else 'complete'}: {scores}")
     return False
 

@@ -51,7 +51,9 @@ class Slice:
     log: bool = False
 
 
-def gains_chart(title: str, metric: str, labels: Sequence[str], gains: Mapping[str, Sequence[Gain | None]]) -> Chart:
+def gains_chart(
+    title: str, metric: str, labels: Sequence[str], gains: Mapping[str, Sequence[Gain | None]], decimals: int
+) -> Chart:
     """A panel for each key of `gains`, with a bar for each label."""
     drawn = [gain for column in gains.values() for gain in column if gain]
     key: Legend = []
@@ -76,7 +78,7 @@ def gains_chart(title: str, metric: str, labels: Sequence[str], gains: Mapping[s
                 axes.plot(gain.by_sample, [place] * len(gain.by_sample), ".", color=DARK, markersize=3)
                 axes.plot(gain.interval, [place] * len(gain.interval), "|-", color=DARK, linewidth=1, markersize=5)
                 end = max(0, gain.value, *gain.by_sample, *gain.interval)
-                _beside(axes, f"{gain.value:+z.1f}".replace("-", "−"), end, place)
+                _beside(axes, f"{gain.value:+z.{decimals}f}".replace("-", "−"), end, place)
             axes.axvline(0, color=DARK, linewidth=0.8)
             axes.set(title=name, xlabel=metric if len(gains) < 3 and not stacked else "")
             axes.use_sticky_edges = False

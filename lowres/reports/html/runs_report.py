@@ -14,7 +14,6 @@ from lowres.reports.document import Chapter, Figures, Grid, Topic
 from lowres.reports.html.translations import translations_topic
 from lowres.runs.listing import ListedRun, describe_decoding, read_runs
 from lowres.store.runs import Evaluation, RunFolder, RunInfo, RunResult
-from lowres.store.studies import format_score
 from lowres.store.workspace import Workspace
 
 MOST_SETTINGS_IN_A_LABEL = 3
@@ -99,9 +98,9 @@ def _overview(runs: Sequence[_Shown], varied: Mapping[str, str], metric: MetricI
         test = each.run.test
         score = test.score_of(metric) if test else None
         row: list[object] = [each.name, each.run.state, f"{each.run.updates or 0:,}"]
-        row += [Figures(format_score(point.value(shown) if point else None)) for shown in (metric, LOSS)]
+        row += [Figures(shown.figure(point.value(shown) if point else None)) for shown in (metric, LOSS)]
         search = describe_decoding(test.spec.decoding) if test and score else ""
-        rows.append([*row, Figures(format_score(score.value if score else None), remarks=search)])
+        rows.append([*row, Figures(metric.figure(score.value if score else None), remarks=search)])
         topic.notes += [f"Run {each.name} failed: {each.run.message}"] * (each.run.state == "failed")
     header = ["run", "state", "updates", f"valid {metric.label}", "valid loss", f"test {metric.label}"]
     topic.grids.append(Grid("", header, rows))

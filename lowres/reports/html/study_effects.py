@@ -120,4 +120,5 @@ def _add_step_gains(topic: Topic, design: Design, study: StoredStudy) -> None:
     if len(labels) < len(design.steps):
         topic.notes.append(f"{study.info.name} has settled {len(labels)} of its {len(design.steps)} steps.")
     if labels:
-        topic.charts.append(gains_chart(study.title, f"change in {objective_name(objective)}", labels, {"": gains}))
+        axis = f"change in {objective_name(objective)}"
+        topic.charts.append(gains_chart(study.title, axis, labels, {"": gains}, objective.decimals))

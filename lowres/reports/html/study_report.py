@@ -24,7 +24,6 @@ from lowres.store.studies import (
     COSTS,
     TrialRecord,
     contenders,
-    format_score,
     objective_name,
     trial_curve,
     trial_state,
@@ -83,8 +82,8 @@ def _add_trials(topic: Topic, workspace: Workspace, study: StoredStudy) -> None:
             trial.number,
             state,
             *(
-                Figures(format_score(value), trial is best and not trial.collapsed)
-                for value in trial.value_of_each(objectives).values()
+                Figures(one.figure(value), trial is best and not trial.collapsed)
+                for one, value in zip(objectives, trial.value_of_each(objectives).values(), strict=True)
             ),
             f"{trial.updates:,}" if trial.updates else "-",
             *(format_value(trial.params.get(key, "-")) for key in keys),
@@ -104,12 +103,13 @@ def _add_trials(topic: Topic, workspace: Workspace, study: StoredStudy) -> None:
 
 
 def _finalists(study: StoredStudy, finalists: Sequence[Finalist]) -> Grid:
+    figure = study.info.objectives[0].figure
     rows = [
         [
             f"{each.trial.number} (collapsed)" if each.collapsed else each.trial.number,
-            format_score(each.trial.value),
-            ", ".join(map(format_score, each.values)),
-            Figures(format_score(each.mean), each.trial.number == study.winner and not each.collapsed),
+            figure(each.trial.value),
+            ", ".join(map(figure, each.values)),
+            Figures(figure(each.mean), each.trial.number == study.winner and not each.collapsed),
         ]
         for each in finalists
     ]

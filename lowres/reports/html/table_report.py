@@ -151,7 +151,9 @@ def _effects(table: Table) -> Topic:
     if any(cell.untested for cell in table.cells):
         topic.notes.append("Some bars are not tested; the table's caption says why.")
     labels = [f"{_name(row)}{_against(row)}" for row in rows]
-    topic.charts.append(gains_chart(_corpus(table), f"change in {_metric(table)}", labels, gains))
+    topic.charts.append(
+        gains_chart(_corpus(table), f"change in {_metric(table)}", labels, gains, table.metric.decimals)
+    )
     return topic
 
 
