@@ -12,6 +12,7 @@ from optuna.trial import FrozenTrial, TrialState, create_trial
 from lowres.core.errors import InputError
 from lowres.core.settings.recipe import LOADED
 from lowres.experiments.studies.design import Design
+from lowres.experiments.studies.files import remove_outdated_plugins
 from lowres.experiments.studies.greedy import greedy_progress
 from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.experiments.studies.plan import StudyPlan, differences_between, metric_sources
@@ -55,11 +56,12 @@ class Study:
         with plan.workspace.lock("studies"), self._lock, quiet_optuna():
             info, stored = plan.describe(), stored_info(plan.workspace, self.folder)
             listed = TrialList.read_if_intact(self.folder.trials)
-            if stored and listed:
-                stored = self._with_mended_plugins(stored, info, listed.trials)
             if stored:
-                _check_unchanged(stored, info)
-                info = stored.model_copy(update={"pruner": info.pruner})
+                mended = self._with_mended_plugins(stored, info, listed.trials) if listed else stored
+                _check_unchanged(mended, info)
+                remove_outdated_plugins(stored.recipe, info.recipe, self.folder.path)
+                recipe = mended.recipe.model_copy(update={"metrics": info.recipe.metrics})  # some decide nothing
+                info = mended.model_copy(update={"recipe": recipe, "pruner": info.pruner})
             self._storage = open_storage(plan.workspace, self.folder)
             if not stored:
                 self._check_runs(listed.trials if listed else [])
