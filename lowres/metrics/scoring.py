@@ -8,6 +8,8 @@ from contextlib import AbstractContextManager, nullcontext
 import numpy as np
 from numpy.typing import NDArray
 from pydantic import BaseModel, ConfigDict
+from sacrebleu.metrics.bleu import BLEU
+from sacrebleu.metrics.chrf import CHRF
 
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import own_traceback
@@ -97,6 +99,15 @@ def score(hypotheses: Sequence[str], references: Sequence[str], bleu_tokenizer: 
         signature=bleu.signature,
         chrf_signature=chrf.signature,
     )
+
+
+def plain_scores(hypotheses: Sequence[str], references: Sequence[str], bleu_tokenizer: str) -> dict[str, float]:
+    """The standard metrics with none of our departures from sacrebleu."""
+    metrics = BLEU(tokenize=bleu_tokenizer, force=True), CHRF(word_order=2)
+    return {
+        info.name: metric.corpus_score(hypotheses, [references]).score
+        for info, metric in zip(STANDARD, metrics, strict=True)
+    }
 
 
 def scored_as_today(scores: Scores, references: Sequence[str], bleu_tokenizer: str) -> bool:

@@ -39,6 +39,8 @@ class RunRequest:
     subset: Subset
     seed: int = 1
     origin: Origin | None = field(default=None, compare=False)
+    plain_scores: bool = False
+    """See `RunInfo`."""
 
     @property
     def transfer(self) -> Transfer:
@@ -46,7 +48,8 @@ class RunRequest:
 
     @property
     def spec(self) -> RunSpec:
-        return self.transfer.run_spec(self.subset.manifest.digest)
+        spec = self.transfer.run_spec(self.subset.manifest.digest)
+        return spec.model_copy(update={"scoring": ""}) if self.plain_scores else spec
 
     @property
     def id(self) -> str:
@@ -95,6 +98,7 @@ def get_or_train(
             sample=subset.manifest.sample,
             helpers=transfer.helper_infos(),
             extra_metrics=extra_metrics(request.recipe),
+            plain_scores=request.plain_scores,
         )
         if transfer.parent_data:
             parent_subset = select_subset(transfer.store_parent_corpus())
@@ -125,6 +129,8 @@ def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins
         return outcome
     subset = select_subset(stored_corpus(workspace, info.corpus), info.size, info.sample)
     request = RunRequest(info.spec.recipe.with_plugins(plugins), subset, info.spec.seed)
+    if info.plain_scores or (request.spec.scoring and not info.spec.scoring):
+        request = replace(request, plain_scores=True)
     request.recipe.require_plugins()
     if result and runtime.precision == "auto":
         runtime = runtime.model_copy(update={"precision": result.provenance[-1].precision})

@@ -114,6 +114,8 @@ class RunInfo(Stored):
     helpers: list[HelperInfo] = []
     extra_metrics: list[MetricInfo] = Field(default=[], exclude_if=operator.not_)
     """What its validations measure beside the loss and the standard metrics."""
+    plain_scores: bool = Field(default=False, exclude_if=operator.not_)
+    """It is validated without our departures from sacrebleu, since it or its study began before them."""
 
     @property
     def validation_metrics(self) -> list[MetricInfo]:

@@ -132,7 +132,7 @@ def _kept_subwords(folder: RunFolder, checkpoint: Checkpoint) -> bytes | None:
 def _load_data(info: RunInfo, subset: Subset, transfer: Transfer, subword_model: bytes | None) -> TranslationDataModule:
     spec, train, valid = info.spec, subset.read(), subset.corpus.read("valid")
     try:
-        return TranslationDataModule(
+        data = TranslationDataModule(
             spec.recipe.with_plugins(info.extra_metrics),
             train,
             valid,
@@ -145,6 +145,8 @@ def _load_data(info: RunInfo, subset: Subset, transfer: Transfer, subword_model:
         raise
     except InputError as error:
         raise UnfitSettings(str(error)) from error
+    data.validation_set.plain_scores = info.plain_scores
+    return data
 
 
 def _follow(

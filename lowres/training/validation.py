@@ -12,7 +12,7 @@ from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.sections import MAX_TOKENS
 from lowres.data.batching.batches import Batch, cut_by_budget
 from lowres.data.batching.subwords import Subwords
-from lowres.metrics.scoring import Scorer, score
+from lowres.metrics.scoring import Scorer, plain_scores, score
 from lowres.models.decoding.text import translate_lines
 from lowres.models.network import Network
 from lowres.store.corpora import Pair
@@ -30,6 +30,7 @@ class ValidationSet:
     output_ratio: int = PLAIN_OUTPUT_RATIO
     metrics: Sequence[MetricInfo] = ()
     """Beside the standard ones."""
+    plain_scores: bool = False
 
     @cached_property
     def scorers(self) -> list[Scorer]:
@@ -70,6 +71,7 @@ def validate(network: Network, data: ValidationSet, beam: int) -> dict[str, Any]
     return {
         "loss": sum(share[1] for share in shares) / sum(share[2] for share in shares),
         **{one.metric.name: one.value for one in scores.standard()},
+        **(plain_scores(hypotheses, references, data.bleu_tokenizer) if data.plain_scores else {}),
         "length_ratio": scores.length_ratio,
         "distinct_share": len(set(hypotheses)) / len(set(sources)),
         "extra": {scorer.metric.key: scorer.score(hypotheses).value for scorer in data.scorers},

@@ -26,6 +26,7 @@ from lowres.experiments.studies.reading import find_studies
 from lowres.experiments.studies.study import Study
 from lowres.experiments.sweep import load_sweep
 from lowres.reports.html.study_effects import effects_topic
+from lowres.store.runs import run_folder
 from lowres.store.studies import StudyInfo
 
 pytestmark = pytest.mark.usefixtures("training")
@@ -63,20 +64,19 @@ def test_a_first_release_study_whose_bleu_had_to_be_zero_names_the_way_out(lowre
 
 
 @pytest.mark.parametrize(
-    ("word", "objective", "departure"),
-    [("&apos;s", "chrf", "unescaped:yes"), ("e\u0301", "bleu", "norm:nfc"), ("&apos;s", "bleu", None)],
+    ("word", "objective", "is_plain"),
+    [("&apos;s", "chrf", True), ("e\u0301", "bleu", True), ("&apos;s", "bleu", False)],
 )
-def test_no_trial_joins_first_release_trials_that_were_scored_otherwise(
-    lowres, sweep, workspace, word, objective, departure
-):
+def test_a_first_release_study_goes_on_with_its_own_scoring(lowres, sweep, workspace, word, objective, is_plain):
     pairs = [(f"Satz {number}", f"it {word} line {number}") for number in range(220)]
     store_corpus(workspace, "old", ("de", "en"), {"train": pairs[:200], "valid": pairs[200:210], "test": pairs[210:]})
-    command = ["study", sweep(corpus="old", objectives=objective, trials=1), "--json"]
+    command = ["study", sweep(corpus="old", objectives=objective, trials=1, pruner="none"), "--json"]
     path = workspace.studies / lowres(*command).json["study"] / "study.json"
     StudyInfo.read(path).model_copy(update={"pruner": None, "scores_depart": False}).write(path)
-    assert lowres(*command).status == 0
-    further = lowres(*command, "--trials", 2)
-    assert departure in further.error if departure else len(further.json["trials"]) == 2
+    trials = lowres(*command, "--trials", 2).json["trials"]
+    new, old = (run_folder(workspace, trial["run"]).read_result() for trial in trials)
+    assert (new.plain_scores, bool(new.spec.scoring)) == (False, is_plain)
+    assert (old.plain_scores, old.spec.scoring) == (is_plain, "")
 
 
 @pytest.mark.parametrize(

@@ -3,14 +3,17 @@
 import json
 import re
 import shutil
+import unicodedata
+from types import SimpleNamespace
 
 import pytest
-from run_support import PAIRS, SETTINGS, TRAIN, store
+import sacrebleu
+from run_support import PAIRS, SETTINGS, TRAIN, store, train_halfway
 
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.data.corpora.subsets import select_subset
 from lowres.runs.train import RunRequest
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.runs import RunInfo, RunResult, run_folder
 
 FIRST = ["train.max_length=256", "train.output_ratio=2"]
 LONG_TARGET = ("rot", "red and " * 40 + "blue")
@@ -52,6 +55,25 @@ def test_a_run_that_was_validated_by_the_earlier_scoring_is_named(lowres, worksp
     corpus.info.write(record)
     told = lowres("table", sweep, "--dry-run").err
     assert "is now scored differently" in told and f"`lowres evaluate {run}`" in told
+
+
+def test_an_unfinished_run_of_the_earlier_scoring_goes_on_with_it(lowres, workspace, monkeypatch):
+    composed = "one two th\u00e9 four five"
+    corpus = store(workspace, valid=[(source, unicodedata.normalize("NFD", composed)) for source, _ in PAIRS[40:42]])
+    record = workspace.corpora / "mine.json"
+    corpus.info.model_copy(update={"scoring": {}}).write(record)
+    train_halfway(workspace)
+    corpus.info.write(record)
+    (folder,) = workspace.runs.iterdir()
+    info = RunInfo.read(folder / "run.json")
+    info.model_copy(update={"corpus": info.corpus.model_copy(update={"scoring": None})}).write(folder / "run.json")
+    perfect = [[SimpleNamespace(text=composed)]] * 2
+    monkeypatch.setattr("lowres.training.validation.translate_lines", lambda *_, **__: perfect)
+    resumed = lowres("train", folder.name, "--json").json
+    assert (resumed["run"], resumed["resumed_from"]) == (folder.name, 2)
+    expected = sacrebleu.corpus_bleu([composed] * 2, [[unicodedata.normalize("NFD", composed)] * 2]).score
+    assert run_folder(workspace, folder.name).read_result().curve[-1].bleu == pytest.approx(expected) != 100
+    assert lowres(*TRAIN, "--json").json["valid_bleu"] == pytest.approx(100)
 
 
 def test_preparing_a_corpus_of_the_first_release_again_names_the_options_that_give_it_back(lowres, workspace, tmp_path):

@@ -12,12 +12,12 @@ from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import Size, Subset, format_size, parse_size, select_subset
 from lowres.data.corpora.transfer import source_digests
 from lowres.experiments.studies.design import Design
-from lowres.experiments.studies.settling import check_scored_alike, settle_to_run
+from lowres.experiments.studies.settling import scores_plainly, settle_to_run
 from lowres.experiments.studies.space import Point
 from lowres.experiments.studies.storage import storage_name, stored_info
 from lowres.runs.train import RunRequest
 from lowres.store.origins import Origin
-from lowres.store.studies import StudyFolder, StudyInfo, TrialList
+from lowres.store.studies import StudyFolder, StudyInfo
 from lowres.store.workspace import Workspace, check_name
 
 
@@ -32,12 +32,13 @@ class StudyPlan:
     size: str
     subset: Subset
     total: int
+    plain_scores: bool
 
     def request(self, point: Point, rerun: int = 0) -> RunRequest:
         settings = self.design.settings
         subset = select_subset(self.subset.corpus, self.size, settings.sample + rerun) if rerun else self.subset
         origin = Origin(recipe=self.design.sweep.recipe_name, sweep=self.design.sweep.name, study=self.name)
-        return RunRequest(self.design.recipe(point), subset, settings.seed + rerun, origin)
+        return RunRequest(self.design.recipe(point), subset, settings.seed + rerun, origin, self.plain_scores)
 
     def run_id(self, point: Point) -> str:
         try:
@@ -93,17 +94,9 @@ def plan_studies(
     for size, study in names.items():
         folder = StudyFolder(workspace.studies / study)
         settled = settle_to_run(design, stored := stored_info(workspace, folder), corpus)
-        if stored and not _has_concluded(folder, design, total):
-            check_scored_alike(settled, stored, corpus)
         subset = select_subset(corpus, size, design.settings.sample)
-        plans.append(StudyPlan(workspace, settled, study, size, subset, total))
+        plans.append(StudyPlan(workspace, settled, study, size, subset, total, scores_plainly(settled, stored, corpus)))
     return plans
-
-
-def _has_concluded(folder: StudyFolder, design: Design, total: int) -> bool:
-    listed = TrialList.read_if_intact(folder.trials)
-    # A greedy search skips the candidates that its base recipe has, so it may end below its total.
-    return bool(listed and listed.winner is not None and (design.steps or len(listed.trials) >= total))
 
 
 def design_facts(design: Design) -> dict[str, str]:

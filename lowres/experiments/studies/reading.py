@@ -10,7 +10,7 @@ from lowres.data.corpora.transfer import missing_sources
 from lowres.experiments.studies.answer import Finalist, rerun_finalists
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.plan import StudyPlan, design_facts, differences_between, size_labels, study_name
-from lowres.experiments.studies.settling import settle
+from lowres.experiments.studies.settling import scores_plainly, settle
 from lowres.experiments.studies.study import choose_finalists
 from lowres.store.corpora import CorpusInfo
 from lowres.store.runs import RunInfo, run_folder
@@ -95,7 +95,8 @@ def stored_finalists(workspace: Workspace, study: StoredStudy) -> list[Finalist]
     if any(missing_sources(recipe.transfer, workspace) for recipe in recipes):
         return []
     subset = select_subset(corpus, study.size, design.settings.sample)
-    plan = StudyPlan(workspace, design, study.info.name, study.size, subset, len(study.trials))
+    plain = scores_plainly(design, study.info, subset.corpus)
+    plan = StudyPlan(workspace, design, study.info.name, study.size, subset, len(study.trials), plain)
     return rerun_finalists(plan, study.trials)
 
 

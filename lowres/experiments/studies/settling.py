@@ -11,7 +11,6 @@ from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.pruners import PrunerSettings, check_pruner
 from lowres.experiments.studies.samplers import check_sampler
 from lowres.metrics.catalog import BLEU, CHRF, LOSS, STANDARD
-from lowres.metrics.scoring import Scorer
 from lowres.metrics.shipped.bleu import Bleu
 from lowres.store.corpora import Corpus
 from lowres.store.studies import COSTS, Objective, StudyInfo, direction, find_objective
@@ -108,19 +107,10 @@ def _check_bleu_could_move(stored: StudyInfo, corpus: Corpus) -> None:
             )
 
 
-def check_scored_alike(design: Design, stored: StudyInfo, corpus: Corpus) -> None:
-    """Trials that were scored as sacrebleu does must not be ranked with scores that depart from it."""
-    if stored.scores_depart:
-        return
-    references = [target for _, target in corpus.read("valid")]
-    for metric in (one for one in design.measured if one in STANDARD):
-        signature = Scorer(metric, references, corpus.info.bleu_tokenizer).signature.split("|")
-        if departures := [part for part in signature if part.startswith(("norm:", "unescaped:"))]:
-            raise InputError(
-                f"study {stored.name} cannot go on: {metric.label} on its validation set is now scored differently "
-                f"({', '.join(departures)}), so new trials could not be ranked with its earlier ones. Start a new "
-                "study with --name, or finish this one with lowres 0.1.0; `lowres report` shows what it has found"
-            )
+def scores_plainly(design: Design, stored: StudyInfo | None, corpus: Corpus) -> bool:
+    """A study that began before our departures from sacrebleu goes on without them, so that its trials compare."""
+    used = {design.sweep.recipe.train.validation_metric, *(metric.name for metric in design.measured)}
+    return bool(stored and not stored.scores_depart and used & set(corpus.info.scoring or ()))
 
 
 def _check_grace(design: Design) -> None:
