@@ -16,7 +16,7 @@ class Metric(MetricPlugin):
 
         statistics(translation, reference, source)   one sentence's numbers, as many for each; it gets the texts that
                                                      it names, in NFC
-        score(totals)                                from the sum of each statistic over some sentences
+        score(totals)                                from the sum of each statistic over some sentences, or just one
     """
 
     statistics: Callable[..., float | Sequence[float]]

@@ -71,7 +71,7 @@ class NetworkHooks(nn.Module):
     def around_backward(self, loss: Tensor, may_overflow: bool) -> AbstractContextManager[None]:
         if not self._plugins:
             return nullcontext()
-        return checked_backward(self._plugins, loss, self._trained, self._update == 1 and not may_overflow)
+        return checked_backward(self._plugins, loss, self._trained, self._update, may_overflow)
 
     @torch.no_grad()
     def after_update(self, network: Network, learning_rate: float) -> None:

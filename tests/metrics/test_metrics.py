@@ -122,7 +122,7 @@ def test_a_broken_metric_says_what_is_wrong(tmp_path, changes, error, message):
         Scorer(plugin(tmp_path, **changes), ["a", "b"], "13a").score(["a", "bc"])
 
 
-@pytest.mark.parametrize("name", ["Bleu", "Ter", "Loss", "Seconds"])
+@pytest.mark.parametrize("name", ["Bleu", "Ter", "Loss", "Seconds", "Size"])
 def test_a_plugin_cannot_take_a_name_of_ours(tmp_path, name):
     with pytest.raises(InputError, match="rename its class"):
         plugin(tmp_path, name)

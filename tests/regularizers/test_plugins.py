@@ -269,8 +269,8 @@ def test_the_manuals_sweep_survives_a_bug_and_then_opens_without_its_plugin(nois
     ("body", "message"),
     [
         ("def penalty(self, forward): return forward.attention.log().mean((1, 2, 3))", "penalty is -inf at update 1"),
-        ("def hidden(self, values): return (values - values).sqrt()", "first update's gradient not finite"),
-        ("def hidden(self, values): return values.add_(values.sin())", "(?s)plug-in noise failed.*inplace operation"),
+        ("def hidden(self, values, update): return (0 * values + 2 - update).sqrt()", "update 2 not finite"),
+        ("def hidden(self, values): return values.add_(values.sin())", "noise failed:\nRuntimeError: .*inplace"),
         ("def hidden(self, values): return values * torch.nn.Parameter(torch.ones(1))", r"\[1\] that nothing trains"),
     ],
 )

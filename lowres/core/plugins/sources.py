@@ -185,7 +185,7 @@ def own_traceback(what: str) -> Iterator[None]:
         frames = error.__traceback__
         while frames and not frames.tb_frame.f_globals.get("__name__", "").startswith("lowres_plugin_"):
             frames = frames.tb_next
-        lines = traceback.format_exception(type(error), error, frames or error.__traceback__)
+        lines = traceback.format_exception(type(error), error, frames)
         raise PluginFailed(f"the plug-in {what} failed:\n{''.join(lines).rstrip()}") from error
 
 

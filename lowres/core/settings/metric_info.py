@@ -12,8 +12,11 @@ from lowres.core.errors import InputError, did_you_mean
 from lowres.core.plugins.sources import Plugin, Source, plugin_name
 from lowres.core.settings.loading import Settings, validate
 
-# What validations record beside the metrics, and what else a study can aim at.
-RESERVED = ("loss", "train_loss", "loss_gap", "length_ratio", "distinct_share", "update", "seconds", "parameters")
+# What validations record beside the metrics, what else a study can aim at, and the other columns of its trials.
+RESERVED = (
+    *("loss", "train_loss", "loss_gap", "length_ratio", "distinct_share", "update", "seconds", "parameters"),
+    *("size", "number", "state", "value", "updates", "run", "best", "collapsed", "message"),
+)
 
 
 class MetricPlugin(Plugin):
