@@ -33,9 +33,11 @@ def run_json(command: Sequence[object], environment: Mapping[str, str], folder: 
     return json.loads(figures) | {"peak_mb": int(kibibytes) * 1024 / 10**6}
 
 
-def run_lowres(workspace: Path, *arguments: object) -> Figures:
+def run_lowres(workspace: Path, *arguments: object, source: Path | None = None) -> Figures:
+    """`source` is a folder with the package to run, in place of the installed one."""
     environment = {"LOWRES_HOME": str(workspace), "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
-    return run_json([sys.executable, "-m", "lowres", *arguments, "--json"], environment)
+    environment |= {"PYTHONPATH": str(source)} if source else {}
+    return run_json([sys.executable, "-P", "-m", "lowres", *arguments, "--json"], environment)
 
 
 def alternate(contenders: Mapping[str, Callable[[], Figures]], repeats: int, key: str) -> dict[str, list[Figures]]:

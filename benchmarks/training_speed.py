@@ -8,7 +8,6 @@ for `bench`; for `bench-rnn`, lowres's has 3.9 M and eole's 3.7 M.
 """
 
 import argparse
-import shutil
 import sys
 import tempfile
 import time
@@ -18,8 +17,9 @@ from pathlib import Path
 
 import eole_peer
 import torch
-from bench_corpus import store_bench_corpus
-from measure import TUNED_ALLOCATOR, Figures, alternate, median, print_table, run_json, run_lowres, spread
+from bench_corpus import PAIRS
+from measure import TUNED_ALLOCATOR, Figures, alternate, median, print_table, run_json, spread
+from revision import AGAINST_HELP, Revision, revisions
 from torch.utils.flop_counter import FlopCounterMode
 
 from lowres.core.settings.recipe import Recipe, load_recipe
@@ -28,7 +28,7 @@ from lowres.data.batching.batches import Batch
 from lowres.data.batching.subwords import Subwords
 from lowres.models.build import build_network
 from lowres.store.corpora import Pair
-from lowres.store.workspace import Workspace
+from lowres.store.workspace import read_lines
 from lowres.training.hardware import Hardware
 
 UNTIMED_UPDATES = 4
@@ -63,13 +63,8 @@ def flops_per_token(recipe: Recipe, subwords: Subwords, pairs: Sequence[Pair]) -
     return counter.get_total_flops() / tokens
 
 
-def train_lowres(workspace: Workspace, name: str, updates: int) -> Figures:
-    shutil.rmtree(workspace.runs, ignore_errors=True)
-    settings = (f"train.max_updates={updates}", "train.validation_sentences=2")
-    return run_lowres(workspace.root, "train", name, "--corpus", "bench", "--device", "cpu", *settings)
-
-
-def compare(name: str, workspace: Workspace, pairs: Sequence[Pair], options: argparse.Namespace) -> None:
+def compare(name: str, folder: Path, trainers: Sequence[Revision], options: argparse.Namespace) -> None:
+    pairs = list(zip(*(read_lines(options.data / f"train.{side}")[:PAIRS] for side in ("de", "en")), strict=True))
     recipe = load_recipe(name)
     hardware = Hardware.choose(Runtime(device="cpu"), recipe.model)
     subwords = Subwords.learn([pair[side] for side in (0, 1) for pair in pairs], recipe.subwords)
@@ -77,15 +72,16 @@ def compare(name: str, workspace: Workspace, pairs: Sequence[Pair], options: arg
     peak = matrix_peak(torch.bfloat16 if hardware.bf16 else torch.float32)
     # Long enough to fill the peers' window if lowres reaches two thirds of the peak.
     updates = UNTIMED_UPDATES + max(4, round(options.seconds * peak * 2 / 3 / flops / recipe.train.batch_tokens))
-    ours = f"lowres, {hardware.precision}"
-    contenders: dict[str, Callable[[], Figures]] = {ours: partial(train_lowres, workspace, name, updates)}
+    settings = (f"train.max_updates={updates}", "train.validation_sentences=2")
+    contenders: dict[str, Callable[[], Figures]] = {one.name: partial(one.train, name, *settings) for one in trainers}
     for precision in ("fp32", "bf16") if hardware.bf16 else ("fp32",):
-        if name.startswith("bench"):
-            eole = eole_peer.Eole(workspace.root / "eole", recipe, subwords, pairs)
+        if name.startswith("bench") and "eole" in options.peers:
+            eole_peer.install()
+            eole = eole_peer.Eole(folder / "eole", recipe, subwords, pairs)
             contenders[f"eole {eole_peer.VERSION}, {precision}"] = partial(eole.train, precision, options.seconds)
-        if name == "bench":
+        if name == "bench" and "plain" in options.peers:
             command = [sys.executable, Path(__file__).with_name("plain_transformer.py"), precision, options.seconds]
-            environment = TUNED_ALLOCATOR | {"LOWRES_HOME": str(workspace.root)}
+            environment = TUNED_ALLOCATOR | {"LOWRES_HOME": str(trainers[0].workspace)}
             contenders[f"nn.Transformer, {precision}"] = partial(run_json, command, environment)
     measured = alternate(contenders, options.repeats, RATE)
     print(f"{name}: {hardware.name}, {hardware.threads} threads, torch {torch.__version__}")
@@ -97,7 +93,7 @@ def compare(name: str, workspace: Workspace, pairs: Sequence[Pair], options: arg
                 contender,
                 f"{repeats[0]['parameters'] / 1e6:.2f} M",
                 spread(repeats, RATE),
-                f"{median(measured[ours], RATE) / median(repeats, RATE):.2f}x",
+                f"{median(measured['lowres'], RATE) / median(repeats, RATE):.2f}x",
                 f"{median(repeats, 'peak_mb'):,.0f} MB",
                 f"{median(repeats, RATE) * flops / peak:.0%}",
             ]
@@ -109,16 +105,16 @@ def compare(name: str, workspace: Workspace, pairs: Sequence[Pair], options: arg
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with IWSLT14's tokenized train.de and train.en")
-    parser.add_argument("--recipes", nargs="+", default=["bench", "bench-rnn", "araabi-5k"])
+    parser.add_argument("--recipes", nargs="+", default=["bench", "bench-rnn", "lowres-5k", "araabi-5k"])
     parser.add_argument("--repeats", type=int, default=3)
     parser.add_argument("--seconds", type=float, default=30, help="of steady training in each measurement")
+    parser.add_argument("--peers", nargs="*", choices=["eole", "plain"], default=["eole", "plain"])
+    parser.add_argument("--against", type=Path, help=AGAINST_HELP)
     options = parser.parse_args()
-    eole_peer.install()
     with tempfile.TemporaryDirectory() as folder:
-        workspace = Workspace(folder)
-        pairs = store_bench_corpus(workspace, options.data)
+        trainers = revisions(Path(folder), options.data, options.against)
         for name in options.recipes:
-            compare(name, workspace, pairs, options)
+            compare(name, Path(folder), trainers, options)
 
 
 if __name__ == "__main__":
