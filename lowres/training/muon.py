@@ -22,23 +22,26 @@ def orthogonalize(matrices: Tensor) -> Tensor:
     matrices = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp_min(1e-7)
     if matrices.dtype == torch.float32 and matrices.shape[2] >= 2 * matrices.shape[1]:
         return _product_of_steps(matrices @ matrices.mT) @ matrices
-    linear, cubic, quintic = NEWTON_SCHULZ
     for _ in range(NEWTON_SCHULZ_STEPS):
-        gram = matrices @ matrices.mT
-        polynomial = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        matrices = torch.baddbmm(matrices, polynomial, matrices, beta=linear)
+        matrices = _step(matrices @ matrices.mT) @ matrices
     return matrices
 
 
-def _product_of_steps(gram: Tensor) -> Tensor:
-    """The same steps on the small Gram matrix alone. They need more digits than bf16 has."""
+def _step(gram: Tensor) -> Tensor:
+    """What one step multiplies by."""
     linear, cubic, quintic = NEWTON_SCHULZ
-    for step in range(NEWTON_SCHULZ_STEPS):
-        factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
-        factor.diagonal(0, 1, 2).add_(linear)
-        product: Tensor = factor @ product if step else factor  # noqa: F821
-        if step + 1 < NEWTON_SCHULZ_STEPS:
-            gram = factor @ gram @ factor
+    factor = torch.baddbmm(gram, gram, gram, beta=cubic, alpha=quintic)
+    factor.diagonal(0, 1, 2).add_(linear)
+    return factor
+
+
+def _product_of_steps(gram: Tensor) -> Tensor:
+    """All steps on the small Gram matrix alone. They need more digits than bf16 has."""
+    product = factor = _step(gram)
+    for _ in range(NEWTON_SCHULZ_STEPS - 1):
+        gram = factor @ gram @ factor
+        factor = _step(gram)
+        product = factor @ product
     return product
 
 

@@ -44,8 +44,22 @@ def test_attention_and_its_weights(shapes, dropped):
 @pytest.mark.parametrize(("threads", "tokens"), [(1, 9), (2, 8), (4, 11), (4, 3)])
 def test_linear_with_its_rows_divided_among_threads(threads, tokens, monkeypatch):
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
-    layer, rows = products.Linear(6, 5), torch.randn(tokens, 6, requires_grad=True)
+    layer, rows = products.Linear(6, tokens + 3), torch.randn(tokens, 6, requires_grad=True)
     assert_same_function(layer(rows), rows @ layer.weight.T + layer.bias, [rows, *layer.parameters()])
+
+
+@pytest.mark.parametrize("library", ["mkl", "onednn"])
+def test_products_of_a_time_loop_and_of_the_output_layer(library, monkeypatch):
+    if library == "mkl" and not torch.backends.mkl.is_available():
+        pytest.skip("this torch has no MKL")
+    monkeypatch.setattr(products, "_has_fast_mkl", lambda: library == "mkl")
+    weight, bias, start = (torch.randn(shape, requires_grad=True) for shape in ((6, 6), (6,), (19, 6)))
+    product, ours, plain = products.LoopProduct(weight, bias=bias), start, start
+    for _ in range(3):
+        ours, plain = product(ours).tanh(), (plain @ weight.T + bias).tanh()
+    assert_same_function(ours, plain, [weight, bias, start])
+    with torch.no_grad():
+        assert_close(products.wide_product(start, weight), start @ weight.T)
 
 
 @pytest.mark.parametrize("size", [1e-4, 1.0, 50.0])

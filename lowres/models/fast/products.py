@@ -1,6 +1,7 @@
 """Matrix products of shapes that torch's default CPU library handles badly."""
 
 from collections.abc import Callable
+from functools import cache, partial
 from typing import Any
 
 import torch
@@ -46,6 +47,8 @@ class _Linear(torch.autograd.Function):
 
 def _summed_over_rows(left: Tensor, right: Tensor) -> Tensor:
     """`left.T @ right`. For a small result MKL would divide the rows itself, and its threads would spin to meet."""
+    if left.shape[1] >= 2 * right.shape[1]:  # MKL is a tenth faster with a wide result than with a tall one
+        return _summed_over_rows(right, left).T.contiguous()
     threads = torch.get_num_threads()
     if threads == 1 or left.shape[1] * right.shape[1] > SMALL_WEIGHT:
         return left.T @ right
@@ -60,10 +63,18 @@ def _suits_onednn(weight: Tensor) -> bool:
     return bool(usable and weight.is_cpu and weight.dtype == torch.float32 and weight.ndim == 2)
 
 
-# torch offers these oneDNN products under private names only, so pyproject.toml bounds its version.
+@cache
+def _has_fast_mkl() -> bool:
+    """MKL beats oneDNN on Intel's CPUs, and falls far behind on others."""
+    return torch.backends.mkl.is_available() and "Intel" in torch.cpu.get_capabilities().get("cpu_name", "")
+
+
+# torch offers these products under private names only, so pyproject.toml bounds its version.
 def wide_product(inputs: Tensor, weight: Tensor) -> Tensor:
-    """`inputs @ weight.T` for the output layer, on which MKL reaches little over half its usual speed."""
+    """`inputs @ weight.T` for the output layer, on which MKL reaches little over half its usual speed with AMD."""
     rows = len(inputs)
+    if _has_fast_mkl():
+        return nn.functional.linear(inputs, weight)
     if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu") or not _suits_onednn(weight) or rows < ROW_MULTIPLE:
         return nn.functional.linear(inputs, weight)
     if rows % ROW_MULTIPLE:
@@ -75,6 +86,10 @@ def _repeated_product(weight: Tensor, prepare: bool) -> Callable[[Tensor], Tenso
     """`inputs @ weight.mT`. Preparing lays the weight out for the kernel once, which MKL does anew at each call."""
     if not (prepare and _suits_onednn(weight)):
         return lambda inputs: inputs @ weight.mT
+    if _has_fast_mkl():
+        plain = weight.contiguous()
+        for_rows = cache(partial(torch.ops.mkl._mkl_reorder_linear_weight, plain))  # noqa: SLF001
+        return lambda inputs: torch.ops.mkl._mkl_linear(inputs, for_rows(len(inputs)), plain, None, len(inputs))  # noqa: SLF001
     prepared = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)  # noqa: SLF001
     return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, prepared, None, "none", [], "")  # noqa: SLF001
 
