@@ -146,7 +146,8 @@ def report_pairing() -> None:
     base = bank["base_scores"]
     print("\n| Deviation of a difference, with its 95% interval | Seeds | BLEU | chrF++ |\n|---|---|---|---|")
     lines = {"other seeds": base * 2**0.5}
-    for name, arm in (("same weights and batches", "changed_own_masks"), ("same masks too", "changed")):
+    names = {"changed_own_masks": "same weights and batches", "changed": "same masks too", "slight": "a slight change"}
+    for arm, name in names.items():
         lines[name] = bank[f"{arm}_scores"] - base[: len(bank[f"{arm}_scores"])]
     for name, gains in lines.items():
         low, high = np.sqrt((len(gains) - 1) / stats.chi2.ppf([0.975, 0.025], len(gains) - 1))

@@ -1,4 +1,4 @@
-"""Train the bank of real scores that `calibration.py` reads: about 25 minutes of one core.
+"""Train the bank of real scores that `calibration.py` reads: about 20 minutes of one core.
 
     python benchmarks/seed_bank.py
 
@@ -22,7 +22,8 @@ from lowres.store.workspace import Workspace, read_lines
 FOLDER = Path(__file__).parent / "verdicts"
 CORPUS = "iwslt14-v1k"
 CHANGE = {"regularization.attention_dropout": 0.05}
-ARMS = {"base": ({}, 30), "changed": (CHANGE, 10), "changed_own_masks": (CHANGE, 10)}
+SLIGHT = {"regularization.attention_dropout": 0.005}
+ARMS = {"base": ({}, 30), "changed": (CHANGE, 8), "changed_own_masks": (CHANGE, 8), "slight": (SLIGHT, 5)}
 
 
 def measure(arm: str, seed: int) -> tuple[str, list[float], list[np.ndarray]]:
