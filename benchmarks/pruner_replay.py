@@ -1,101 +1,142 @@
 """What each pruner would have saved and lost on recorded learning curves. Nothing is trained.
 
-    python benchmarks/pruner_replay.py [FOLDER] [--orders 200]
+A cell has the percentages of updates saved, of orders whose winner is within 0.3 BLEU or 2% in perplexity of the best
+run, and of the best three runs that were kept. Each order replays a bank's runs in a random sequence.
 
-FOLDER holds the result.json files of an unpruned study, renamed so that they sort in trial order. The first is the
-enqueued base recipe, which is never pruned; the others are also replayed in random orders.
+The default was chosen on the first three banks, and the others were held out. The published banks are Zhang & Duh's
+(2024) curves of validation perplexity, of which each order draws 24 of one language pair. Those runs stopped early, so
+a pruner that waits for a share of `max_updates` is given that share of their median length.
 """
 
 import argparse
+import gzip
+import json
+import math
 import random
 import statistics
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import optuna
+from measure import print_table
 from optuna.trial import TrialState
 
-from lowres.experiments.studies.pruners import CurveReporter, PrunerSettings, make_pruner
-from lowres.metrics.catalog import LOSS, find_metric
-from lowres.store.runs import RunResult
+from lowres.core.settings.metric_info import MetricInfo
+from lowres.core.settings.sections import TrainSettings
+from lowres.experiments.studies.pruners import GRACE_SHARE, CurveReporter, PrunerSettings, make_pruner
+from lowres.metrics.catalog import BLEU, LOSS
+from lowres.store.runs import RunResult, Validation, run_folder
+from lowres.store.studies import StudyFolder
+from lowres.store.workspace import Workspace
 
-RECORDED = Path(__file__).parent / "curves" / "iwslt14-5k"
+RECORDED = Path(__file__).parent / "curves"
+ENQUEUED = {"generated": 1, "iwslt14-5k": 1, "multi30k-5k": 0}  # leading runs that stay first and are never pruned
+PUBLISHED = {"sw-en": ["material-sw-en"], "zh-en, ja-en, en-ja": ["ted-zh-en", "robust19-ja-en", "robust19-en-ja"]}
+COLUMNS = ["generated", "iwslt14-5k", "sw-en", "zh-en, ja-en, en-ja", "multi30k-5k"]
+KINDS = ["forecast", "median", "halving", "hyperband"]
+DRAWN = 24
+TOLERANCE = {BLEU: 0.3, LOSS: math.log(1.02)}
+
+Curve = list[Validation]
 
 
 @dataclass(frozen=True)
-class Replay:
-    saved: float
-    """The share of all updates."""
-    survivors: list[RunResult]
+class Bank:
+    order: Callable[[int], list[Curve]]
+    metric: MetricInfo
+    max_updates: int
+    usual_updates: float
+    enqueued: int = 0
 
 
-def read_results(folder: Path) -> list[RunResult]:
-    return [RunResult.read(path) for path in sorted(folder.glob("*.json"))]
+def recorded_bank(folder: Path, enqueued: int) -> Bank:
+    results = [RunResult.read(path) for path in sorted(folder.glob("*.json"))]
+    first, others = ([result.curve for result in part] for part in (results[:enqueued], results[enqueued:]))
+    updates = results[0].spec.recipe.train.max_updates
+    return Bank(lambda seed: first + random.Random(seed).sample(others, len(others)), BLEU, updates, updates, enqueued)
 
 
-def replay(settings: PrunerSettings, results: list[RunResult], name: str = "replay") -> Replay:
-    """Hyperband's brackets depend on `name`."""
-    pruner = make_pruner(settings, results[0].spec.recipe.train, is_enqueued=lambda trial: trial.number == 0)
+def published_bank(path: Path, names: list[str]) -> Bank:
+    unknown = dict.fromkeys(Validation.model_fields.keys() - {"update", "loss", "extra"}, 0.0)
+    pairs: dict[str, list[Curve]] = {name: [] for name in names}
+    for record in json.loads(gzip.decompress(path.read_bytes())):
+        if record["dataset_name"] in pairs:
+            points = enumerate(record["perplexity_curve"], 1)
+            pairs[record["dataset_name"]].append(
+                [Validation(update=at, loss=math.log(p), **unknown) for at, p in points]
+            )
+    lengths = [len(curve) for curves in pairs.values() for curve in curves]
+
+    def order(seed: int) -> list[Curve]:
+        return random.Random(seed).sample(pairs[names[seed % len(names)]], DRAWN)
+
+    return Bank(order, LOSS, max(lengths) + 1, statistics.median(lengths))
+
+
+def replay(kind: str, bank: Bank, seed: int) -> tuple[float, float, float]:
+    """One order's three shares."""
+    grace = {"grace_updates": round(GRACE_SHARE[kind] * bank.usual_updates)} if kind in GRACE_SHARE else {}
+    settings, train = PrunerSettings(kind=kind, **grace), TrainSettings(max_updates=bank.max_updates)
+    pruner = make_pruner(settings, train, is_enqueued=lambda trial: trial.number < bank.enqueued)
     study = optuna.create_study(
-        study_name=name, direction="maximize", pruner=pruner, sampler=optuna.samplers.RandomSampler()
+        study_name=f"order-{seed}", direction="maximize", pruner=pruner, sampler=optuna.samplers.RandomSampler()
     )
-    spent, survivors = 0, []
-    for number, result in enumerate(results):
+    curves, spent, kept = bank.order(seed), 0, []
+    scores = [max(point.oriented(bank.metric) for point in curve) for curve in curves]
+    for number, curve in enumerate(curves):
         trial = study.ask()
-        reporter = CurveReporter(trial, find_metric(settings.metric or "bleu", others=[LOSS]))
-        if number > 0 and reporter.should_prune(result.curve[:-1]):
+        reporter = CurveReporter(trial, bank.metric, spared=number < bank.enqueued)
+        if reporter.should_prune(curve[:-1]):
             study.tell(trial, state=TrialState.PRUNED)
         else:
-            for validation in result.curve:
-                reporter.report(validation)
-            study.tell(trial, result.best.bleu)
-            survivors.append(result)
+            reporter.report(curve[-1])
+            study.tell(trial, scores[number])
+            kept.append(number)
         spent += reporter.last_update
-    return Replay(1 - spent / sum(result.updates for result in results), survivors)
+    top = sorted(range(len(curves)), key=lambda number: -scores[number])[:3]
+    is_close = max(scores) - study.best_value <= TOLERANCE[bank.metric]
+    return 1 - spent / sum(curve[-1].update for curve in curves), is_close, len(set(top) & set(kept)) / 3
 
 
-def replay_shuffled(settings: PrunerSettings, results: list[RunResult], orders: int) -> list[Replay]:
-    draw, (base, *others) = random.Random(0), results
-    return [replay(settings, [base, *draw.sample(others, len(others))], f"order-{order}") for order in range(orders)]
-
-
-def candidates(max_updates: int) -> dict[str, PrunerSettings]:
-    def after(share: float, **settings: object) -> PrunerSettings:
-        return PrunerSettings.model_validate({"grace_updates": max(1, round(share * max_updates)), **settings})
-
-    medians = {
-        f"median of {metric}, from {share:.0%}": after(share, metric=metric)
-        for metric in ("bleu", "chrf", "loss")
-        for share in (0.3, 0.5, 0.7)
-    }
-    return {
-        "the default": PrunerSettings(),
-        "Optuna's default: median of bleu, from the start": after(0, startup_trials=5),
-        **medians,
-        "halving": PrunerSettings(kind="halving"),
-        "hyperband": PrunerSettings(kind="hyperband"),
-    }
+def record(study: Path, folder: Path) -> None:
+    """Result records hold settings, scores and digests, and no text."""
+    workspace, trials = Workspace(study.parents[1]), StudyFolder(study).read_trials().trials
+    if any(trial.state != "COMPLETE" for trial in trials):
+        raise SystemExit(f"{study} has trials that are not complete")
+    folder.mkdir(exist_ok=True)
+    for trial in trials:
+        result = RunResult.read(run_folder(workspace, trial.run).result)
+        rounded = json.loads(result.model_dump_json(), parse_float=lambda text: float(f"{float(text):.6g}"))
+        (folder / f"{trial.number:02}.json").write_text(json.dumps(rounded, separators=(",", ":")) + "\n")
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("folder", type=Path, nargs="?", default=RECORDED)
+    parser.add_argument("published", type=Path, nargs="?", help="nmtlc.pkl's records, as a gzipped JSON list")
     parser.add_argument("--orders", type=int, default=200)
-    arguments = parser.parse_args()
+    parser.add_argument("--pruners", nargs="+", default=KINDS, choices=KINDS)
+    parser.add_argument(
+        "--record", type=Path, nargs=2, metavar=("STUDY", "FOLDER"), help="only store an unpruned study as a bank"
+    )
+    options = parser.parse_args()
+    if options.record:
+        record(options.record[0].resolve(), options.record[1])
+        return
     optuna.logging.set_verbosity(optuna.logging.ERROR)
-    results = read_results(arguments.folder)
-    top = sorted(results, key=lambda result: -result.best.bleu)[:3]
-    print("| Pruner | Saved, as run | Winner kept, as run | Saved | Winner kept | Top 3 kept | BLEU lost |")
-    print("|---|---|---|---|---|---|---|")
-    for label, settings in candidates(results[0].spec.recipe.train.max_updates).items():
-        as_run, shuffled = replay(settings, results), replay_shuffled(settings, results, arguments.orders)
-        saved = statistics.fmean(each.saved for each in shuffled)
-        kept = [statistics.fmean(result in each.survivors for each in shuffled) for result in top]
-        found = statistics.fmean(max(result.best.bleu for result in each.survivors) for each in shuffled)
-        print(
-            f"| {label} | {as_run.saved:.0%} | {'yes' if top[0] in as_run.survivors else 'no'} | {saved:.0%} "
-            f"| {kept[0]:.0%} | {statistics.fmean(kept):.0%} | {max(0, top[0].best.bleu - found):.2f} |"
-        )
+    banks = {
+        name: recorded_bank(RECORDED / name, first) for name, first in ENQUEUED.items() if (RECORDED / name).exists()
+    }
+    if options.published:
+        banks |= {name: published_bank(options.published, names) for name, names in PUBLISHED.items()}
+    columns = [name for name in COLUMNS if name in banks]
+
+    def cell(kind: str, bank: Bank) -> str:
+        shares = zip(*(replay(kind, bank, seed) for seed in range(options.orders)), strict=True)
+        return ", ".join(f"{100 * statistics.fmean(share):.0f}" for share in shares)
+
+    rows = [[f"`{kind}`", *(cell(kind, banks[name]) for name in columns)] for kind in options.pruners]
+    print_table(["Pruner", *columns], rows)
 
 
 if __name__ == "__main__":

@@ -14,12 +14,15 @@ from pydantic import model_validator
 
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.sections import Count, TrainSettings
+from lowres.experiments.studies.forecast import ForecastPruner
 from lowres.experiments.studies.optuna_classes import ImportPath, KindOrClass, blaming
 from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.store.runs import Validation
 
 GRACE_SHARE = {"median": 0.5, "halving": 0.25, "hyperband": 0.25}
+STARTUP_TRIALS = {"forecast": 1, "median": 4}
 UNUSED_KEYS = {
+    "forecast": set(),
     "median": set(),
     "halving": {"startup_trials"},
     "hyperband": {"startup_trials"},
@@ -30,13 +33,13 @@ REHEARSED_TRIALS = 6
 
 
 class PrunerSettings(KindOrClass):
-    kind: Literal["median", "halving", "hyperband", "none"] | ImportPath = "median"
+    kind: Literal["forecast", "median", "halving", "hyperband", "none"] | ImportPath = "forecast"
     metric: str | None = None
     """The validation score that is compared; by default the objective."""
     grace_updates: Count | None = None
-    """No trial is pruned before this update; by default a share of the base recipe's `max_updates`."""
-    startup_trials: Count = 4
-    """The median pruner waits for this many complete trials."""
+    """No trial is pruned before this update; by default a share of a run."""
+    startup_trials: Count | None = None
+    """`forecast` and `median` wait for this many complete trials."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -47,9 +50,15 @@ class PrunerSettings(KindOrClass):
     def grace(self, train: TrainSettings) -> int:
         return self.grace_updates or max(1, round(GRACE_SHARE.get(self.kind, 1) * train.max_updates))
 
+    @property
+    def startup(self) -> int:
+        return self.startup_trials or STARTUP_TRIALS.get(self.kind, 1)
+
     def in_use(self, train: TrainSettings) -> dict[str, Any]:
         """With today's defaults written out, for a study to store."""
-        values = self.model_dump(exclude_none=True, exclude={"arguments"}) | {"grace_updates": self.grace(train)}
+        values = self.model_dump(exclude_none=True, exclude={"arguments"}) | {"startup_trials": self.startup}
+        if self.kind in GRACE_SHARE:  # a forecast's depends on how long the runs turn out to be
+            values["grace_updates"] = self.grace(train)
         unused = UNUSED_KEYS.get(self.kind, UNUSED_BY_A_CLASS)
         return {key: value for key, value in values.items() if key not in unused} | self.arguments
 
@@ -61,9 +70,11 @@ def make_pruner(
         return settings.as_pruner()
     if settings.kind == "none":
         return NopPruner()
+    if settings.kind == "forecast":
+        return ForecastPruner(train.max_updates, settings.startup, settings.grace_updates)
     grace = settings.grace(train)
     if settings.kind == "median":
-        return MedianPruner(n_startup_trials=settings.startup_trials, n_warmup_steps=grace)
+        return MedianPruner(n_startup_trials=settings.startup, n_warmup_steps=grace)
     brackets = max(1, train.max_updates // grace).bit_length() if settings.kind == "hyperband" else 1
     return HalvingPruner(grace, brackets, is_enqueued)
 
