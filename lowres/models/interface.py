@@ -15,6 +15,10 @@ class State(Protocol):
         """The state of these rows. rows: [sources, hypotheses]; each line's rows belong to one source."""
         ...
 
+    def join(self, other: Self) -> Self:
+        """These sources, then the other's, which have as many rows each and as long a target so far."""
+        ...
+
 
 class Step(NamedTuple):
     log_probs: Tensor  # [target rows, vocabulary]: of the token after each one
@@ -41,6 +45,14 @@ class Model(Protocol):
 def alignment(attention: Tensor) -> Tensor:
     """One distribution over the source for each row: the mean of the last layer's heads."""
     return attention[:, -1].mean(1)
+
+
+def joined(first: Tensor, second: Tensor, gap: float = 0) -> Tensor:
+    """One after the other, each filled up with `gap` to the larger size in every further dimension."""
+    both = first.new_full((len(first) + len(second), *map(max, first.shape[1:], second.shape[1:])), gap)
+    for place, part in ((both, first), (both[len(first) :], second)):
+        place[tuple(map(slice, part.shape))] = part
+    return both
 
 
 def selected_sources(rows: Tensor, sources: int, hypotheses: int) -> Tensor | None:

@@ -79,7 +79,8 @@ class Network(nn.Module, ABC):
 
     def extend(self, state: Any, target: Packed, with_attention: bool = False) -> Step:
         decoded, weight = self.decode(state, target, with_attention), self.output_weight
-        log_probs = torch.log_softmax(wide_product(decoded.features, weight), dim=1, dtype=weight.dtype)
+        logits = wide_product(decoded.features, weight).to(weight.dtype)
+        log_probs = torch.log_softmax(logits, dim=1, out=None if logits.requires_grad else logits)
         return Step(log_probs, decoded.attention, decoded.state)
 
     def forward(self, batch: Batch) -> tuple[Tensor, Tensor]:

@@ -1,5 +1,7 @@
 """The default pruner, on curves whose end is known."""
 
+# ruff: noqa: F401, F811  (imported fixtures)
+
 import json
 import math
 import random
@@ -7,7 +9,7 @@ import random
 import optuna
 import pytest
 from optuna.trial import create_trial
-from study_support import DROPOUT, outline, states
+from study_support import DROPOUT, in_process, outline, states, sweep, training
 
 from lowres.core.settings.sections import TrainSettings
 from lowres.experiments.studies.pruners import PrunerSettings, make_pruner

@@ -12,6 +12,7 @@ from lowres.core.settings.sections import SubwordSettings
 from lowres.data.batching.batches import Batch
 from lowres.data.batching.subwords import END, PAD, START, UNKNOWN, Subwords
 from lowres.models.decoding.beam_search import beam_search, length_limit
+from lowres.models.decoding.candidates import best_continuations
 from lowres.models.decoding.ensemble import Ensemble
 from lowres.models.decoding.text import translate_lines
 from lowres.models.interface import Step
@@ -143,3 +144,34 @@ def test_search_settings_that_would_be_ignored_are_errors():
         translate_lines(network(RNN), subwords, ["a"], Decoding(replace_unknown=True), CPU)
     with pytest.raises(InputError, match="coverage_penalty needs attention"):
         translate_lines(network(RNN, attention="none"), subwords, ["a"], Decoding(coverage_penalty=0.2), CPU)
+
+
+@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("shape", [(1, 7, 7), (1, 64, 5), (3, 130, 1), (5, 700, 5), (100, 5, 100)])
+def test_the_best_continuations_are_those_of_ranking_all(shape, seed):
+    (hypotheses, vocabulary, count), generator = shape, torch.Generator().manual_seed(seed)
+    log_probs = torch.randn(4, hypotheses, vocabulary, generator=generator)
+    scores = torch.randn(4, hypotheses, generator=generator)
+    log_probs[0, :, -1] += 5  # in the last block, which is short
+    totals, owners, tokens = best_continuations(log_probs, scores, count)
+    expected = (log_probs + scores[:, :, None]).flatten(1).topk(count)
+    assert torch.equal(totals, expected.values) and torch.equal(owners * vocabulary + tokens, expected.indices)
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_stragglers_that_join_later_batches_save_steps_and_change_no_result(monkeypatch, beam):
+    monkeypatch.setattr("lowres.models.decoding.beam_search.WAITING_SHARE", 0.6)
+    members = [network(base, vocabulary=9, tied_embeddings="none", seed=2) for base in (TRANSFORMER, RNN)]
+    model, steps, progress = Ensemble(members), [], []
+    extend, decoding = model.extend, Decoding(beam=beam, coverage_penalty=0.2)
+    model.extend = lambda *given: steps.append(1) or extend(*given)
+    sources = sentences([1, 1, 2, 2, 2, 3, 3, 4, 4, 5, 6, 6], vocabulary=9)
+    limits, batches = [2, 3, 14, 2, 5, 9, 1, 1, 6, 4, 4, 3], [range(start, start + 3) for start in range(0, 12, 3)]
+    options = {"banned": [END], "limits": limits} if beam == 1 else {"limits": limits}
+    apart = [beam_search(model, sources, decoding, CPU, batches=[batch], **options) for batch in batches]
+    steps_apart = len(steps)
+    found = beam_search(model, sources, decoding, CPU, batches=batches, on_progress=progress.append, **options)
+    assert len(steps) - steps_apart < steps_apart and progress == sorted(progress) and progress[-1] == 12
+    for index, hypotheses in enumerate(found):
+        expected = [one._replace(score=pytest.approx(one.score, abs=1e-4)) for one in apart[index // 3][index]]
+        assert hypotheses == expected != []

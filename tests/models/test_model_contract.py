@@ -80,6 +80,19 @@ def test_selected_rows_go_on_as_if_they_had_been_alone(model):
 
 
 @torch.no_grad()
+def test_joined_states_go_on_as_if_they_had_been_apart(model):
+    sources, states = sentences([2, 7, 4]), []
+    for part, kept in ((sources[:1], [[0, 0]]), (sources[1:], [[0, 1], [3, 2]])):
+        state = model.encode(Packed.of([[*source, END] for source in part]))
+        state = model.extend(state, Packed.of([[START]] * len(part))).state
+        state = state.select(torch.arange(len(part))[:, None].expand(-1, 2))
+        states.append(model.extend(state, Packed.of([[5] * 7, [6] * 7] * len(part))).state.select(torch.tensor(kept)))
+    last = model.extend(states[0].join(states[1]), Packed.of([[9]] * 6)).log_probs
+    pairs = [(sources[row // 2], [token] * 7 + [9]) for row, token in enumerate([5, 5, 5, 6, 6, 5])]
+    close(last, torch.stack([log_probs[-1] for log_probs in forced(model, pairs)]))
+
+
+@torch.no_grad()
 def test_a_beams_score_equals_its_forced_score(model):
     sources = sentences([4, 1, 6])
     for source, found in zip(sources, beam_search(model, sources, Decoding(beam=3), CPU), strict=True):

@@ -18,6 +18,9 @@ class EnsembleState:
     def select(self, rows: Tensor) -> "EnsembleState":
         return EnsembleState([member.select(rows) for member in self.members])
 
+    def join(self, other: "EnsembleState") -> "EnsembleState":
+        return EnsembleState([own.join(theirs) for own, theirs in zip(self.members, other.members, strict=True)])
+
 
 class Ensemble:
     def __init__(self, members: Sequence[Model]) -> None:

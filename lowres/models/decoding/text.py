@@ -1,6 +1,6 @@
 """From lines of text to their translations: the one path that validation, `evaluate` and `translate` share."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from itertools import chain, islice
 from statistics import fmean
 from typing import NamedTuple
@@ -37,8 +37,9 @@ def translate_lines(
     *,
     language: str | None = None,
     output_ratio: int = PLAIN_OUTPUT_RATIO,
+    keep: int | None = None,
 ) -> list[list[Translation]]:
-    """Each line's translations, best first. A blank line gives one blank translation.
+    """Each line's best `keep` translations, best first. A blank line gives one blank translation.
 
     A line that is too long to read, or to answer, at once is translated in pieces.
     A multilingual model writes `language`, by default the main pair's.
@@ -52,22 +53,21 @@ def translate_lines(
     ]
     texts = list(chain.from_iterable(parts))
     sources = [[*tag, *source] if source else [] for source in subwords.encode(texts)]
-    translations = [[Translation("", 0.0)] for _ in texts]
     banned = [*subwords.tags.values(), *([] if subwords.whole_words else [UNKNOWN])]
-    done = 0
+    limits = [length_limit(len(source), output_ratio) for source in sources]
+    batches = length_sorted_batches(sources, decoding.beam, 1 if device.type == "cpu" else GPU_BATCH_FACTOR)
+
+    def show(done: int) -> None:
+        on_progress(done * len(lines) // max(1, len(texts)))
+
     with torch.no_grad():
-        for batch in length_sorted_batches(sources, decoding.beam, 1 if device.type == "cpu" else GPU_BATCH_FACTOR):
-            chosen = [sources[index] for index in batch]
-            limits = [length_limit(len(source), output_ratio) for source in chosen]
-            found = beam_search(model, chosen, decoding, device, banned, limits, len(tag))
-            for index, hypotheses in zip(batch, found, strict=True):
-                words = texts[index].split() if decoding.replace_unknown else None
-                translations[index] = [
-                    Translation(_text(one, subwords, words), one.score, one.tokens) for one in hypotheses
-                ]
-            done += len(batch)
-            on_progress(done * len(lines) // len(texts))
-    remaining = iter(translations)
+        found = beam_search(model, sources, decoding, device, banned, limits, len(tag), batches, show)
+    words = (text.split() if decoding.replace_unknown else None for text in texts)
+    remaining = (
+        [Translation(_text(one, subwords, own), one.score, one.tokens) for one in hypotheses[:keep]]
+        or [Translation("", 0.0)]
+        for hypotheses, own in zip(found, words, strict=True)
+    )
     return [_joined(list(islice(remaining, len(part)))) for part in parts]
 
 
@@ -89,13 +89,15 @@ def _check(model: Model, subwords: Subwords, decoding: Decoding) -> None:
             raise InputError(f"{name} needs attention, and this run has model.attention = none")
 
 
-def length_sorted_batches(sources: Sequence[Sequence[int]], beam: int, factor: int = 1) -> Iterator[list[int]]:
+def length_sorted_batches(sources: Sequence[Sequence[int]], beam: int, factor: int = 1) -> list[list[int]]:
+    """The indices of the sources that are not empty, the shortest batch first."""
     order = sorted((index for index, source in enumerate(sources) if source), key=lambda index: -len(sources[index]))
-    start = 0
+    batches, start = [], 0
     while start < len(order):
         size = max(1, factor * min(BATCH_HYPOTHESES // beam, BATCH_SOURCE_TOKENS // len(sources[order[start]])))
-        yield order[start : start + size]
+        batches.append(order[start : start + size])
         start += size
+    return batches[::-1]
 
 
 def _text(hypothesis: Hypothesis, subwords: Subwords, source_words: list[str] | None) -> str:

@@ -34,6 +34,8 @@ def split_heads(rows: Tensor, batch: Packed, parts: int, heads: int, groups: int
     A group is a run of neighboring sentences laid end to end. Gaps hold copies of row 0, which the caller must mask.
     """
     size = rows.shape[1] // (parts * heads)
+    if _is_step(batch):
+        return rows.reshape(groups, -1, parts, heads, size).permute(2, 0, 3, 1, 4)
     moved = _Move.apply(rows.reshape(-1, size), _routes(batch, parts, heads, groups)[0])
     return moved.view(parts, groups, heads, -1, size)
 
@@ -41,6 +43,8 @@ def split_heads(rows: Tensor, batch: Packed, parts: int, heads: int, groups: int
 def join_heads(grid: Tensor, batch: Packed) -> Tensor:
     """[groups, heads, slots, size] to [rows, heads * size]."""
     groups, heads, _, size = grid.shape
+    if _is_step(batch):
+        return grid.transpose(1, 2).reshape(-1, heads * size)
     return _Move.apply(grid.reshape(-1, size), _routes(batch, 1, heads, groups)[1]).view(-1, heads * size)
 
 
@@ -71,6 +75,11 @@ def padding_bias(batch: Packed) -> Tensor:
     """[sentences, longest]: 0 at tokens and minus infinity in gaps, to add to attention scores."""
     bias = torch.zeros(batch.row_at.numel(), device=batch.tokens.device)
     return bias.index_fill_(0, batch.gaps, -torch.inf).view(batch.row_at.shape)
+
+
+def _is_step(batch: Packed) -> bool:
+    """Of a search: one row a sentence and no filler, so that rows and grid differ in their strides alone."""
+    return len(batch.tokens) == batch.count and not torch.is_grad_enabled()
 
 
 def _routes(batch: Packed, parts: int, heads: int, groups: int) -> tuple[_Route, _Route]:

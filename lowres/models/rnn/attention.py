@@ -11,6 +11,7 @@ from lowres.models.fast.dropout import Dropout
 from lowres.models.fast.layout import pad, padding_bias
 from lowres.models.fast.precision import widened
 from lowres.models.fast.products import LoopProduct
+from lowres.models.interface import joined
 from lowres.models.rnn.additive import additive_scores
 
 LOCATION_POSITIONS = 128  # the location score ignores source tokens past these
@@ -28,6 +29,15 @@ class Memory:
     def select(self, sources: Tensor) -> "Memory":
         words = None if self.words is None else self.words[sources]
         return Memory(self.values[sources], self.keys[sources], self.bias[sources], self.lengths[sources], words)
+
+    def join(self, other: "Memory") -> "Memory":
+        return Memory(
+            joined(self.values, other.values),
+            joined(self.keys, other.keys),
+            joined(self.bias, other.bias, -torch.inf),
+            joined(self.lengths, other.lengths),
+            None if self.words is None or other.words is None else joined(self.words, other.words),
+        )
 
 
 class RNNAttention(nn.Module):

@@ -12,7 +12,7 @@ from lowres.models.fast.layout import pad, reverse, unpad
 from lowres.models.fast.precision import product_dtype, widened
 from lowres.models.fast.products import LoopProduct
 from lowres.models.hooks import UNTAPPED, Taps
-from lowres.models.interface import selected_sources
+from lowres.models.interface import joined, selected_sources
 from lowres.models.network import Decoded, Network
 from lowres.models.rnn.attention import Memory, Reader, RNNAttention
 from lowres.models.rnn.recurrent import Hidden, Recurrent, Stepper
@@ -32,6 +32,11 @@ class RNNState:
             memory = memory if sources is None else memory.select(sources)
         hidden = {layer: tuple(part.index_select(0, flat) for part in parts) for layer, parts in self.hidden.items()}
         return RNNState(hidden, self.carried.index_select(0, flat), memory, self.length)
+
+    def join(self, other: "RNNState") -> "RNNState":
+        hidden = {layer: tuple(map(joined, parts, other.hidden[layer])) for layer, parts in self.hidden.items()}
+        memory = self.memory and other.memory and self.memory.join(other.memory)
+        return RNNState(hidden, joined(self.carried, other.carried), memory, self.length)
 
 
 class EncoderLayer(nn.Module):

@@ -126,7 +126,7 @@ class DecoderLayer(nn.Module):
         self.cross_residual = Residual(settings, regularization.dropout)
 
     def start(self, memory: Tensor, source: Packed) -> LayerCache:
-        return LayerCache(self.cross_attention.split(self.source_projection(memory), source, 2, source.count))
+        return LayerCache([self.cross_attention.split(self.source_projection(memory), source, 2, source.count)])
 
     def forward(
         self,
@@ -141,5 +141,5 @@ class DecoderLayer(nn.Module):
         sources = len(source_bias)
         rows = self.own.attend_to_self(rows, batch, self_bias, sources, cache, tap)
         queries = self.cross_attention.split(self.cross_residual.enter(rows, self.query_projection), batch, 1, sources)
-        output, weights = self.cross_attention([queries, cache.source], source_bias, batch, with_weights, tap)
+        output, weights = self.cross_attention([queries, *cache.source], source_bias, batch, with_weights, tap)
         return self.own.feed_forward(self.cross_residual.leave(rows, output), tap), weights
