@@ -21,7 +21,9 @@ LATE_DECAY = [3, 5, 5.5, 5.6, 5.7, 5.8, 5.9, 6, 8, 10]
 
 def stop(curve, *complete, direction="maximize", max_updates=10, params=None, collapsed=(), **settings):
     """The update at which `curve` is pruned, or None."""
-    pruner = make_pruner(PrunerSettings(**settings), TrainSettings(max_updates=max_updates), lambda trial: False)
+    pruner = make_pruner(
+        PrunerSettings(**{"startup_trials": 1} | settings), TrainSettings(max_updates=max_updates), lambda trial: False
+    )
     study, sign = optuna.create_study(direction=direction, pruner=pruner), 1 if direction == "maximize" else -1
     for scores in (*complete, *collapsed):
         reports = {update: sign * score for update, score in enumerate(scores, 1)}
@@ -75,12 +77,13 @@ def test_the_unit_of_the_score_changes_nothing_and_a_trial_that_stays_ahead_is_k
 
 
 @pytest.mark.parametrize("objective", ["bleu", "loss"])
-def test_by_default_a_study_completes_its_record_holders_and_no_others(lowres, sweep, training, objective):
+def test_by_default_a_study_completes_three_trials_and_then_only_record_holders(lowres, sweep, training, objective):
     training.score = lambda spec: 10 + 40 * spec.recipe.flat()[DROPOUT]
     path = sweep(objectives=objective, space={DROPOUT: [0, 0.1, 0.2, 0.3, 0.4, 0.5]}, sampler="grid")
     study = lowres("study", path, "--json").json
     rates = [trial["params"][DROPOUT] for trial in study["trials"]]
-    assert states(study) == ["COMPLETE" if rate == max(rates[: at + 1]) else "PRUNED" for at, rate in enumerate(rates)]
+    kept = [at < 3 or rate == max(rates[: at + 1]) for at, rate in enumerate(rates)]
+    assert states(study) == ["COMPLETE" if is_kept else "PRUNED" for is_kept in kept]
     assert study["best"]["params"] == {DROPOUT: 0.5} and "PRUNED" in states(study)
 
 
@@ -93,4 +96,4 @@ def test_a_study_that_began_with_the_median_pruner_keeps_it(lowres, sweep, train
     lowres("study", sweep(pruner="median", **options), "--trials", 1)
     assert outline(lowres("study", sweep(**options), "--json").json) == median != default
     stored = json.loads((workspace.studies / "default-generated-200" / "study.json").read_text())
-    assert stored["pruner"] == {"kind": "forecast", "startup_trials": 1}
+    assert stored["pruner"] == {"kind": "forecast", "startup_trials": 3}

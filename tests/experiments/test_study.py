@@ -108,7 +108,7 @@ def test_enqueued_recipes_come_first_and_are_never_pruned(lowres, sweep, tmp_pat
 @pytest.mark.parametrize("objective", ["bleu", "loss"])
 @pytest.mark.parametrize("metric", ["chrf", "loss"])
 def test_median_pruner_stops_exactly_the_trials_below_the_median(lowres, sweep, objective, metric):
-    pruner = {"grace_updates": 200, "startup_trials": 2, "metric": metric}
+    pruner = {"kind": "median", "grace_updates": 200, "startup_trials": 2, "metric": metric}
     study = lowres("study", sweep(objectives=objective, sampler="random", pruner=pruner, trials=10), "--json").json
     complete = []
     for trial in study["trials"]:
@@ -121,7 +121,7 @@ def test_median_pruner_stops_exactly_the_trials_below_the_median(lowres, sweep, 
     assert study["updates_saved"] == (10 - len(complete)) * 300 > 0
 
 
-@pytest.mark.parametrize("pruner", ["median", "halving", "hyperband"])
+@pytest.mark.parametrize("pruner", ["forecast", "median", "halving", "hyperband"])
 def test_stored_curves_are_pruned_as_fresh_ones_are(lowres, sweep, training, monkeypatch, tmp_path, pruner):
     options = {"sampler": "random", "trials": 12}
     fresh = lowres("study", sweep(pruner=pruner, **options), "--json").json
@@ -297,7 +297,7 @@ def test_a_greedy_search_stopped_within_a_step_names_its_highest_trial(lowres, s
 @pytest.mark.parametrize(
     ("study", "message"),
     [
-        ({"pruner": False}, "must be 'median', 'halving', 'hyperband' or 'none'"),
+        ({"pruner": False}, "must be 'forecast', 'median', 'halving', 'hyperband' or 'none'"),
         ({"corpus": "my corpus"}, "'my corpus' cannot name a corpus"),
         (
             GREEDY | {"steps": [{"model.encoder_layers": [1, 3]}, {"model.layers": [1, 4]}]},

@@ -197,7 +197,7 @@ def test_halving_and_hyperband_prune_as_optunas_do_where_nothing_is_enqueued(kin
     assert (found := ends(ours)) == ends(theirs) and len(set(found)) > 2
 
 
-@pytest.mark.parametrize("kind", ["median", "halving", "hyperband"])
+@pytest.mark.parametrize("kind", ["forecast", "median", "halving", "hyperband"])
 def test_a_hopeless_trial_is_pruned_after_good_enqueued_ones_even_if_its_worker_dies(
     lowres, sweep, training, monkeypatch, kind
 ):

@@ -221,7 +221,8 @@ def test_a_plug_in_may_be_mended_until_a_trial_has_ended_and_goes_with_the_best_
 
 
 def test_what_the_sweep_does_not_state_stays_as_stored(lowres, sweep, training, monkeypatch):
-    stated = {"objectives": "chrf", "set": {"train.weight_decay": 0.7}, "pruner": {"startup_trials": 1}}
+    stated = {"objectives": "chrf", "set": {"train.weight_decay": 0.7}}
+    stated["pruner"] = {"kind": "median", "startup_trials": 1}
     lowres("study", sweep(**stated), "--trials", 2)
     whole = lowres("study", sweep("whole", **stated), "--json").json
     monkeypatch.setattr("lowres.experiments.studies.pruners.GRACE_SHARE", {"median": 0.1})

@@ -23,7 +23,7 @@ class _Curve:
     def __init__(self, trial: FrozenTrial, sign: int, max_updates: int) -> None:
         reports = sorted(report for report in trial.intermediate_values.items() if math.isfinite(report[1]))
         self.updates = [update for update, _ in reports]
-        self.scores = np.array([sign * score for _, score in reports])
+        self.scores = np.array([sign * score for _, score in reports], float)
         self.best = self.scores.max(initial=-math.inf)
         self.max_updates: int = trial.params.get("train.max_updates", max_updates)
 

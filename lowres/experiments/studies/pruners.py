@@ -20,7 +20,7 @@ from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.store.runs import Validation
 
 GRACE_SHARE = {"median": 0.5, "halving": 0.25, "hyperband": 0.25}
-STARTUP_TRIALS = {"forecast": 1, "median": 4}
+STARTUP_TRIALS = {"forecast": 3, "median": 4}  # with fewer, a small study would lack finalists
 UNUSED_KEYS = {
     "forecast": set(),
     "median": set(),
