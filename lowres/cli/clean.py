@@ -7,7 +7,7 @@ from lowres.store.workspace import Workspace
 
 
 def clean(*, dry_run: bool = False, as_json: JsonFlag = False) -> None:
-    """Delete the checkpoints of pruned and finished runs, and half-written files. Results and finished models stay.
+    """Delete the checkpoints of pruned and finished runs, the cache and half-written files. Results and models stay.
 
     A pruned run keeps its learning curve and its trial, and trains from update 0 if it is asked for again.
     Interrupted, failed and running runs keep their checkpoints, so they resume.

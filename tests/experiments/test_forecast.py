@@ -44,7 +44,7 @@ def stop(curve, *complete, direction="maximize", max_updates=10, params=None, co
     ("curve", "leader", "expected"),
     [
         pytest.param([score / 2 for score in STEADY], STEADY, 3, id="hopeless"),
-        pytest.param(STEADY, OVERFITS, None, id="starts slowly and wins"),
+        pytest.param([1, 3, 5, 6, 6.7, 7.2, 7.6, 7.9, 8.1, 8.3], OVERFITS, None, id="starts slowly and wins"),
         pytest.param(OVERFITS, STEADY, 8, id="starts well and stalls"),
         pytest.param([score + 0.1 for score in LATE_DECAY], LATE_DECAY, None, id="waits for the schedule's decay"),
         pytest.param(STEADY, STEADY, None, id="equal"),
