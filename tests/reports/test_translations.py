@@ -24,6 +24,8 @@ def test_sentences_run_from_gain_to_loss_below_the_accuracy_of_words(table_sweep
         assert passage.findtext("caption").endswith(f"chrF++ {before:.1f} → {after:.1f}")
         gains.append(after - before)
     assert len(gains) > 1 and gains == sorted(gains, reverse=True)
+    text = text_of(report, "table-translations")
+    assert text.index("is better than") < text.index("Line ")  # it says whose scores those are
     counts, *systems = grid_of(report, "table-translations")
     # No word of the test set is in training, and each row spoils the first words of every sentence.
     words = 12  # ten between spaces; in raw text, the two signs around "amp" are words too

@@ -96,6 +96,6 @@ def _about(ranked: RankedSentences, compared: Sequence[System]) -> str:
     (baseline, best), (better, worse, _) = compared, ranked.tally()
     return (
         f"By {label}, “{best.name}” is better than “{baseline.name}” in {better:,} of {len(ranked.sentences):,} "
-        f"sentences and worse in {worse:,}. Those shown are its greatest gains, the median and its greatest losses. "
-        f"{license_note}"
+        f"sentences and worse in {worse:,}. Below are its greatest gains, the median and its greatest losses, with "
+        f"the scores of these two. {license_note}"
     )
