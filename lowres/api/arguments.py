@@ -5,7 +5,7 @@ from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
 
-from lowres.api.results import StoredModel
+from lowres.api.results import StoredModel, SweepCall
 from lowres.api.verb import checked
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named, Plugin
@@ -36,6 +36,11 @@ def as_path(path: PathArgument) -> Path:
 
 def optional_path(path: PathArgument | None) -> Path | None:
     return None if path is None else as_path(path)
+
+
+def record_folders(records: Sequence[PathArgument] | PathArgument | None) -> list[Path] | None:
+    listed = [records] if isinstance(records, str | PathLike) else records
+    return None if listed is None else [as_path(folder) for folder in listed]
 
 
 def open_workspace(workspace: PathArgument | None, *runs: RunArgument) -> Workspace:
@@ -95,6 +100,11 @@ def open_sweep(
     if isinstance(recipe := values.get("recipe"), Mapping):
         values["recipe"] = open_recipe(recipe, None, named)
     return load_sweep(values, corpus, named, as_written(settings or {}), workspace)
+
+
+def sweep_call(workspace: Workspace, sweep: SweepArgument, settings: Changes, **options: Any) -> SweepCall:
+    """With copies of the dicts, which a loop may change for its next call."""
+    return SweepCall(as_written(sweep), options | {"settings": as_written(settings), "workspace": workspace.root})
 
 
 def as_written(value: Any, depth: int = 0) -> Any:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
@@ -44,6 +45,20 @@ class StoredModel(Result):
 
     def __fspath__(self) -> str:
         return str(self.folder)
+
+
+@dataclass(frozen=True)
+class SweepCall:
+    """What a study or table was called with, as far as it decides what a report shows."""
+
+    sweep: Any
+    options: dict[str, Any]
+
+
+class SweepResult(Result):
+    """A study's or a table's result. It stands for its call in `report` and `plot`."""
+
+    call: SweepCall
 
 
 def data_frame(rows: Iterable[Mapping[str, Any]], columns: list[str] | None = None) -> DataFrame:

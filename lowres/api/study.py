@@ -15,8 +15,9 @@ from lowres.api.arguments import (
     make_runtime,
     open_sweep,
     open_workspace,
+    sweep_call,
 )
-from lowres.api.results import DataFrame, Result, data_frame
+from lowres.api.results import DataFrame, SweepCall, SweepResult, data_frame
 from lowres.api.train import Run
 from lowres.api.verb import verb
 from lowres.core.errors import InputError, RunFailed
@@ -35,9 +36,10 @@ from lowres.store.workspace import Workspace
 
 
 @dataclass(frozen=True, repr=False)
-class StudyResult(Result):
+class StudyResult(SweepResult):
     """What a sweep's studies found, one for each size. After a dry run it has only their `cost`."""
 
+    call: SweepCall
     workspace: Path
     answers: Sequence[Answer] = ()
     corpus: CorpusInfo | None = None
@@ -105,6 +107,8 @@ class StudyResult(Result):
         if not (trial := self.answers[-1].best):
             raise RunFailed(self.failure)
         folder = run_folder(Workspace(self.workspace), trial.run)
+        if not folder.result.exists():
+            raise InputError(f"the best trial's run {trial.run} has been removed; the same call trains it again")
         return Run(RunResult.read(folder.result), folder.path, self.workspace)
 
     @property
@@ -157,13 +161,15 @@ def study(
     design = load_design(open_sweep(home, sweep, corpus, settings, plugins))
     runtime, launch = make_runtime(device, precision, threads), make_launch(workers, slurm, sbatch)
     labels = size_labels(design, choice_words(sizes))
+    call = sweep_call(home, sweep, settings, section="study", corpus=corpus, plugins=plugins, sizes=sizes, name=name)
     if dry_run:
         check_sources(home, design)
         total = design.total(trials)
-        return StudyResult(home.root, estimates=[estimate_cost(home, design, each, total, name) for each in labels])
+        estimates = [estimate_cost(home, design, each, total, name) for each in labels]
+        return StudyResult(call, home.root, estimates=estimates)
     with database_errors():
         plans = plan_studies(home, design, trials, labels, name)
         answers = [conclude(finished) for finished in run_studies(plans, runtime, launch)]
     for answer in answers:
         log_study(home, runtime, answer.design, answer)
-    return StudyResult(home.root, answers, plans[0].subset.corpus.info)
+    return StudyResult(call, home.root, answers, plans[0].subset.corpus.info)

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from os import PathLike
 from typing import Any, Literal
 
 from lowres.api.arguments import (
@@ -13,22 +12,23 @@ from lowres.api.arguments import (
     PathArgument,
     Plugins,
     SweepArgument,
-    as_path,
     choice_words,
     make_launch,
     make_runtime,
     open_sweep,
     open_workspace,
     optional_path,
+    record_folders,
+    sweep_call,
 )
-from lowres.api.results import DataFrame, Result, data_frame
+from lowres.api.results import DataFrame, SweepCall, SweepResult, data_frame
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
 from lowres.core.messages import counted, format_duration, note
 from lowres.core.settings.runtime import Precision
 from lowres.data.corpora.transfer import warn_of_missing
 from lowres.experiments.tables.ablation import load_ablation
-from lowres.experiments.tables.cells import Cell, Table
+from lowres.experiments.tables.cells import Table
 from lowres.experiments.tables.checks import check_published
 from lowres.experiments.tables.making import fill_table, plan_table
 from lowres.experiments.tables.plan import RunStatus, TablePlan
@@ -37,7 +37,13 @@ from lowres.experiments.tables.selection import select
 from lowres.reports.dashboards.wandb.summary import log_table
 from lowres.reports.tables import formats, latex
 from lowres.reports.tables.caption import caption
+from lowres.reports.tables.grid import table_grid
 from lowres.runs.estimate import Estimator
+
+FIGURES = (
+    *("mean", "deviation", "found", "difference", "low", "high", "detectable"),
+    *("p_value", "p_two_sided", "p_adjusted", "published", "from_published"),
+)
 
 
 @dataclass(frozen=True)
@@ -66,9 +72,10 @@ class TableCost:
 
 
 @dataclass(frozen=True, repr=False)
-class TableResult(Result):
+class TableResult(SweepResult):
     """An ablation table. A notebook shows its grid, or after a dry run its runs."""
 
+    call: SweepCall
     plan: TablePlan
     published: bool = False
     dry_run: bool = False
@@ -106,7 +113,8 @@ class TableResult(Result):
     @property
     def means(self) -> DataFrame:
         """A line for each metric, row and size: the mean over its samples, and the test against its baseline."""
-        return data_frame(about | cell for about, cell in self._cells()).drop(columns="samples")
+        means = data_frame(about | cell for about, cell in self._cells())
+        return means.drop(columns="samples").astype(dict.fromkeys(FIGURES, float))
 
     @property
     def runs(self) -> DataFrame:
@@ -134,10 +142,8 @@ class TableResult(Result):
             yield from self.cost.summary()
             return
         for table in self.tables:
-            yield data_frame(
-                {"#": row.number, "System": row.label} | {cell.size: _cell_text(cell) for cell in row.cells}
-                for row in table.rows
-            )
+            grid = table_grid(table)
+            yield data_frame(dict(zip(grid.header, map(str, row), strict=True)) for row in grid.rows)
             yield from (" ".join(caption(table)), table.signature or "")
         yield self.failure
 
@@ -146,12 +152,6 @@ class TableResult(Result):
             for row in table["rows"]:
                 for cell in row["cells"]:
                     yield {"row": row["number"], "label": row["label"], "metric": table["metric"]}, cell
-
-
-def _cell_text(cell: Cell) -> str:
-    deviation = "" if cell.deviation is None else f"± {cell.deviation:.{cell.metric.decimals}f}"
-    parts = [formats.figure(cell), deviation, formats.ARROWS[cell.significant], *formats.remarks(cell)]
-    return " ".join(filter(None, parts))
 
 
 @verb
@@ -200,22 +200,24 @@ def table(
     selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
     if destination:
         destination.mkdir(parents=True, exist_ok=True)
-    listed = [records] if isinstance(records, str | PathLike) else records
-    folders = None if listed is None else [as_path(folder) for folder in listed]
+    folders = record_folders(records)
     plan = plan_table(
         home, ablation, selection, training=training, records=folders, winomt=optional_path(winomt), precision=precision
     )
+    scoring = {"metric": ablation.metrics[0].name if metric else None, "split": split, "baseline": baseline}
+    part = {"rows": rows, "sizes": sizes, "samples": samples, "records": folders, "published": published}
+    call = sweep_call(home, sweep, settings, section="table", corpus=corpus, plugins=plugins, **scoring, **part)
     if dry_run:
         if transfers := [recipe.transfer for entry in plan.unscored() for recipe in entry.recipes]:
             warn_of_missing(home, loaded.corpus, transfers)
-        return TableResult(plan, published, dry_run=True)
+        return TableResult(call, plan, published, dry_run=True)
 
     fill_table(plan, runtime, launch, training=training)
     failed = len(plan.unscored()) if training else 0
     failure = f"{failed} of the table's scores could not be made; the same command tries them again" if failed else ""
     if training and not failure:
         failure = " ".join(filter(None, map(plan.lacking_note, ablation.metrics))).rstrip(".")
-    result = TableResult(plan, published, failure=failure, intervals=intervals)
+    result = TableResult(call, plan, published, failure=failure, intervals=intervals)
     tables = result.tables  # now, so that scores which cannot stand side by side are refused by this call
     if destination:
         export_records(plan.records(), destination)

@@ -118,7 +118,7 @@ class Run(StoredModel):
 
 @verb
 def train(
-    recipe: RecipeArgument,
+    recipe: RecipeArgument | Run,
     *,
     corpus: str | None = None,
     settings: Changes = None,
@@ -135,10 +135,12 @@ def train(
 ) -> Run:
     """Train one run, resume it, or return it if it has finished. `lowres train --help` explains the options.
 
-    `recipe` is a shipped recipe's name, a TOML file, a dict with what such a file would hold, or a `Recipe`.
-    Without `corpus` it is the id or name of a run to finish or repair. `settings` are changes to it, such as
-    `{"regularization.dropout": 0.3}`.
+    `recipe` is a shipped recipe's name, a TOML file, a dict with what such a file would hold, a `Recipe`, or a
+    `Run` whose recipe to take. `settings` are changes to it, such as `{"regularization.dropout": 0.3}`.
+    Without `corpus` it is a run to finish or repair.
     """
+    if isinstance(recipe, Run):
+        workspace, recipe = workspace or recipe.workspace, recipe.id if corpus is None else recipe.recipe
     home = open_workspace(workspace)
     runtime = make_runtime(
         device, precision, threads, processes=processes, varied=tuple(flatten(as_written(settings or {})))

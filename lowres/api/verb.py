@@ -11,12 +11,12 @@ from typing import Annotated, Any, Literal, ParamSpec, TypeVar, Union, get_args,
 
 from pydantic import ConfigDict, TypeAdapter, ValidationError
 
-from lowres.core.errors import Ended, InputError, Interrupted, KeyboardInterrupted, did_you_mean
+from lowres.api.results import StoredModel, SweepResult
+from lowres.core.errors import WRONG_PATH, Ended, InputError, Interrupted, KeyboardInterrupted, did_you_mean
 from lowres.core.messages import each_warning_once
 
 Arguments = ParamSpec("Arguments")
 Returned = TypeVar("Returned")
-WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError)
 WORDS = {
     str: "text",
     int: "a whole number",
@@ -25,15 +25,18 @@ WORDS = {
     PathLike: "a path",
     Mapping: "a dict",
     type: "a plug-in's class",
+    StoredModel: "what train returned",
+    SweepResult: "what study or table returned",
 }
 
 
 def verb(function: Callable[Arguments, Returned]) -> Callable[Arguments, Returned]:
     signature = inspect.signature(function)
+    name = "this function" if function.__name__.startswith("_") else function.__name__  # it serves several verbs
 
     @wraps(function)
     def call(*positional: Arguments.args, **named: Arguments.kwargs) -> Returned:
-        given = _bind(function.__name__, signature, positional, named)
+        given = _bind(name, signature, positional, named)
         try:
             with each_warning_once():
                 return function(*given.args, **given.kwargs)

@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from os import PathLike, fspath
-from typing import Literal
+from os import fspath
+from typing import Any, Literal
 
 from lowres.api.arguments import (
     Changes,
@@ -12,11 +12,12 @@ from lowres.api.arguments import (
     Plugins,
     RunArgument,
     SweepArgument,
-    as_path,
     choice_words,
     open_sweep,
     open_workspace,
+    record_folders,
 )
+from lowres.api.results import SweepResult
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import shipped_names
@@ -32,7 +33,8 @@ from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 
 Section = Literal["table", "study"]
-Shown = RunArgument | SweepArgument
+Named = RunArgument | SweepArgument
+Shown = Named | SweepResult
 OPTIONS_OF = {
     "table": ("rows", "samples", "metric", "split", "baseline", "published", "records"),
     "study": ("name",),
@@ -49,9 +51,16 @@ class View:
     """As things stand at the time of the call."""
 
 
+def view(*shown: Shown, **options: Any) -> View:
+    """A study's or table's result brings the arguments of its call, which `options` may replace."""
+    calls = [each.call for each in shown if isinstance(each, SweepResult)]
+    named = [each.call.sweep if isinstance(each, SweepResult) else each for each in shown]
+    return _view(*named, **(calls[0].options if calls else {}) | options)
+
+
 @verb
-def view(
-    *shown: Shown,
+def _view(
+    *shown: Named,
     settings: Changes = None,
     section: Section | None = None,
     corpus: str | None = None,
@@ -94,9 +103,7 @@ def view(
             if published:
                 check_published(ablation)
             selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
-            listed = [records] if isinstance(records, str | PathLike) else records
-            folders = None if listed is None else [as_path(folder) for folder in listed]
-            plan = plan_table(home, ablation, selection, training=False, records=folders)
+            plan = plan_table(home, ablation, selection, training=False, records=record_folders(records))
             add_further_scores(plan, runtime=None)
             chapters.append(table_chapter(plan, published, styles))
         if "study" in sections:
@@ -110,7 +117,7 @@ def view(
     return View(home, sweep.variant, sweep.title, subtitle, read)
 
 
-def _run(workspace: Workspace, shown: Shown) -> RunFolder | None:
+def _run(workspace: Workspace, shown: Named) -> RunFolder | None:
     """None for what can only be meant as a sweep."""
     if isinstance(shown, Mapping) or fspath(shown).endswith(".toml") or shown in shipped_names("sweeps"):
         return None

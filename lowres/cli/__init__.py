@@ -13,7 +13,7 @@ from cyclopts import App, CycloptsError, Parameter
 
 from lowres.cli.examples import epilogue
 from lowres.cli.usage import explain
-from lowres.core.errors import Ended, Interrupted, LowresError
+from lowres.core.errors import WRONG_PATH, Ended, Interrupted, LowresError
 from lowres.core.messages import each_warning_once, logger
 from lowres.core.version import __version__
 from lowres.training.signals import StopOnSignals
@@ -22,7 +22,7 @@ COMMANDS = {
     "prepare": "prepare:prepare",
     "train": "train:train",
     "translate": "translate:translate",
-    "evaluate": "translate:evaluate",
+    "evaluate": "evaluate:evaluate",
     "compare": "compare:compare",
     "verdict": "verdict:verdict",
     "bias": "bias:bias",
@@ -78,7 +78,7 @@ def run(arguments: Sequence[str], stops: AbstractContextManager[None] | None = N
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python's last flush complains too
         return 128 + signal.SIGPIPE
     except OSError as error:
-        wrong_path = isinstance(error, FileNotFoundError | IsADirectoryError | NotADirectoryError | FileExistsError)
+        wrong_path = isinstance(error, WRONG_PATH)
         return _fail(f"{error.filename}: {error.strerror}" if error.filename else error, 2 if wrong_path else 1)
     return 0
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import lowres
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
-from lowres.cli.translate import DEFAULT_SEARCH, Search
+from lowres.cli.search import DEFAULT_SEARCH, Search
 
 
 def bias(
@@ -22,7 +22,7 @@ def bias(
     Parameters
     ----------
     runs
-        A run id, a unique prefix of one, or an exported folder. Several make an ensemble.
+        A run's name, id, id prefix or exported folder. Several make an ensemble.
     translations
         Score this file instead: one translation for each row of en.txt, alone or as "source ||| translation".
     lang

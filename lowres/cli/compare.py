@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 import lowres
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
+from lowres.core.messages import counted
 from lowres.core.settings.labels import format_value
 from lowres.experiments.verdicts.compare import Comparison
 from lowres.runs.analysis.sentences import RankedSentences, Sentence, readable
@@ -34,7 +35,7 @@ def compare(
     Parameters
     ----------
     first
-        The baseline: a run id, a unique prefix of one, or an exported folder.
+        The baseline: a run's name, id, id prefix or exported folder.
     second
         The run to compare with it.
     split
@@ -138,7 +139,7 @@ def _print_words(words: WordAccuracy) -> None:
 def _print_examples(ranked: RankedSentences, examples: Sequence[Sentence], corpus: CorpusInfo) -> None:
     better, worse, level = ranked.tally()
     label, form = ranked.metric.label, f".{ranked.metric.decimals}f"
-    print(f"\nBy {label}, B is better in {better:,} sentences, A in {worse:,}, and neither in {level:,}.")
+    print(f"\nBy {label}, B is better in {counted(better, 'sentence')}, A in {worse:,}, and neither in {level:,}.")
     for example in examples:
         first, second = example.scores
         winner = "B" if example.gain > 0 else "A"

@@ -12,7 +12,7 @@ def export(run: str, folder: Path, /, *, as_json: JsonFlag = False) -> None:
     Parameters
     ----------
     run
-        A run id, a unique prefix of one, or an exported folder.
+        A run's name, id, id prefix or exported folder.
     folder
         Where to write. Files that are there already are never changed.
     """

@@ -6,10 +6,11 @@ from pathlib import Path
 from cyclopts import App
 
 import lowres
-from lowres.api.plot import FigureName, plot_attention
+from lowres.api.attention import plot_attention
+from lowres.api.plot import FigureName
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_json
 from lowres.cli.report import EVERYTHING, View
-from lowres.cli.translate import DEFAULT_SEARCH, Search
+from lowres.cli.search import DEFAULT_SEARCH, Search
 from lowres.store.workspace import Workspace
 
 SWEEP_FIGURES: dict[FigureName, str] = {
@@ -75,7 +76,7 @@ def attention(
     Parameters
     ----------
     run
-        A run id, a unique prefix of one, or an exported folder.
+        A run's name, id, id prefix or exported folder.
     sentence
         Source text, of at most 100 subwords.
     output

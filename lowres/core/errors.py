@@ -5,6 +5,9 @@ import signal
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
+WRONG_PATH = (FileNotFoundError, IsADirectoryError, NotADirectoryError, FileExistsError)
+"""The errors of the operating system that are bad input."""
+
 
 class LowresError(Exception):
     """Base of every error that lowres raises on purpose."""

@@ -9,6 +9,7 @@ from lowres.core.settings.loading import find_toml, read_toml, shipped_names
 from lowres.experiments.shipped import shipped_record_folders
 from lowres.experiments.tables.result_records import ResultRecord, read_record, read_records, record_path
 from lowres.store.runs import ID_PREFIX, RunFolder, find_exported, find_run, run_folder, run_ids, runs_named
+from lowres.store.studies import study_folders
 from lowres.store.workspace import Workspace
 
 
@@ -45,6 +46,11 @@ def look_up(workspace: Workspace, word: str) -> RunFolder | RecordFile | RecipeF
         return SweepFile(find_toml(word, "sweeps"))
     if re.fullmatch(ID_PREFIX, word) and (found := _find_record(workspace, word)):
         return found
+    if word in (folder.path.name for folder in study_folders(workspace)):
+        raise InputError(
+            f"{word} is a study; `lowres report` shows it by its sweep, with the --name, --corpus and KEY=VALUE "
+            "that `lowres study` was given"
+        )
     names = [name for run_id in ids for name in run_folder(workspace, run_id).read_names()]
     own = [path.name for path in Path().glob("*.toml")]
     hint = did_you_mean(word, [*names, *own, *shipped_names("recipes"), *shipped_names("sweeps")])

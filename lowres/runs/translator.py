@@ -1,5 +1,6 @@
 """Translating with finished runs or exported folders."""
 
+import reprlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from os import PathLike, fspath
@@ -78,7 +79,11 @@ class Translator:
         """
         if isinstance(sentences, str):
             raise InputError("translate takes a list of sentences, not one string")
-        lines = [sentence.replace("\n", " ") for sentence in sentences]
+        lines = []
+        for number, sentence in enumerate(sentences, 1):
+            if not isinstance(sentence, str):
+                raise InputError(f"sentence {number} is {reprlib.repr(sentence)} but must be text")
+            lines.append(sentence.replace("\n", " "))
         return [best.text for best, *_ in self.search(lines, validate(Decoding, decoding), raw, to=to)]
 
     def search(

@@ -1,6 +1,7 @@
 """The LightningDataModule: subwords, training batches and the validation set of one recipe."""
 
-from collections.abc import Sequence
+import reprlib
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Self
 
@@ -8,7 +9,7 @@ from pytorch_lightning import LightningDataModule
 
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
-from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe import Recipe, checked_recipe
 from lowres.core.settings.sections import TransferSettings
 from lowres.data.batching.batches import BatchStream
 from lowres.data.batching.subwords import Subwords
@@ -36,8 +37,8 @@ class TranslationDataModule(LightningDataModule):
     def __init__(
         self,
         recipe: Recipe,
-        train: Sequence[Pair],
-        valid: Sequence[Pair],
+        train: Iterable[Pair],
+        valid: Iterable[Pair],
         *,
         seed: int = 1,
         bleu_tokenizer: str = "13a",
@@ -45,12 +46,13 @@ class TranslationDataModule(LightningDataModule):
         _transfer: Transfer | None = None,
     ) -> None:
         super().__init__()
+        recipe, train, valid = checked_recipe(recipe), _checked_pairs(train, "train"), _checked_pairs(valid, "valid")
         if not train or not valid:
             raise InputError(f"there are no {'validation' if train else 'training'} pairs")
         if _transfer is None and recipe.transfer != TransferSettings():
             raise InputError("a recipe with [transfer] settings names corpora or a run, so use `from_corpus` for it")
         self.recipe, self.seed = recipe, seed
-        self.given_pairs: dict[Split, Sequence[Pair]] = {"train": list(train), "valid": list(valid)}
+        self.given_pairs: dict[Split, Sequence[Pair]] = {"train": train, "valid": valid}
         self.subset: Subset | None = None  # where `from_corpus` took them from
         bitexts = [Bitext(train, _transfer.main.info.languages), *_transfer.bitexts()] if _transfer else [Bitext(train)]
         cache = Cache([_transfer.main, *(helper.corpus for helper in _transfer.helpers)]) if _transfer else NO_CACHE
@@ -83,7 +85,7 @@ class TranslationDataModule(LightningDataModule):
         workspace: str | Path | None = None,
     ) -> Self:
         """The data that `lowres train` uses with the same arguments."""
-        found = open_corpus(Workspace(workspace), corpus)
+        recipe, found = checked_recipe(recipe), open_corpus(Workspace(workspace), corpus)
         subset = select_subset(found, size, sample)
         transfer, tokenizer = Transfer(recipe, found, seed), found.info.bleu_tokenizer
         transfer.report()
@@ -115,6 +117,17 @@ class TranslationDataModule(LightningDataModule):
 
     def val_dataloader(self) -> "_OneBatch":
         return _OneBatch([self.validation_set])
+
+
+def _checked_pairs(pairs: Iterable[Pair], split: Split) -> list[Pair]:
+    checked = []
+    for number, pair in enumerate(pairs, 1):
+        match tuple(pair) if isinstance(pair, Iterable) and not isinstance(pair, str | Mapping) else None:
+            case (str(source), str(target)):
+                checked.append((source, target))
+            case _:
+                raise InputError(f"pair {number} of {split} is {reprlib.repr(pair)} but must be two texts")
+    return checked
 
 
 class _OneBatch(frozenset[ValidationSet]):

@@ -12,7 +12,7 @@ from torch import Tensor
 from lowres.core.errors import InputError
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.plugin_settings import PluginSettings
-from lowres.core.settings.recipe import LOADED, Recipe
+from lowres.core.settings.recipe import LOADED, Recipe, checked_recipe
 from lowres.data.batching.batches import Batch
 from lowres.models.build import build_network
 from lowres.models.network import Network
@@ -36,7 +36,7 @@ class TranslationModule(LightningModule):
 
     def __init__(self, recipe: Recipe | Mapping[str, Any], vocabulary_size: int) -> None:
         super().__init__()
-        self.recipe = recipe if isinstance(recipe, Recipe) else _recipe_of(recipe)
+        self.recipe = _recipe_of(recipe) if isinstance(recipe, Mapping) else checked_recipe(recipe)
         if self._kind not in (None, self.recipe.model.kind):
             raise InputError(f"{type(self).__name__} needs model.kind = {self._kind}, not {self.recipe.model.kind}")
         # Plain values only: Lightning loads checkpoints without unpickling classes.

@@ -13,9 +13,11 @@ import sacrebleu
 import torch
 from pytorch_lightning import Trainer
 from run_support import PAIRS, SETTINGS, TRAIN, store
+from study_support import in_process  # noqa: F401
 
 import lowres as api
 from lowres import InputError
+from lowres.api.view import view
 from lowres.store.workspace import Workspace
 from lowres.training.supervisor import Supervisor
 
@@ -82,13 +84,37 @@ def test_a_table_from_a_dict_has_a_line_for_each_row_size_and_sample_and_shows_l
     finished = table.cells.query("state == 'finished'")
     assert len(table.cells) == 8 and finished[["row", "size", "sample"]].values.tolist() == [[1, "20", 2]]
     assert finished.score.item() == api.evaluate(*finished.runs.item(), beam=1).chrf == table.means["mean"][0]
-    assert shown_text(table).count(HOSTILE) == 2
+    assert shown_text(table).count(HOSTILE) == 2 and "chrF++, 20" in shown_text(table)
+    assert table.means.p_adjusted.lt(0.05).sum() == 0 and table.means.difference.dtype == float
+
+
+@pytest.mark.usefixtures("in_process")
+def test_a_study_or_table_stands_for_its_call_in_a_report(lowres):
+    study = {"sampler": "grid", "finalists": 0, "space": {"regularization.dropout": [0.1]}}
+    sweep, settings = SWEEP | {"study": study, "table": TABLE | {"decoding": {"beam": 1}}}, {"train.max_updates": 2}
+    found = api.study(sweep, corpus="mine", settings=settings, name="own")
+    table = api.table(sweep, corpus="mine", settings=settings, rows=2, metric=["chrf", "bleu"], no_train=True)
+    settings["train.max_updates"] = 3  # as a loop would
+    assert "own-mine-full" in view(found).read()[0].topics["importance"].notes[0]
+    (chapter,) = view(table).read()
+    (grid,) = chapter.topics["table"].grids
+    assert grid.header[-1] == "chrF++, full" and str(grid.rows[0][-1]).startswith(f"{table.cells.score[0]:.1f}")
+    assert "own-mine-full is a study" in lowres("report", "own-mine-full").err
+    api.remove(found.best, force=True)
+    with pytest.raises(InputError, match="has been removed; the same call trains it again"):
+        _ = found.best
+
+
+def test_a_run_stands_for_its_id_and_with_a_corpus_for_its_recipe(tmp_path):
+    store(Workspace(tmp_path / "other"))
+    run = train(workspace=tmp_path / "other")
+    assert api.train(run).cached and api.train(run, corpus="mine").folder == run.folder
 
 
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda: api.train(5), "recipe is 5 but must be text, a path, a dict or a Recipe"),
+        (lambda: api.train(5), "recipe is 5 but must be text, a path, a dict, a Recipe or a Run"),
         (lambda: api.train("tiny", corpus="mine", settings=["a=1"]), "settings is .* but must be a dict"),
         (lambda: api.train("tiny", corpus="mine", settings={"model.width": None}), "model.width is None"),
         (lambda: api.train("tiny", corpus="mine", settings={"model.kind": ["rnn"]}), "model.kind"),
@@ -111,6 +137,15 @@ def test_a_table_from_a_dict_has_a_line_for_each_row_size_and_sample_and_shows_l
         (lambda: api.table(SWEEP, corpus="mine", rows=[3]), "the table's rows are 1, 2"),
         (lambda: api.table(SWEEP, corpus="mine", export=__file__), "File exists"),
         (lambda: api.Translator.load(["abc", "def"]), "is no run"),
+        (lambda: api.Translator.load(train()).translate(["a", float("nan")]), "sentence 2 is nan but must be text"),
+        (lambda: api.report("quickstart", workspce="w"), "this function has no argument workspce; did you mean"),
+        (lambda: api.plot("trials", "quickstart"), "^nothing to draw. [^.]* has not begun [^.]*.$"),
+        (lambda: api.load_recipe({"extends": "tiny"}), "takes a recipe's name or file, not dict"),
+        (lambda: api.load_recipe("tiny", ["model.width=8"]), "must be a dict"),
+        (lambda: api.TransformerModule("tiny", 100), "load_recipe makes one"),
+        (lambda: api.TranslationDataModule.from_corpus("tiny", "mine"), "load_recipe makes one"),
+        (lambda: api.TranslationDataModule(api.Recipe(), ["ab"], ["cd"]), "pair 1 of train is 'ab'"),
+        (lambda: api.TranslationDataModule(api.Recipe(), PAIRS, zip("a", [None], strict=True)), "pair 1 of valid"),
     ],
 )
 def test_a_wrong_argument_is_an_input_error_that_names_it(call, message):

@@ -88,7 +88,8 @@ def test_a_wrong_command_line_is_told_what_to_type(lowres, typed, message):
 def test_the_examples_in_the_help_are_commands_that_parse(lowres):
     examples = [line.split()[1:] for line in lowres("--help").out.splitlines() if line.strip().startswith("lowres ")]
     assert [cli.build_app().parse_args(words)[0].__name__ for words in examples] == ["prepare", "train", "study"]
-    assert "For example" not in lowres("plot", "size", "--help").out
+    of_a_figure = lowres("plot", "size", "--help").out
+    assert "lowres plot curves" in of_a_figure and "lowres prepare" not in of_a_figure
 
 
 @pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")

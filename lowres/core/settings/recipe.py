@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -114,6 +115,8 @@ class Recipe(Settings):
 
     def override(self, changes: Mapping[str, Any], origin: str | Path | None = None) -> "Recipe":
         """A validated copy with `changes` (dotted or nested keys) applied. `origin` starts any error message."""
+        if not isinstance(changes, Mapping):
+            raise InputError('changes to a recipe must be a dict, such as {"regularization.dropout": 0.3}')
         try:
             return _build(_merge(self.stated(), changes), self.plugins, self.metrics, origin)
         except InputError as error:
@@ -199,8 +202,17 @@ def load_recipe(
     name: str | Path, overrides: Mapping[str, Any] | None = None, plugins: Iterable[Named | Loaded] = ()
 ) -> Recipe:
     """The recipe in a TOML file, or the shipped one of that name, with `plugins` loaded and `overrides` applied."""
+    if not isinstance(name, str | PathLike):
+        raise InputError(f"load_recipe takes a recipe's name or file, not {type(name).__name__}; changes come second")
     recipe = _load(find_toml(name, "recipes"), (), plugin_sections(plugins))
     return recipe.override(overrides) if overrides else recipe
+
+
+def checked_recipe(recipe: object) -> Recipe:
+    """For the classes of the public API, which take no recipe's name."""
+    if not isinstance(recipe, Recipe):
+        raise InputError(f"recipe must be a Recipe, not {type(recipe).__name__}; lowres.load_recipe makes one")
+    return recipe
 
 
 def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
