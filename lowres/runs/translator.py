@@ -106,8 +106,8 @@ class Translator:
                 lambda done: show(done, ""),
                 language=to,
                 output_ratio=self._output_ratio,
+                keep=keep,
             )
-        found = [translations[:keep] for translations in found]
         if not raw:
             return found
         written = self._corpus.model_copy(update={"languages": (source_language, to or target_language)})
