@@ -114,7 +114,7 @@ def record(study: Path, folder: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("published", type=Path, nargs="?", help="nmtlc.pkl's records, as a gzipped JSON list")
-    parser.add_argument("--orders", type=int, default=200)
+    parser.add_argument("--orders", type=int, default=60)
     parser.add_argument("--pruners", nargs="+", default=KINDS, choices=KINDS)
     parser.add_argument(
         "--record", type=Path, nargs=2, metavar=("STUDY", "FOLDER"), help="only store an unpruned study as a bank"

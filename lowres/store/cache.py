@@ -31,7 +31,8 @@ class Cache:
         """The part of this cache whose entries these inputs decide too. Code is one: see `code_of`."""
         if not self.corpora:
             return self
-        digests = (hashlib.sha256(one.encode() if isinstance(one, str) else memoryview(one)).digest() for one in inputs)
+        contents = (one.data if isinstance(one, np.ndarray) else one for one in inputs)
+        digests = (hashlib.sha256(one.encode() if isinstance(one, str) else one).digest() for one in contents)
         return replace(self, key=hashlib.sha256(b"".join([self.key, *digests])).digest())
 
     def get(self, kind: str, compute: Callable[[], Arrays]) -> Arrays:
