@@ -1,7 +1,7 @@
 """Matrix products of shapes that torch's default CPU library handles badly."""
 
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache
 from typing import Any
 
 import torch
@@ -12,7 +12,7 @@ from lowres.models.fast.precision import widened
 ROW_MULTIPLE = 16  # oneDNN compiles and keeps a kernel for each shape, so there should be few
 SMALL_WEIGHT = 2**17  # entries
 
-Uses = list[tuple[Tensor, Tensor]]
+Product = Callable[[Tensor], Tensor]
 
 
 def trains_plainly(rows: Tensor) -> bool:
@@ -82,14 +82,13 @@ def wide_product(inputs: Tensor, weight: Tensor) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise(inputs, weight, None, "none", [], "")[:rows]  # noqa: SLF001
 
 
-def _repeated_product(weight: Tensor, prepare: bool) -> Callable[[Tensor], Tensor]:
+def _repeated_product(weight: Tensor, prepare: bool) -> Product:
     """`inputs @ weight.mT`. Preparing lays the weight out for the kernel once, which MKL does anew at each call."""
     if not (prepare and _suits_onednn(weight)):
         return lambda inputs: inputs @ weight.mT
     if _has_fast_mkl():
-        plain = weight.contiguous()
-        for_rows = cache(partial(torch.ops.mkl._mkl_reorder_linear_weight, plain))  # noqa: SLF001
-        return lambda inputs: torch.ops.mkl._mkl_linear(inputs, for_rows(len(inputs)), plain, None, len(inputs))  # noqa: SLF001
+        packed = cache(lambda rows: torch.ops.mkl._mkl_reorder_linear_weight(weight.contiguous(), rows))  # noqa: SLF001
+        return lambda inputs: torch.ops.mkl._mkl_linear(inputs, packed(len(inputs)), weight, None, len(inputs))  # noqa: SLF001
     prepared = torch.ops.mkldnn._reorder_linear_weight(weight.contiguous(), 64)  # noqa: SLF001
     return lambda inputs: torch.ops.mkldnn._linear_pointwise(inputs, prepared, None, "none", [], "")  # noqa: SLF001
 
@@ -104,51 +103,53 @@ class LoopProduct:
     def __init__(self, weight: Tensor, dtype: torch.dtype | None = None, bias: Tensor | None = None) -> None:
         weight = weight.to(dtype or weight.dtype)
         training = torch.is_grad_enabled() and weight.requires_grad
-        uses: Uses = []
-        self._dtype = weight.dtype
-        self._loop = _Loop(weight.detach(), None if bias is None else bias.detach(), uses, training)
-        self._after_loop = _AfterLoop.apply(weight, bias, uses) if training else None
+        self._dtype, self._forward = weight.dtype, _repeated_product(weight.detach(), training)
+        self._loop = _Loop(weight.detach(), None if bias is None else bias.detach(), training)
+        self._after_loop = _AfterLoop.apply(weight, bias, self._loop) if training else None
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return _InLoop.apply(inputs.to(self._dtype), self._after_loop, self._loop)
+        return _InLoop.apply(inputs.to(self._dtype), self._after_loop, self._forward, self._loop)
 
 
 class _Loop:
-    def __init__(self, weight: Tensor, bias: Tensor | None, uses: Uses, training: bool) -> None:
-        self.forward, self.backward = _repeated_product(weight, training), _repeated_product(weight.mT, training)
-        self.bias, self.uses = bias, uses
+    """What the graph holds. A prepared weight is several times as large, so it lives only during its pass."""
+
+    def __init__(self, weight: Tensor, bias: Tensor | None, training: bool) -> None:
+        self.bias, self.backward = bias, cache(lambda: _repeated_product(weight.mT, training))
+        self.uses: list[tuple[Tensor, Tensor]] = []
 
 
 class _AfterLoop(torch.autograd.Function):
     """Every step takes this node's empty output, so autograd reaches it only after all of them."""
 
     @staticmethod
-    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, uses: Uses) -> Tensor:
-        ctx.uses = uses
+    def forward(ctx: Any, weight: Tensor, bias: Tensor | None, loop: _Loop) -> Tensor:
+        ctx.loop = loop
         ctx.set_materialize_grads(False)
         return weight.new_empty(0)
 
     @staticmethod
     def backward(ctx: Any, _: None) -> tuple[Tensor | None, Tensor | None, None]:
-        if not ctx.uses:
+        ctx.loop.backward.cache_clear()
+        if not ctx.loop.uses:
             return None, None, None
-        inputs, gradients = (torch.cat(tensors, dim=-2) for tensors in zip(*ctx.uses, strict=True))
-        ctx.uses.clear()
+        inputs, gradients = (torch.cat(tensors, dim=-2) for tensors in zip(*ctx.loop.uses, strict=True))
+        ctx.loop.uses.clear()
         return gradients.mT @ inputs, gradients.sum(0) if ctx.needs_input_grad[1] else None, None
 
 
 class _InLoop(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, after_loop: Tensor | None, loop: _Loop) -> Tensor:
+    def forward(ctx: Any, inputs: Tensor, after_loop: Tensor | None, product: Product, loop: _Loop) -> Tensor:
         ctx.loop = loop
         ctx.save_for_backward(inputs)
-        outputs = widened(loop.forward(inputs))
+        outputs = widened(product(inputs))
         return outputs if loop.bias is None else outputs.add_(loop.bias)
 
     @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None]:
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, None, None, None]:
         (inputs,) = ctx.saved_tensors
         gradient = gradient.to(inputs.dtype)
         if ctx.needs_input_grad[1]:
             ctx.loop.uses.append((inputs.detach(), gradient))
-        return ctx.loop.backward(gradient), None, None
+        return ctx.loop.backward()(gradient), None, None, None
