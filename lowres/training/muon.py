@@ -20,11 +20,17 @@ ADAM_UPDATE_SIZE = 0.2  # the usual root mean square of AdamW's update (Liu et a
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Bring each matrix's singular values near 1. matrices: [count, rows, columns], with rows <= columns."""
     matrices = matrices / torch.linalg.matrix_norm(matrices, keepdim=True).clamp_min(1e-7)
-    if matrices.dtype == torch.float32 and matrices.shape[2] >= 2 * matrices.shape[1]:
+    if _multiplies_in_fp32(matrices) and matrices.shape[2] >= 2 * matrices.shape[1]:
         return _product_of_steps(matrices @ matrices.mT) @ matrices
     for _ in range(NEWTON_SCHULZ_STEPS):
         matrices = _step(matrices @ matrices.mT) @ matrices
     return matrices
+
+
+def _multiplies_in_fp32(matrices: Tensor) -> bool:
+    """After `torch.set_float32_matmul_precision`, which Lightning suggests, products round their fp32 inputs."""
+    backend = torch.backends.mkldnn if matrices.is_cpu else torch.backends.cuda
+    return matrices.dtype == torch.float32 and backend.matmul.fp32_precision in ("none", "ieee")
 
 
 def _step(gram: Tensor) -> Tensor:
@@ -36,7 +42,7 @@ def _step(gram: Tensor) -> Tensor:
 
 
 def _product_of_steps(gram: Tensor) -> Tensor:
-    """All steps on the small Gram matrix alone. They need more digits than bf16 has."""
+    """All steps on the small Gram matrix alone. They need more digits than bf16 or TF32 has."""
     product = factor = _step(gram)
     for _ in range(NEWTON_SCHULZ_STEPS - 1):
         gram = factor @ gram @ factor
