@@ -3,6 +3,7 @@
 import pytest
 import torch
 from networks import RNN, TRANSFORMER, examples, gradients, network
+from pytorch_lightning.plugins import DoublePrecision, HalfPrecision
 from torch import nn
 from torch.testing import assert_close
 
@@ -82,6 +83,27 @@ def test_muon_on_the_gram_matrix_equals_its_plain_steps_in_double_precision(deca
     matrices = torch.linalg.qr(torch.randn(32, 32)).Q @ matrices
     expected = orthogonalize(matrices.double())
     assert (orthogonalize(matrices) - expected).norm() < 2e-3 * expected.norm()
+
+
+def test_muon_stays_bounded_where_fp32_products_round_to_bf16(monkeypatch):
+    matrices = torch.linalg.qr(torch.randn(32, 32)).Q @ (torch.randn(32, 96) * torch.arange(1.0, 33)[:, None] ** -2)
+    # Most CPUs ignore the setting, so the rounding is done here.
+    monkeypatch.setattr(torch.Tensor, "__matmul__", lambda *both: torch.matmul(*(x.bfloat16().float() for x in both)))
+    torch.backends.mkldnn.matmul.fp32_precision = "bf16"
+    try:
+        assert torch.linalg.matrix_norm(orthogonalize(matrices[None]), 2) < 1.25
+    finally:
+        torch.backends.mkldnn.matmul.fp32_precision = "none"
+
+
+@pytest.mark.parametrize("plugin", [HalfPrecision("bf16-true"), DoublePrecision()])
+def test_a_trainer_may_convert_the_weights(plugin):
+    model, batch = network(TRANSFORMER, norm="rms", norm_position="pre", fixnorm=True).train(), Batch.of(examples())
+    expected = nn.utils.parameters_to_vector(gradients(model, model(batch)[0]).values())
+    with plugin.forward_context():
+        loss = plugin.convert_module(model)(batch)[0]
+    found = nn.utils.parameters_to_vector(gradients(model, loss).values())
+    assert found.dtype != expected.dtype and (found - expected).norm() < 0.15 * expected.norm()
 
 
 @pytest.mark.parametrize(

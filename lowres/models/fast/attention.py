@@ -54,7 +54,7 @@ class _Attend(torch.autograd.Function):
         d_queries, d_keys, d_values = (part.flatten(0, 1) for part in parts_of(d_grids))
         d_mixed = torch.zeros_like(queries) if d_mixed is None else d_mixed.flatten(0, 1)
         torch.bmm(used.flatten(0, 1).mT, d_mixed, out=d_values)
-        total = widened(torch.bmm(d_mixed, values.mT)).view_as(weights)
+        total = torch.bmm(d_mixed, values.mT).to(weights.dtype).view_as(weights)
         if mask is not None:
             total *= mask
         if d_weights is not None:

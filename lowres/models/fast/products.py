@@ -16,8 +16,8 @@ Product = Callable[[Tensor], Tensor]
 
 
 def trains_plainly(rows: Tensor) -> bool:
-    """On a CPU, and without autocast."""
-    return rows.is_cpu and torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
+    """On a CPU, and not in 16 bits."""
+    return rows.is_cpu and rows.itemsize > 2 and torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu")
 
 
 def linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
