@@ -175,3 +175,12 @@ def test_stragglers_that_join_later_batches_save_steps_and_change_no_result(monk
     for index, hypotheses in enumerate(found):
         expected = [one._replace(score=pytest.approx(one.score, abs=1e-4)) for one in apart[index // 3][index]]
         assert hypotheses == expected != []
+
+
+def test_many_stragglers_are_not_padded_to_one_long_source():
+    model, grids = network(TRANSFORMER), []
+    extend = model.extend
+    model.extend = lambda state, *given: grids.append(state.source_bias.numel()) or extend(state, *given)
+    sources, limits = sentences([1] * 40 + [99]), [1] * 32 + [5] * 9
+    found = beam_search(model, sources, Decoding(beam=1), CPU, [END], limits, batches=[range(40), [40]])
+    assert max(grids) <= 2 * 100 and [len(best.tokens) for (best,) in found] == limits

@@ -66,6 +66,9 @@ def beam_search(
 
     batches, begun = [range(len(sources))] if batches is None else batches, 0
     for batch in batches:
+        # Those who join are padded to the batch's longest source, so a few very long ones must not take in many.
+        while many := [written for written, search in waiting.items() if len(search) > len(batch)]:
+            run(waiting.pop(min(many)), len(batch) + 1)
         source = Packed.of([[*sources[index], END] for index in batch]).to(device)
         search = _Search(task, batch, source, [limits[index] for index in batch])
         run(search, 0 if batch is batches[-1] else WAITING_SHARE * len(batch))
