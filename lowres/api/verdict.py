@@ -111,10 +111,11 @@ class VerdictResult(Result):
 
     def _pairs(self) -> Iterator[dict[str, Any]]:
         question = self.evidence.question
-        for seed, (base, changed) in enumerate(self.evidence.pairs, 1):
+        for replicate, (base, changed) in enumerate(self.evidence.pairs, 1):
+            request = question.request(Slot(replicate, False))
             yield {
-                "seed": seed,
-                "sample": question.request(Slot(seed, False)).subset.manifest.sample,
+                "seed": request.seed,
+                "sample": request.subset.manifest.sample,
                 "base": base.score.score,
                 "changed": changed.score.score,
                 "difference": changed.score.score - base.score.score,

@@ -48,7 +48,7 @@ def verdict(
     size
         Training pairs: 5000, 5k or full.
     sample
-        Train every replicate on this subset. By default replicate N has sample N and seed N, as in a table.
+        Train every replicate on this subset. By default seed N goes with sample N, as in a table.
     plugin
         A Python file with plug-ins of your own; may be repeated.
     """

@@ -1,5 +1,6 @@
 """`lowres verdict`: its rule on made-up scores, and the command on real, very small runs."""
 
+import shutil
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +13,8 @@ from lowres.experiments.verdicts import replicates
 from lowres.experiments.verdicts.sequential import look, look_level
 from lowres.metrics.catalog import BLEU, find_metric
 from lowres.metrics.significance import RESAMPLES, Resampled
-from lowres.store.runs import run_ids
+from lowres.store.origins import Origin
+from lowres.store.runs import run_folder, run_ids
 
 VERDICT = ["verdict", *run_support.TRAIN[1:]]
 DROPOUT = ["--try", "regularization.dropout=0.3"]
@@ -81,6 +83,18 @@ def test_it_stops_when_it_can_tell_and_goes_on_from_stored_runs(lowres, mine, sc
     )
     assert lowres(*VERDICT, *DROPOUT).out.endswith(f"verdict: better\n{found['sentence']}\n")
     assert lowres(*VERDICT, *DROPOUT, "--margin", "5", "--json").json["verdict"] == "negligible"
+
+
+def test_the_runs_by_which_a_study_chose_are_not_its_evidence(lowres, mine, scripted):
+    scripted += [0.0, 0.0]
+    settings = run_support.SETTINGS | {"regularization.dropout": 0.3}
+    chosen = run_folder(mine, package.train("tiny", corpus="mine", settings=settings).id)
+    shutil.rmtree(chosen.origin_files)
+    Origin(study="earlier").note_in(chosen)
+    found = lowres(*VERDICT, *DROPOUT, "--json").json
+    assert [pair["seed"] for pair in found["pairs"]] == [2, 3]
+    Origin(study="later").note_in(run_folder(mine, found["pairs"][0]["base_run"]))
+    assert lowres(*VERDICT, *DROPOUT, "--json").json == found
 
 
 def test_several_settings_and_a_plugin_form_one_change_on_other_samples(mine, scripted):

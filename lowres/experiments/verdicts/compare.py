@@ -81,7 +81,7 @@ def _compare_metrics(sides: Sequence[SentenceStatistics]) -> dict[str, MetricCom
             scores=[first.score, second.score],
             intervals=[first.interval, second.interval],
             difference=test.value,
-            difference_interval=second.minus(first).interval,
+            difference_interval=test.interval,
             p_value=test.p_value,
             p_two_sided=test.p_two_sided,
         )

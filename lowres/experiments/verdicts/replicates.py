@@ -24,7 +24,7 @@ from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.corpora import Corpus
 from lowres.store.identity import Decoding
-from lowres.store.origins import Origin
+from lowres.store.origins import Origin, read_origins
 from lowres.store.runs import RunResult, run_folder
 from lowres.store.workspace import Workspace, read_lines
 
@@ -51,20 +51,23 @@ class Question:
     corpus: Corpus
     size: int | str
     sample: int | None
-    """None gives each replicate the sample of its own number, as in a table."""
+    """None gives each replicate the sample of its seed's number, as in a table."""
     base: System
     changed: System
     metric: MetricInfo
     margin: float
     max_replicates: int
     origin: Origin
+    skipped: int = 0
+    """Seeds, and samples, before the first replicate's."""
 
     def system(self, slot: Slot) -> System:
         return self.changed if slot.changed else self.base
 
     def request(self, slot: Slot) -> RunRequest:
-        subset = select_subset(self.corpus, self.size, slot.replicate if self.sample is None else self.sample)
-        return RunRequest(self.system(slot).recipe, subset, slot.replicate, self.origin)
+        seed = self.skipped + slot.replicate
+        subset = select_subset(self.corpus, self.size, seed if self.sample is None else self.sample)
+        return RunRequest(self.system(slot).recipe, subset, seed, self.origin)
 
 
 @dataclass(frozen=True)
@@ -135,7 +138,22 @@ class _Settled(LowresError):
     """Raised by the worker that can tell. As any error it stops the others, whose runs stay resumable."""
 
 
+def _past_studies(question: Question) -> Question:
+    """A study's winner was picked for the luck of its runs. Reused, they would more than double the false `better`s."""
+
+    def is_of_a_study(slot: Slot) -> bool:
+        origins = read_origins(run_folder(question.workspace, question.request(slot).id))
+        return bool(origins and origins[0].study)  # the oldest, so that a later study does not move a verdict
+
+    while any(is_of_a_study(Slot(1, changed)) for changed in (False, True)):
+        question = replace(question, skipped=question.skipped + 1)
+    if question.skipped:
+        note(f"starting from seed {question.skipped + 1}, since a study has chosen by the runs before it")
+    return question
+
+
 def gather_evidence(question: Question, runtime: Runtime, launch: Launch) -> Evidence:
+    question = _past_studies(question)
     evidence = Evidence(question)
     while (wanted := evidence.wanted()) and evidence.is_trained(wanted[0]):
         evidence.add(wanted[0], runtime)
