@@ -17,8 +17,8 @@ from lowres.models.interface import joined, selected_sources
 SPARE_STEPS = 6  # that a cache has room for after it is made or swept
 
 
-def _turned(keys: Tensor) -> Tensor:
-    """A CPU multiplies a few queries with keys several times as fast if each key lies in memory as a column."""
+def _as_stored(keys: Tensor) -> Tensor:
+    """To the order of axes in memory, or back. A CPU multiplies several times as fast if each key is a column."""
     return keys.mT if keys.is_cpu else keys
 
 
@@ -30,10 +30,12 @@ class _Slots(NamedTuple):
         return [part[None, :, :, :used] for part in self]
 
     def of_sources(self, sources: Tensor) -> "_Slots":
-        return _Slots(_turned(_turned(self.keys).index_select(0, sources)), self.values.index_select(0, sources))
+        return _Slots(_as_stored(_as_stored(self.keys).index_select(0, sources)), self.values.index_select(0, sources))
 
     def join(self, other: "_Slots") -> "_Slots":
-        return _Slots(_turned(joined(_turned(self.keys), _turned(other.keys))), joined(self.values, other.values))
+        return _Slots(
+            _as_stored(joined(_as_stored(self.keys), _as_stored(other.keys))), joined(self.values, other.values)
+        )
 
     def swept(self, slots: Tensor, spare: int) -> "_Slots":
         """Of each source only its `slots`: [sources, kept]. Spare ones hold numbers, which a join may weigh by 0."""
@@ -44,7 +46,7 @@ class _Slots(NamedTuple):
             self.values.reshape(-1, size).index_select(0, (starts + slots).flatten()).view(sources, heads, -1, size)
         )
         index = slots[..., None].expand_as(values)
-        return _Slots(_turned(_turned(self.keys).gather(3 if index.is_cpu else 2, _turned(index))), values)
+        return _Slots(_as_stored(_as_stored(self.keys).gather(3 if index.is_cpu else 2, _as_stored(index))), values)
 
 
 @dataclass
@@ -75,7 +77,7 @@ class LayerCache:
 
     def swept(self, slots: Tensor, spare: int) -> "LayerCache":
         keys, values = parts_of(self.source)
-        source = _Slots(_turned(_turned(keys).contiguous()), values)  # only a search's first sweep copies them
+        source = _Slots(_as_stored(_as_stored(keys).contiguous()), values)  # only a search's first sweep copies them
         return LayerCache(source.grids(), self.target and self.target.swept(slots, spare), slots.shape[1])
 
     def join(self, other: "LayerCache") -> "LayerCache":
