@@ -9,7 +9,7 @@ from lowres.core.settings.sections import Regularization, RNNSettings
 from lowres.data.batching.packing import Packed
 from lowres.models.fast.dropout import SentenceDropout, masked
 from lowres.models.fast.layout import pad, reverse, unpad
-from lowres.models.fast.precision import product_dtype, widened
+from lowres.models.fast.precision import loop_dtype, widened
 from lowres.models.fast.products import LoopProduct
 from lowres.models.hooks import UNTAPPED, Taps
 from lowres.models.interface import joined, selected_sources
@@ -143,7 +143,7 @@ class RNN(Network):
             layer: self.dropout.mask(target.count, self.settings.hidden, device, f"decoder {layer}") for layer in hidden
         }
         output_mask = self.dropout.mask(target.count, self.settings.width, device, "output")
-        combine, read = LoopProduct(self.combine.weight, product_dtype(device)), self._reader(state)
+        combine, read = LoopProduct(self.combine.weight, loop_dtype(self.combine.weight)), self._reader(state)
 
         def climb(time: int, rows: Tensor) -> Tensor:
             for layer, stepper in steppers.items():
