@@ -128,6 +128,15 @@ def report_shapes(draws: int) -> None:
         print(f"| {shape[0]} | {shape[1]} | {' | '.join(false)} | {found} |")
 
 
+def report_coverage(draws: int) -> None:
+    """It is also that row's chance of a false mark where Holm's steps have marked every other row."""
+    print("\nHow often the 95% interval of a row misses, by how many times as noisy as the others it is:")
+    for noisy in (1, 2, 3, 5, 10):
+        scores, covariance = simulated(noisy, row=0)(draws, ROWS, SAMPLES)
+        noise = estimate_noise(scores[:, 0], scores[:, 1], scores[:, 2:], covariance(0, 1))
+        print(f"{noisy}: {np.mean(np.abs((scores[:, 0] - scores[:, 1]).mean(1)) > noise.half_width(LEVEL)):.1%}")
+
+
 def report_replicates(draws: int) -> None:
     drawn = simulated()(draws, 2, 100)
     print(f"\n| Gain or margin | {' | '.join(map(str, SIZES))} |\n|---{'|---' * len(SIZES)}|")
@@ -161,6 +170,7 @@ def main() -> None:
     draws = parser.parse_args().draws
     report_errors(draws)
     report_shapes(draws // 4)
+    report_coverage(draws)
     report_replicates(draws // 4)
     if BANK.exists():
         report_pairing()
