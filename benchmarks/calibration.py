@@ -106,8 +106,9 @@ def report_errors(draws: int) -> None:
         **{f"one row {times:.3g} times as noisy": simulated(noisy=times) for times in (2, 10**0.5, 5, 10)},
         "the first row 10 times as noisy": simulated(noisy=10, row=0),
         "one row collapses in one run of five": simulated(collapses=0.2),
+        "real seeds, BLEU": real(0),
+        "real seeds, chrF++": real(1),
     }
-    sources |= {"real seeds, BLEU": real(0), "real seeds, chrF++": real(1)} if BANK.exists() else {}
     print(f"Columns of {ROWS} rows and {SAMPLES} samples, with cf14870 in parentheses; verdicts of {REPLICATES} pairs.")
     print(f"{draws:,} draws: a share near 5% has a standard error of {(0.05 * 0.95 / draws) ** 0.5:.2%}.\n")
     print("| Scores | Any false mark, in a ladder | against row 1 | Gain of 3 marked | False better or worse |")
@@ -150,6 +151,12 @@ def report_replicates(draws: int) -> None:
     print(f"Negligible, for a gain that equals the margin: {np.mean(verdicts(drawn, 1, 1)[0] == 'negligible'):.1%}")
 
 
+def report_noisy_baseline(draws: int) -> None:
+    """The worst case known: every comparison shares the row that can look calmer than it is."""
+    false = marks(simulated(noisy=4, row=0)(draws, ROWS, SAMPLES), against_first=True).any(2)
+    print(f"\nAny false mark against a first row that is 4 times as noisy: {both(false)}")
+
+
 def report_pairing() -> None:
     bank = np.load(BANK)
     base = bank["base_scores"]
@@ -172,8 +179,8 @@ def main() -> None:
     report_shapes(draws // 4)
     report_coverage(draws)
     report_replicates(draws // 4)
-    if BANK.exists():
-        report_pairing()
+    report_noisy_baseline(draws)
+    report_pairing()
 
 
 if __name__ == "__main__":
