@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 import subprocess
@@ -38,6 +39,13 @@ class Completed:
         assert self.out == "" and "Traceback" not in self.err
         (message,) = [line for line in self.err.splitlines() if line.startswith("error: ")]
         return message
+
+
+@pytest.fixture(scope="module", autouse=True)
+def quick_collections():
+    """Every run ends with a garbage collection, which would walk all of the imported libraries each time."""
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture

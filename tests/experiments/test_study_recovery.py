@@ -240,7 +240,7 @@ def test_diverging_and_impossible_trials_fail_alone_and_no_model_outlives_its_tr
     space = {"train.learning_rate": [0.01, 1e-9, 1e12], "subwords.size": [10, 300]}
     good = {"train.learning_rate": 0.01, "subwords.size": 300}
     enqueue = [good | {"train.learning_rate": 1e12}, good | {"subwords.size": 10}, good]
-    pruner = {"metric": "chrf", "startup_trials": 1}
+    pruner = {"kind": "median", "metric": "chrf", "startup_trials": 1}
     path = sweep(set=SMALLEST, space=space, enqueue=enqueue, sampler="grid", pruner=pruner)
     gc.collect()
     before = live_networks()

@@ -13,6 +13,7 @@ from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.data.corpora.subsets import select_subset
 from lowres.runs.train import RunRequest, get_or_train
+from lowres.store.cache import cache_entries
 from lowres.store.corpora import SPLITS
 from lowres.store.runs import RunProgress, run_folder, run_ids, run_lock_name, run_state
 from lowres.store.workspace import Workspace
@@ -99,7 +100,14 @@ def pruned(workspace, run):
     request = RunRequest(load_recipe("tiny", SHORT), subset, seed=2)
     with pytest.raises(RunPruned):
         get_or_train(workspace, request, Runtime(), should_prune=lambda validation: True)
+    empty_cache(workspace)
     return request
+
+
+def empty_cache(workspace):
+    """`clean` frees it too, which the cache's own tests check."""
+    for path in cache_entries(workspace):
+        path.unlink()
 
 
 def contents(workspace):
@@ -130,6 +138,7 @@ def test_clean_spares_runs_that_are_running_or_waiting_to_resume(lowres, workspa
 
 
 def test_clean_removes_what_a_kill_left_in_a_finished_run(lowres, workspace, run):
+    empty_cache(workspace)
     before, folder = contents(workspace), run_folder(workspace, run)
     folder.checkpoint.write_bytes(b"12345")
     (folder.path / ".checkpoint.pt.0.partial").write_bytes(b"123")
