@@ -101,6 +101,9 @@ class DeferredStop:
     def __exit__(self, _: object, error: BaseException | None, __: object) -> None:
         for number, handler in self._previous.items():
             signal.signal(number, handler)
+            # A library may have turned an earlier Interrupted into an error, which must not count against the run.
+            if isinstance(outer := getattr(handler, "__self__", None), StopOnSignals):
+                self.received = self.received or outer.received
         # The run may have finished, failed or been pruned first. The study around it must still stop.
         if self.received and not isinstance(error, Interrupted):
             raise Interrupted(self.received, "the same command goes on from here")

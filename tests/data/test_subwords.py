@@ -120,3 +120,12 @@ def test_a_word_vocabulary_gives_one_token_per_word():
     words = learn(["a a a b b c"], kind="word", size=6)
     (ids,) = words.encode(["a c  d b"])
     assert ids[1:3] == [UNKNOWN, UNKNOWN] and words.decode(ids) == "a <unk> <unk> b"
+
+
+def test_ctrl_c_while_the_text_is_read_is_not_blamed_on_the_text():
+    def lines():
+        yield "a first line"
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        Subwords.learn(lines(), SubwordSettings(size=300))

@@ -11,6 +11,7 @@ import time
 import pytest
 
 from lowres.core.errors import InputError, Interrupted, RunFailed
+from lowres.training.signals import DeferredStop, StopOnSignals
 
 SWALLOWERS = {
     "a finalizer": """
@@ -131,3 +132,17 @@ def test_rank_zero_hears_sigterm_while_it_waits_for_a_follower(met):
     with pytest.raises(Interrupted, match="SIGTERM"), StopOnSignals():
         lead(stall if met else Unpickled(stall, None))
     assert not multiprocessing.active_children()
+
+
+def test_a_stop_that_a_library_turns_into_an_error_is_not_the_runs_failure():
+    blamed = []
+    with pytest.raises(Interrupted), StopOnSignals([signal.SIGUSR1]):
+        try:
+            with DeferredStop():
+                try:
+                    signal.raise_signal(signal.SIGUSR1)
+                except BaseException:
+                    raise InputError("the library's own error") from None
+        except InputError as error:
+            blamed.append(error)
+    assert not blamed

@@ -38,10 +38,11 @@ class Subwords:
     @classmethod
     def learn(cls, lines: Sequence[str], settings: SubwordSettings, target_languages: Sequence[str] = ()) -> "Subwords":
         """Each of `target_languages` gets a tag. No text is ever cut into a tag, not even one that spells it."""
-        model = io.BytesIO()
+        # Escaped first: SentencePiece would turn a stop signal inside its iterator into an error of its own.
+        model, escaped = io.BytesIO(), [_escape(line) for line in lines]
         try:
             SentencePieceTrainer.train(
-                sentence_iterator=map(_escape, lines),
+                sentence_iterator=iter(escaped),
                 model_writer=model,
                 model_type=settings.kind,
                 vocab_size=1_000_000 if settings.kind == "char" else settings.size,
