@@ -173,6 +173,15 @@ def test_verbs_leave_the_process_as_it_was(caplog):
     assert process_state() == before
 
 
+@pytest.fixture
+def ctrl_c():
+    """A shell starts a background job, which this suite may be, with SIGINT ignored."""
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, inherited)
+
+
+@pytest.mark.usefixtures("ctrl_c")
 @pytest.mark.parametrize(("place", "name", "update"), [(Supervisor, "_validate", 3), (Trainer, "_run_stage", 0)])
 def test_a_keyboard_interrupt_saves_the_run_and_the_same_call_goes_on(monkeypatch, place, name, update):
     before, original = process_state(), getattr(place, name)
