@@ -18,12 +18,11 @@ from lowres.api.error_files import ErrorFiles
 from lowres.api.results import DataFrame, Result, data_frame
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
-from lowres.core.messages import warn
 from lowres.core.settings.loading import validate
 from lowres.core.settings.runtime import Precision
 from lowres.experiments.verdicts.compare import Comparison, compare_runs
 from lowres.metrics.catalog import chosen_metrics, sentence_metric
-from lowres.metrics.collapse import collapse_sign
+from lowres.metrics.collapse import collapse_sign, warn_of_collapse
 from lowres.metrics.significance import SentenceStatistics
 from lowres.runs.analysis.sentences import RankedSentences, Sentence, rank_sentences
 from lowres.runs.analysis.words import COLUMNS, System, WordAccuracy, accuracy_by_frequency
@@ -148,7 +147,7 @@ def compare(
     signs = [collapse_sign(one.scores, lines, references) for one, lines in zip(evaluations, translations, strict=True)]
     for side, sign in zip("AB", signs, strict=True):
         if sign:
-            warn(f"{side} {sign}; it has collapsed or has not trained for long")
+            warn_of_collapse(side, sign)
     sides = [SentenceStatistics(lines, references, info.bleu_tokenizer, metrics, sources) for lines in translations]
     # Most sentences have a BLEU of 0.
     ranking = sentence_metric(metrics)

@@ -18,12 +18,11 @@ from lowres.api.arguments import (
 from lowres.api.error_files import ErrorFiles
 from lowres.api.results import DataFrame, Result, data_frame
 from lowres.api.verb import verb
-from lowres.core.messages import warn
 from lowres.core.settings.loading import validate
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.runtime import Precision
 from lowres.metrics.catalog import chosen_metrics, sentence_metric
-from lowres.metrics.collapse import collapse_sign
+from lowres.metrics.collapse import collapse_sign, warn_of_collapse
 from lowres.runs.analysis.sentences import RankedSentences, rank_sentences, sentence_scores
 from lowres.runs.analysis.words import COLUMNS, System, WordAccuracy, accuracy_by_frequency
 from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
@@ -144,7 +143,7 @@ def evaluate(
     evaluation = get_or_evaluate(home, folders, data, split, decoding, runtime, metrics)
     hypotheses = hypotheses_path(home, evaluation)
     if sign := collapse_sign(evaluation.scores, read_lines(hypotheses), [target for _, target in data.read(split)]):
-        warn(f"the model {sign}; it has collapsed or has not trained for long")
+        warn_of_collapse("the model", sign)
     result = EvaluateResult(evaluation, data, split, hypotheses, overlap, sign is not None, runs, metrics)
     if files:
         files.write(result.ranked, result.words, data, split)

@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from lowres.core.messages import warn
+
 if TYPE_CHECKING:
     from lowres.metrics.scoring import Scores
     from lowres.store.runs import Validation
@@ -47,6 +49,10 @@ def collapse_sign(
         return LOOPING
     ratio = scores.length_ratio if scores else sum(map(len, translations)) / max(1, sum(map(len, references)))
     return SHORT if ratio < LENGTH_RATIOS[0] else LONG if ratio > LENGTH_RATIOS[1] else None
+
+
+def warn_of_collapse(subject: str, sign: str) -> None:
+    warn(f"{subject} {sign}; it has collapsed or has not trained for long")
 
 
 def _looping_share(lines: Sequence[str]) -> float:

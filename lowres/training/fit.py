@@ -12,14 +12,14 @@ from pytorch_lightning import Trainer
 
 from lowres.core.errors import InputError, RunPruned
 from lowres.core.failures import UnfitSettings
-from lowres.core.messages import note, progress, warn
+from lowres.core.messages import note, progress
 from lowres.core.settings.runtime import Runtime
 from lowres.data.batching.batches import BatchStream
 from lowres.data.batching.subwords import Subwords
 from lowres.data.corpora.subsets import Subset
 from lowres.data.corpora.transfer import Transfer
 from lowres.metrics.catalog import deciding_metric
-from lowres.metrics.collapse import collapse_sign
+from lowres.metrics.collapse import collapse_sign, warn_of_collapse
 from lowres.models.network import Network
 from lowres.store.runs import (
     RunFolder,
@@ -112,7 +112,7 @@ def fit(
     best = result.best
     observers.tracker.finish("finished", {f"best/{name}": value for name, value in best.flat().items()})
     if sign := collapse_sign(best):
-        warn(f"run {info.id} {sign}; it has collapsed or has not trained for long")
+        warn_of_collapse(f"run {info.id}", sign)
     return result
 
 
