@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
@@ -33,6 +34,11 @@ class RowSettings(Settings):
     decoding: dict[str, Any] = Field(default_factory=dict)
     ensemble: tuple[RowName, ...] = ()
     published: dict[str, Annotated[float, Field(strict=True)]] = Field(default_factory=dict)
+
+    @field_validator("ensemble", mode="before")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> Any:
+        return value if isinstance(value, list | tuple) else [value]
 
 
 class PublishedSettings(Settings):
@@ -92,6 +98,8 @@ class Row:
     published: Mapping[str, float]
     origins: Mapping[str, tuple[Origin, ...]]
     """One for each of `recipes`."""
+    seeds: tuple[int, ...] = ()
+    """One for each of `recipes`, in an ensemble of replicates. Other rows take each replicate's seed in turn."""
 
 
 @dataclass(frozen=True)
@@ -197,8 +205,14 @@ class _RowBuilder:
             raise InputError(f"{origin}: recipe_by_size replaces the row's recipe at some sizes, so give it a recipe")
         if written.published and not self.settings.published:
             raise InputError(f"{origin}: published figures need a [table.published] section that names their source")
+        seeds: tuple[int, ...] = ()
         if written.ensemble:
-            recipes, decoding, label = self._ensemble(written, origin)
+            members = self._members(written, origin)
+            if len(members) == 1:
+                baseline = members[0].number
+                recipes, seeds, decoding, label = self._ensemble_of_replicates(members[0], written, origin)
+            else:
+                recipes, decoding, label = self._ensemble(members, written, origin)
         else:
             if number == 1 or written.recipe:
                 system, label = self._start_group(number, written, origin)
@@ -212,7 +226,7 @@ class _RowBuilder:
         label = " ".join(written.label.split()) or label
         published = self._by_size(written.published, f"{origin}: published", "a figure")
         origins = {self.size: tuple(self.origins[recipe] for recipe in recipes)}
-        self.rows.append(Row(number, label, {self.size: recipes}, decoding, baseline, published, origins))
+        self.rows.append(Row(number, label, {self.size: recipes}, decoding, baseline, published, origins, seeds))
 
     def _start_group(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
         recipe = self.sweep.recipe
@@ -254,12 +268,38 @@ class _RowBuilder:
             self.parent, self.parent_number = system, number
         return system, label
 
-    def _ensemble(self, written: RowSettings, origin: str) -> tuple[tuple[Recipe, ...], Decoding, str]:
+    def _members(self, written: RowSettings, origin: str) -> list[Row]:
         if written.recipe or written.set:
             raise InputError(f"{origin}: an ensemble is made of earlier rows' runs, so it takes no recipe or set")
         if not self.rows:
             raise InputError(f"{origin}: an ensemble is made of earlier rows' runs, so it cannot come first")
         members = [find_row(name, self.rows, f"{origin}: ensemble") for name in written.ensemble]
+        if pooled := [member.number for member in members if member.seeds]:
+            raise InputError(f"{origin}: row {pooled[0]} is an ensemble of replicates, so it cannot join another")
+        return members
+
+    def _ensemble_of_replicates(
+        self, member: Row, written: RowSettings, origin: str
+    ) -> tuple[tuple[Recipe, ...], tuple[int, ...], Decoding, str]:
+        """It decodes as its row does, so that their difference is the ensemble's alone."""
+        settings = self.settings
+        seeds = settings.seeds or (settings.samples if settings.seed is None and self.size == "full" else [])
+        if len(seeds) < 2:
+            raise InputError(
+                f"{origin}: an ensemble of one row's replicates needs several runs on the same pairs, for one "
+                "vocabulary; give the table seeds = [1, 2, 3], and no samples"
+            )
+        plain = _System(member.recipes[self.size][0], member.decoding)
+        system = plain.changed([written], origin)
+        label = f"ensemble of row {member.number}'s {len(seeds)} seeds"
+        if changes := describe_changes(_keys(written), plain.flat(), system.flat()):
+            label += f" + {changes}"
+        each_seed, recipes = zip(*product(seeds, member.recipes[self.size]), strict=True)
+        return recipes, each_seed, system.decoding, label
+
+    def _ensemble(
+        self, members: Sequence[Row], written: RowSettings, origin: str
+    ) -> tuple[tuple[Recipe, ...], Decoding, str]:
         recipes = tuple(dict.fromkeys(recipe for member in members for recipe in member.recipes[self.size]))
         if len(recipes) < 2:
             raise InputError(f"{origin}: an ensemble needs rows with at least two different recipes")

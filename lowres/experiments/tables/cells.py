@@ -37,6 +37,8 @@ class Cell:
     detectable: float | None = None
     """The smallest difference that would have earned a mark, had no other row of the column got one."""
     shows_difference: bool = False
+    fixed: bool = False
+    """One system stands in every replicate, as the ensemble of them does."""
 
     @property
     def records(self) -> list[ResultRecord]:
@@ -219,9 +221,10 @@ def _compare(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> None:
 def _independent_of(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> list[Cell]:
     """The cells that tell of training's noise: single runs, each counted once.
 
-    Two decodings of the same runs differ by far less than that noise, so their comparison gets none.
+    Two decodings of the same runs differ by far less than that noise, so their comparison gets none. Nor does one
+    with a fixed system: what a replicate adds to every row does not cancel there.
     """
-    if cell.run_ids & baseline.run_ids:
+    if cell.run_ids & baseline.run_ids or cell.fixed or baseline.fixed:
         return []
     seen, independent = cell.run_ids | baseline.run_ids, []
     for other in column:

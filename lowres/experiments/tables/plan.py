@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain, product
+from itertools import chain, product, repeat
 from pathlib import Path
 
 from lowres.core.errors import InputError
@@ -66,6 +66,11 @@ class Entry:
     def recipes(self) -> tuple[Recipe, ...]:
         return self.row.recipes[self.size]
 
+    @property
+    def seeds(self) -> tuple[int, ...]:
+        """One for each of `recipes`."""
+        return self.row.seeds or (self.seed,) * len(self.recipes)
+
 
 @dataclass(frozen=True)
 class RunStatus:
@@ -112,7 +117,8 @@ class TablePlan:
             for seed in self.ablation.seeds(sample)
             for row in self.ablation.rows
         ]
-        self.entries = [entry for entry in self._every_entry if entry.row.number in self.selection.rows]
+        self._every_entry.sort(key=lambda entry: bool(entry.row.seeds))  # after the rows that train their runs
+        self.entries = [entry for entry in self._every_entry if self._is_selected(entry.row)]
 
     def record(self, entry: Entry) -> ResultRecord | None:
         found = self._find(entry)
@@ -178,8 +184,9 @@ class TablePlan:
         found = []
         for entry in self.unscored():
             if (subset := self._subsets[entry.size, entry.sample]) and not self.is_trained(entry):
-                spec_of = partial(self._resolve, train_digest=subset, seed=entry.seed)
-                found += [earlier_run(self.workspace, recipe, spec_of, recorded) for recipe in entry.recipes]
+                for recipe, seed in zip(entry.recipes, entry.seeds, strict=True):
+                    spec_of = partial(self._resolve, train_digest=subset, seed=seed)
+                    found.append(earlier_run(self.workspace, recipe, spec_of, recorded))
         return [run for run in found if run]
 
     def is_trained(self, entry: Entry) -> bool:
@@ -194,7 +201,7 @@ class TablePlan:
         needed = {run_id for entry in self.unscored() for run_id in entry.run_ids}
         statuses: dict[str, RunStatus] = {}
         for entry in self.entries:
-            for run_id, recipe in zip(entry.run_ids, entry.recipes, strict=True):
+            for run_id, recipe, seed in zip(entry.run_ids, entry.recipes, entry.seeds, strict=True):
                 folder = run_folder(self.workspace, run_id)
                 state: str = run_state(self.workspace, run_id) if any(folder.path.glob("*.json")) else "missing"
                 seconds = 0.0
@@ -205,7 +212,7 @@ class TablePlan:
                     state = "recorded"
                 known = run_id if self._subsets[entry.size, entry.sample] else None
                 statuses.setdefault(
-                    run_id, RunStatus(entry.row.number, entry.size, entry.sample, entry.seed, known, state, seconds)
+                    run_id, RunStatus(entry.row.number, entry.size, entry.sample, seed, known, state, seconds)
                 )
         return list(statuses.values())
 
@@ -253,13 +260,18 @@ class TablePlan:
             lacking_note=self.lacking_note(metric),
         )
 
+    def _is_selected(self, row: Row) -> bool:
+        """An ensemble of replicates would train the samples that the selection leaves out."""
+        has_every_sample = len(self.selection.samples) == len(self.ablation.settings.samples)
+        return row.number in self.selection.rows and (has_every_sample or not row.seeds)
+
     def _cell(self, entries: Sequence[Entry], metric: MetricInfo, with_published: bool, with_intervals: bool) -> Cell:
         row, size = entries[0].row, entries[0].size
         replicates = {entry.seed if self.ablation.settings.seeds else entry.sample: entry for entry in entries}
         outcomes = {number: self._outcome(entry, metric) for number, entry in replicates.items()}
         imported = [number for number, entry in replicates.items() if (found := self._find(entry)) and found.imported]
         published = row.published.get(size) if with_published else None
-        return Cell(size, metric, outcomes, published, imported, shows_difference=with_intervals)
+        return Cell(size, metric, outcomes, published, imported, shows_difference=with_intervals, fixed=bool(row.seeds))
 
     def _find(self, entry: Entry) -> Found | None:
         wanted = signature(self.challenge, self._language) if self.challenge and self._language else None
@@ -336,7 +348,8 @@ class TablePlan:
     def _entry(self, row: Row, size: str, sample: int, seed: int) -> Entry:
         # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
         subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
-        specs = [self._resolve(recipe, subset, seed) for recipe in row.recipes[size]]
+        members = zip(row.recipes[size], row.seeds or repeat(seed), strict=False)
+        specs = [self._resolve(recipe, subset, own_seed) for recipe, own_seed in members]
         run_ids = tuple(spec.id for spec in specs)
         parents = tuple(spec.parent for spec in specs if spec.recipe.transfer.parent_corpus and self.corpus)
         if self.info:

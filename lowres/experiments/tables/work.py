@@ -73,7 +73,7 @@ class _Work:
         if self._is_done(entry, runtime) or any(map(self._just_ended, entry.run_ids + entry.parent_ids)):
             return
         name = f"row {entry.row.number}, {entry.size}, sample {entry.sample}"
-        name += f", seed {entry.seed}" if entry.seed != entry.sample else ""
+        name += f", seed {entry.seed}" if entry.seed != entry.sample and not entry.row.seeds else ""
         note(f"[{self.entries.index(entry) + 1}/{len(self.entries)}] {name}: {entry.row.label}")
         try:
             record = self._record(entry, runtime)
@@ -89,8 +89,8 @@ class _Work:
     def _record(self, entry: Entry, runtime: Runtime) -> ResultRecord:
         workspace, decoding = self.workspace, entry.row.decoding
         subset = select_subset(self.corpus, entry.size, entry.sample)
-        members = zip(entry.recipes, entry.row.origins[entry.size], strict=True)
-        requests = [RunRequest(recipe, subset, entry.seed, origin) for recipe, origin in members]
+        members = zip(entry.recipes, entry.seeds, entry.row.origins[entry.size], strict=True)
+        requests = [RunRequest(recipe, subset, seed, origin) for recipe, seed, origin in members]
         runs = [self._train(request, runtime.model_copy(update={"label": entry.row.label})) for request in requests]
         folders = [run_folder(workspace, run.id) for run in runs]
         evaluation = get_or_evaluate(workspace, folders, self.corpus, self.split, decoding, runtime)

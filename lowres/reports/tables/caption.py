@@ -49,6 +49,9 @@ def _marks(table: Table) -> Iterator[str]:
             f"No arrows{where}: one run a row cannot tell an effect from the randomness of training. "
             f"For a test, run lowres table {_way_to_more_runs(table)}."
         )
+    fixed = [row.number for row in table.rows if any(cell.fixed for cell in row.cells)]
+    if fixed and any(cell.deviation is not None for cell in table.cells):
+        yield f"One system stands in {'each of ' * (len(fixed) > 1)}{_rows(fixed)}; tests take its training as given."
     if rows := [row.number for row in table.rows if any(cell.untested == "other pairs" for cell in row.cells)]:
         yield (
             f"No arrow where a row trained on other pairs than its baseline ({_rows(rows)}); "
