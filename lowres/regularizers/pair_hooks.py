@@ -1,10 +1,12 @@
-"""Applying the `pair` hooks to the examples of one pool."""
+"""Applying the `pair` hooks, and then concatenation, to the examples of one pool."""
 
 import operator
 import random
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
+
+import numpy as np
 
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import own_traceback
@@ -13,12 +15,15 @@ from lowres.data.batching.examples import EncodedCorpus, Example, Rewrite
 from lowres.data.batching.subwords import END, PAD, START
 from lowres.regularizers.active import Hook, active_regularizers, hooks_of
 
+LONGEST_CONCATENATION = 256  # tokens on a side; attention's cost grows with the square
+
 
 class PairHooks:
     def __init__(self, recipe: Recipe) -> None:
         regularizers = active_regularizers(recipe)
         self._hooks = hooks_of(regularizers, "pair")
-        self.rewrites = bool(self._hooks)
+        self._concatenation = recipe.regularization.concatenation
+        self.rewrites = bool(self._hooks or self._concatenation)
         self.keeps_words_whole = all(hook.is_built_in for hook in self._hooks)
         self.fits_guides = any(one.needs_guides for one in regularizers)
         self.keeps_guides = any(one.needs_guides and hasattr(one, "penalty") for one in regularizers)
@@ -30,7 +35,18 @@ class PairHooks:
         with ExitStack() as stack:
             for hook in self._hooks:
                 stack.enter_context(hook.drawing_apart([seed, pool]))
-            yield partial(self._rewrite, streams)
+            rewrite = partial(self._rewrite, streams)
+            joining = random.Random(f"{seed}:{pool}:regularization.concatenation")
+            yield partial(self._concatenate, rewrite, joining) if self._concatenation else rewrite
+
+    def _concatenate(self, rewrite: Rewrite, generator: random.Random, corpus: EncodedCorpus, index: int) -> Example:
+        example = rewrite(corpus, index)
+        while generator.random() < self._concatenation:
+            longer = _joined(example, rewrite(corpus, generator.randrange(len(corpus))))
+            if max(len(longer.source), len(longer.target)) > LONGEST_CONCATENATION:
+                break
+            example = longer
+        return example
 
     def _rewrite(self, streams: Sequence[random.Random], corpus: EncodedCorpus, index: int) -> Example:
         example = corpus[index]
@@ -46,6 +62,15 @@ class PairHooks:
                 changed = _checked(hook, changed, corpus, self.keeps_guides or any(later))
             example = changed if corpus.fits(changed) else corpus[index]
         return example
+
+
+def _joined(first: Example, second: Example) -> Example:
+    source, target = [*first.source, *second.source], [*first.target, *second.target]
+    if first.guide is None or second.guide is None:
+        return Example(source, target)
+    guide, (down, across) = np.zeros((len(target), len(source)), first.guide.dtype), first.guide.shape
+    guide[:down, :across], guide[down:, across:] = first.guide, second.guide
+    return Example(source, target, guide)
 
 
 def _checked(hook: Hook, returned: object, corpus: EncodedCorpus, needs_guide: bool) -> Example:

@@ -1,11 +1,11 @@
-"""Aligned word swap: new pairs from old, by replacing a word and its translation with another such two.
+"""Aligned swaps: new pairs from old, by replacing a word or a phrase and its translation with another such two.
 
-A variant of the replacement in Sánchez-Cartagena et al. (2021).
+Word swap is a variant of the replacement in Sánchez-Cartagena et al. (2021).
 """
 
 import random
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple
@@ -20,6 +20,8 @@ from lowres.store.cache import Arrays, code_of
 
 COMMON_WORDS = 100  # the most frequent target words carry the grammar, and stay
 LEAST_STRENGTH = 0.4  # of a word link, per piece of its longer word
+PHRASE_WORDS = 8
+LEAST_LINKED_SHARE = 0.5  # of the words on a phrase's longer side
 CODE = code_of(__file__)
 
 Word = tuple[int, ...]
@@ -28,47 +30,51 @@ Word = tuple[int, ...]
 class _Link(NamedTuple):
     source: slice
     target: slice
-    after: Word  # the target word before this one
+    context: object  # links with the same one can replace each other
 
 
 class WordSwap(Regularizer):
     """It acts before any other `pair` hook, since its links are those of the plain pairs."""
 
     rate: float = 0.0
+    phrase_rate: float = 0.0
     needs_guides = True
 
     def pair(self, corpus: EncodedCorpus, index: int, rng: random.Random) -> Example:
         if corpus not in self._swaps:
-            self._swaps[corpus] = _Swaps(corpus, self.rate)
-        return self._swaps[corpus].draw(index, rng)
+            kinds = ("phrases", self.phrase_rate), ("swaps", self.rate)
+            self._swaps[corpus] = [_Swaps(corpus, kind, rate) for kind, rate in kinds if rate]
+        changes: list[_Change] = []
+        for swaps in self._swaps[corpus]:
+            for change in swaps.draw(index, rng):
+                if not any(_overlap(change, earlier) for earlier in changes):
+                    changes.append(change)
+        return _changed(corpus[index], changes) if changes else corpus[index]
 
     @cached_property
-    def _swaps(self) -> dict[EncodedCorpus, "_Swaps"]:
+    def _swaps(self) -> dict[EncodedCorpus, list["_Swaps"]]:
         return {}
 
 
-class _Swaps:
-    """A replacement is any linked word pair that follows the same target word somewhere, so it tends to fit."""
+class _Change(NamedTuple):
+    source: slice
+    target: slice
+    donor: Example
 
-    def __init__(self, corpus: EncodedCorpus, rate: float) -> None:
+
+class _Swaps:
+    """A replacement is any link that stands in the same target context somewhere, so it tends to fit."""
+
+    def __init__(self, corpus: EncodedCorpus, kind: str, rate: float) -> None:
         self.corpus, self.rate = corpus, rate
-        tables = corpus.cache.depending_on(CODE, corpus.starts_word).get("swaps", partial(_tables, corpus))
+        tables = corpus.cache.depending_on(CODE, corpus.starts_word).get(kind, partial(_tables, corpus, kind))
         self.links, self.donors = tables["links"], tables["donors"]
         self.first_link, self.first_donor = tables["first_link"].tolist(), tables["first_donor"].tolist()
 
-    def draw(self, row: int, generator: random.Random) -> Example:
-        pair, links = self.corpus[row], range(*self.first_link[row : row + 2])
-        chosen = [link for link in links if generator.random() < self.rate]
-        if not chosen:
-            return pair
-        _, sources, targets, groups = zip(*map(self._link, chosen), strict=True)
-        donors = [self._donor(group, generator) for group in groups]
-        source, columns, source_places = _splice(pair.source, sources, [donor.source for donor in donors])
-        target, rows, target_places = _splice(pair.target, targets, [donor.target for donor in donors])
-        guide = np.asarray(pair.guide)[rows][:, columns] * ((rows >= 0)[:, None] & (columns >= 0))
-        for donor, down, across in zip(donors, target_places, source_places, strict=True):
-            guide[down, across] = donor.guide
-        return Example(source, target, guide)
+    def draw(self, row: int, generator: random.Random) -> list[_Change]:
+        chosen = [link for link in range(*self.first_link[row : row + 2]) if generator.random() < self.rate]
+        links = map(self._link, chosen)
+        return [_Change(source, target, self._donor(group, generator)) for _, source, target, group in links]
 
     def _link(self, number: int) -> tuple[int, slice, slice, int]:
         row, source_start, source_stop, target_start, target_stop, group = self.links[number].tolist()
@@ -80,20 +86,34 @@ class _Swaps:
         return Example(source[across], target[down], np.asarray(guide)[down, across])
 
 
-def _tables(corpus: EncodedCorpus) -> Arrays:
-    """The links of each pair, and the donors of each group: the distinct links that follow one target word."""
-    starts_word = corpus.starts_word
-    counts = Counter(tuple(pair.target[word]) for pair in corpus for word in _words(pair.target, starts_word))
-    common = {word for word, _ in counts.most_common(COMMON_WORDS)}
+def _overlap(first: _Change, second: _Change) -> bool:
+    return (first.target.start < second.target.stop and second.target.start < first.target.stop) or (
+        first.source.start < second.source.stop and second.source.start < first.source.stop
+    )
+
+
+def _changed(pair: Example, changes: Sequence[_Change]) -> Example:
+    sources, targets, donors = zip(*changes, strict=True)
+    source, columns, source_places = _splice(pair.source, sources, [donor.source for donor in donors])
+    target, rows, target_places = _splice(pair.target, targets, [donor.target for donor in donors])
+    guide = np.asarray(pair.guide).take(rows, 0).take(columns, 1)
+    for donor, down, across in zip(donors, target_places, source_places, strict=True):
+        guide[down], guide[:, across] = 0, 0
+        guide[down, across] = donor.guide
+    return Example(source, target, guide)
+
+
+def _tables(corpus: EncodedCorpus, kind: str) -> Arrays:
+    """The links of each pair, and the donors of each group: the distinct links with one context."""
     links: list[tuple[int, ...]] = []
-    groups: dict[Word, tuple[int, dict[tuple[Word, Word], int]]] = {}
+    groups: dict[object, tuple[int, dict[tuple[Word, Word], int]]] = {}
     first_link = [0]
-    for row, pair in enumerate(corpus):
-        for source, target, after in _links(pair, starts_word):
-            if (word := tuple(pair.target[target])) not in common:
-                group, donors = groups.setdefault(after, (len(groups), {}))
-                donors.setdefault((tuple(pair.source[source]), word), len(links))
-                links.append((row, source.start, source.stop, target.start, target.stop, group))
+    found = _phrase_links(corpus) if kind == "phrases" else _word_links(corpus)
+    for row, (pair, of_pair) in enumerate(zip(corpus, found, strict=True)):
+        for source, target, context in of_pair:
+            group, donors = groups.setdefault(context, (len(groups), {}))
+            donors.setdefault((tuple(pair.source[source]), tuple(pair.target[target])), len(links))
+            links.append((row, source.start, source.stop, target.start, target.stop, group))
         first_link.append(len(links))
     return {
         "links": np.array(links, np.int32),
@@ -103,25 +123,61 @@ def _tables(corpus: EncodedCorpus) -> Arrays:
     }
 
 
+def _word_links(corpus: EncodedCorpus) -> Iterator[list[_Link]]:
+    """The uncommon linked words of each pair. Their context is the target word before them."""
+    counts = Counter(tuple(pair.target[word]) for pair in corpus for word in _words(pair.target, corpus.starts_word))
+    common = {word for word, _ in counts.most_common(COMMON_WORDS)}
+    for pair in corpus:
+        sources, targets, linked = _linked_words(pair, corpus.starts_word)
+        words = [(), *(tuple(pair.target[word]) for word in targets)]
+        yield [
+            _Link(sources[across], targets[down], words[down])
+            for down, across in linked.items()
+            if words[down + 1] not in common
+        ]
+
+
+def _phrase_links(corpus: EncodedCorpus) -> list[list[_Link]]:
+    """The phrases of each pair whose context, the target words on both sides, another phrase has too."""
+    found = [list(_phrases(pair, corpus.starts_word)) for pair in corpus]
+    counts = Counter(link.context for links in found for link in links)
+    return [[link for link in links if counts[link.context] > 1] for links in found]
+
+
+def _phrases(pair: Example, starts_word: NDArray[np.bool_]) -> Iterator[_Link]:
+    """Spans that begin and end with linked words, are mostly linked, and that no link leaves."""
+    sources, targets, linked = _linked_words(pair, starts_word)
+    words = [(), *(tuple(pair.target[word]) for word in targets), ()]
+    downs, ranks = list(linked), {across: rank for rank, across in enumerate(sorted(linked.values()))}
+    for place, first in enumerate(downs):
+        low = high = linked[first]
+        for count, last in enumerate(downs[place + 1 : place + PHRASE_WORDS], 2):
+            low, high = min(low, linked[last]), max(high, linked[last])
+            longer = max(last - first, high - low) + 1
+            if ranks[high] - ranks[low] + 1 == count and longer <= min(PHRASE_WORDS, count / LEAST_LINKED_SHARE):
+                source = slice(sources[low].start, sources[high].stop)
+                yield _Link(source, slice(targets[first].start, targets[last].stop), (words[first], words[last + 2]))
+
+
 def _words(tokens: Tokens, starts_word: NDArray[np.bool_]) -> list[slice]:
     starts = [0, *(np.flatnonzero(starts_word[tokens[1:]]) + 1).tolist(), len(tokens)]
     return list(map(slice, starts, starts[1:])) if len(tokens) else []
 
 
-def _links(pair: Example, starts_word: NDArray[np.bool_]) -> list[_Link]:
-    """The words that are each other's strongest link, if that is strong enough."""
+def _linked_words(pair: Example, starts_word: NDArray[np.bool_]) -> tuple[list[slice], list[slice], dict[int, int]]:
+    """Both sides' words, and by target word the source word that is mutually its strongest link, if strong enough."""
     sources, targets = _words(pair.source, starts_word), _words(pair.target, starts_word)
     if not (sources and targets):
-        return []
+        return sources, targets, {}
     mass = np.add.reduceat(np.asarray(pair.guide, np.float32), [word.start for word in targets], axis=0)
     mass = np.add.reduceat(mass, [word.start for word in sources], axis=1)
-    back, links = mass.argmax(0), []
-    for index, best in enumerate(mass.argmax(1)):
+    back, linked = mass.argmax(0), {}
+    for index, best in enumerate(mass.argmax(1).tolist()):
         source, target = sources[best], targets[index]
         pieces = max(source.stop - source.start, target.stop - target.start)
         if back[best] == index and mass[index, best] >= LEAST_STRENGTH * pieces:
-            links.append(_Link(source, target, tuple(pair.target[targets[index - 1]]) if index else ()))
-    return links
+            linked[index] = best
+    return sources, targets, linked
 
 
 def _splice(

@@ -53,6 +53,8 @@ _RECIPE: dict[str, Any] = {
     "transfer.parent": "",
     "transfer.parent_corpus": "",
     "train.output_ratio": 2,
+    "regularization.phrase_swap": 0.0,
+    "regularization.concatenation": 0.0,
 }
 
 _NETWORKS: dict[str, dict[str, Any]] = {
