@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any
 
 from lowres.api.arguments import (
     Changes,
@@ -63,6 +64,29 @@ class StudyResult(SweepResult):
             for answer in self.answers
             for trial in answer.trials
         )
+
+    @property
+    def winners(self) -> DataFrame:
+        """The best settings: a line for each size and network, with its tuning budget."""
+        return data_frame(
+            {key: held for key, held in one.items() if key != "params"} | one["params"] for one in self.winner_dicts()
+        )
+
+    def winner_dicts(self) -> list[dict[str, Any]]:
+        """As in --json. `params` has each searched setting that the winner's recipe has, whether chosen or kept."""
+        return [
+            {"size": found.size, "network": winner.network, "trial": winner.trial, "run": winner.run}
+            | {"value": winner.value, **found.budget(winner.network).model_dump()}
+            | {"params": answer.design.searched_settings(winner.params)}
+            for answer in self.answers
+            if (found := answer.winners)
+            for winner in found.winners
+        ]
+
+    @property
+    def ladders(self) -> dict[str, Path]:
+        """By size, the sweep for `lowres.table` that leads from the base recipe to that size's winners."""
+        return {answer.size: answer.ablation_file for answer in self.answers if answer.ablation_file}
 
     @property
     def finalists(self) -> DataFrame:
@@ -131,7 +155,7 @@ class StudyResult(SweepResult):
                 objective = objective_name(answer.design.settings.objectives[0])
                 yield f"best at size {answer.size} by {objective}: trial {best.number}, run {best.run}"
                 yield from (margin.sentence(answer.design.settings.objectives[0]) for margin in answer.margins)
-        yield from (self.trials.drop(columns="value"), self.finalists, self.importances)
+        yield from (self.winners, self.trials.drop(columns="value"), self.finalists, self.importances)
 
 
 @verb
@@ -169,7 +193,7 @@ def study(
         return StudyResult(call, home.root, estimates=estimates)
     with database_errors():
         plans = plan_studies(home, design, trials, labels, name)
-        answers = [conclude(finished) for finished in run_studies(plans, runtime, launch)]
+        answers = [conclude(finished, labels) for finished in run_studies(plans, runtime, launch)]
     for answer in answers:
         log_study(home, runtime, answer.design, answer)
     return StudyResult(call, home.root, answers, plans[0].subset.corpus.info)

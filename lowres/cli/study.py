@@ -1,5 +1,6 @@
 """`lowres study`."""
 
+import shlex
 import shutil
 import sys
 from collections.abc import Sequence
@@ -73,17 +74,18 @@ def study(
         print(overlap, file=sys.stderr if as_json else sys.stdout)
     if as_json:
         studies = [_answer_json(answer) for answer in answers]
-        print_json({**studies[-1], "by_size": studies if len(studies) > 1 else None})
+        print_json(studies[-1] | {"by_size": studies if len(studies) > 1 else None, "winners": result.winner_dicts()})
     else:
         keys = list(answers[0].design.space.distributions)
+        is_divided = len(answers) > 1 or len(answers[0].design.networks) > 1
         for answer in answers:
             form, objectives = result.corpus.form, answer.design.settings.objectives
             print(f"study {answer.name} ({form} text), ranked by {objective_name(objectives[0])}")
             _print_answer(answer, objectives, keys)
-            if len(answers) > 1:
+            if is_divided:
                 print()
-        if len(answers) > 1:
-            _print_best_by_size(answers, keys)
+        if is_divided:
+            _print_winners(answers, result.winner_dicts(), keys)
     if any(trial.will_retry for answer in answers for trial in answer.trials):
         note("the same command tries the failed trials again, unless their settings alone were the cause")
     if result.failure:
@@ -141,16 +143,15 @@ def _print_answer(answer: "Answer", objectives: list[Objective], keys: list[str]
     if answer.importances:
         print()
         print_columns(["setting", "importance"], [[key, f"{share:.2f}"] for key, share in answer.importances.items()])
-    elif not answer.ablation_file:
+    elif not answer.design.steps:
         print(f"\nimportances need {answer.trials_for_importances} distinct complete or pruned trials, not all equal")
     if answer.best:
         if answer.best.collapsed:
             print("every complete trial has collapsed, so the best is no model to use; train longer or on more pairs")
         for margin in answer.margins:
             print(margin.sentence(objectives[0]))
+        print(f"from the base recipe to the best: lowres table {shlex.quote(str(answer.ablation_file))}")
         print(f"best: trial {answer.best.number}, run {answer.best.run}, recipe {answer.recipe_file}")
-    if answer.ablation_file:
-        print(f"the winners as a sweep for `lowres table`: {answer.ablation_file}")
 
 
 def _print_trials(trials: list[TrialRecord], objectives: list[Objective], keys: list[str]) -> None:
@@ -186,23 +187,21 @@ def _blocks(columns: dict[str, list[str]], indent: int) -> list[list[str]]:
     return blocks
 
 
-def _print_best_by_size(answers: Sequence["Answer"], keys: list[str]) -> None:
-    def setting(answer: "Answer", key: str) -> Any:
-        base = answer.design.sweep.recipe.flat()
-        kept = base.get(key, "base") if answer.ablation_file else "-"  # a greedy step may keep the base recipe's value
-        return answer.best.params.get(key, kept) if answer.best else "-"
-
-    def score(answer: "Answer") -> str:
-        return answer.design.settings.objectives[0].figure(
-            answer.finalists[0].mean if answer.finalists else answer.best.value if answer.best else None
-        )
-
-    rows = [[key, *(setting(answer, key) for answer in answers)] for key in keys]
+def _print_winners(answers: Sequence["Answer"], winners: Sequence[dict[str, Any]], keys: list[str]) -> None:
+    """A column for each network and size."""
+    networks = answers[0].design.networks
+    found = {(winner["network"], winner["size"]): winner for winner in winners}
+    columns = [(network, answer.size) for network in networks for answer in answers]
+    shown = [found.get(column, {}) for column in columns]
+    rows = [[key, *(one.get("params", {}).get(key, "-") for one in shown)] for key in keys if key != "model.kind"]
+    if len(networks) > 1:  # a sampler gives most trials to the network that starts better
+        rows.append(["trials", *(one.get("trials", "-") for one in shown)])
     objective, *others = {answer.design.settings.objectives[0] for answer in answers}
     if not others and objective.name != "loss":  # each size has a vocabulary of its own
         label = objective_name(objective) + (" in reruns" if any(answer.finalists for answer in answers) else "")
-        rows.append([label, *map(score, answers)])
-    print_columns(["best setting", *(answer.size for answer in answers)], rows)
+        rows.append([label, *(objective.figure(one.get("value")) for one in shown)])
+    headings = [f"{network} {size}" if len(networks) > 1 else size for network, size in columns]
+    print_columns(["best setting", *headings], rows)
 
 
 def _print_costs(costs: Sequence["StudyCost"], as_json: bool) -> None:

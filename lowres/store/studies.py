@@ -1,5 +1,6 @@
 """What a workspace stores about studies. Reading it needs neither torch nor Optuna, nor the study's database."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -125,6 +126,7 @@ class StudyFolder:
         self.trials = path / "trials.json"
         self.attempts = path / "attempts"
         self.best_recipe = path / "best.toml"
+        self.winners = path / "winners.json"
         self.base_recipe = path / "base.toml"
         self.ablation = path / f"{path.name}-ablation.toml"
 
@@ -139,6 +141,11 @@ class StudyFolder:
     @property
     def has_begun(self) -> bool:
         return self.info.exists() or self.trials.exists()
+
+
+def study_stem(sweep: str) -> str:
+    """A study is named STEM-CORPUS-SIZE."""
+    return re.sub(r"[^\w.+-]+", "-", sweep).lstrip(".+-") or "study"
 
 
 def study_folders(workspace: Workspace) -> list[StudyFolder]:

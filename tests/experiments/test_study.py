@@ -228,17 +228,6 @@ def test_greedy_search_freezes_each_winner_before_the_next_step(lowres, sweep):
     assert (cost["trials"], cost["finished"], cost["seconds"]) == (9, 9, 0)
 
 
-@pytest.mark.parametrize("seed", [1, 7])
-def test_greedy_winners_make_a_table_that_shares_the_finished_runs(lowres, sweep, seed):
-    path = sweep(steps=STEPS, seed=seed, set={"model.width": 32}, **GREEDY)
-    lowres("study", path, "--trials", 4)
-    ablation = lowres("study", path, "--json").json["ablation"]
-    rows = tomllib.loads(Path(ablation).read_text())["table"]["rows"]
-    assert [row.get("set") for row in rows] == [None, {SMOOTHING: 0.1}, {DROPOUT: 0.3}]
-    cost = lowres("table", ablation, "--dry-run", "--json").json
-    assert (cost["runs"], cost["finished"]) == (9, 3)
-
-
 @pytest.mark.parametrize(
     ("change", "message"),
     [

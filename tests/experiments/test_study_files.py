@@ -189,7 +189,7 @@ def test_hand_edits_are_kept_and_the_new_files_go_beside_them(lowres, sweep, tra
     assert {file: file.read_text() for file in files} == edits
     assert len(list((workspace.studies / NAME).glob("*.toml"))) == 6
     assert tomllib.loads(Path(study["best"]["recipe"]).read_text())["regularization"]["dropout"] == 0.3
-    assert lowres("table", study["ablation"], "--dry-run", "--json").json["finished"] == 3
+    assert lowres("table", study["ablation"], "--dry-run", "--json").json["runs"] == 9
 
 
 NOISE = """

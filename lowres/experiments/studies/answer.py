@@ -12,7 +12,7 @@ from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.files import recipe_text, write_plugins, write_unless_edited
-from lowres.experiments.studies.greedy import greedy_progress, write_ablation
+from lowres.experiments.studies.ladder import write_ladder
 from lowres.experiments.studies.margins import Margin, margin_between
 from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.experiments.studies.plan import StudyPlan
@@ -20,6 +20,7 @@ from lowres.experiments.studies.study import Study, choose_finalists
 from lowres.metrics.collapse import is_collapsed
 from lowres.store.runs import RunResult, run_folder
 from lowres.store.studies import Objective, TrialRecord, contenders, direction, measure, ranked
+from lowres.store.winners import Budget, StudyWinners, Winner
 
 # With fewer, Optuna still answers, and often ranks first a setting that has no effect.
 MIN_IMPORTANCE_TRIALS = 30
@@ -36,6 +37,8 @@ class Finalist:
     """Of the reruns; None for one that failed."""
     collapsed: bool
     """In one of the reruns."""
+    updates: int
+    """Of the reruns that have finished."""
 
     @property
     def mean(self) -> float | None:
@@ -59,7 +62,9 @@ class Answer:
     pareto: list[TrialRecord]
     importances: dict[str, float] | None
     trials_for_importances: int
+    winners: StudyWinners | None
     ablation_file: Path | None
+    """The ladder from the base recipe to the winners."""
     updates_saved: int
     """What pruned trials lacked to reach `train.max_updates`; early stopping might have saved a part as well."""
 
@@ -68,21 +73,23 @@ class Answer:
         return self.updates_saved / max(1, self.updates_saved + sum(trial.updates for trial in self.trials))
 
 
-def conclude(study: Study) -> Answer:
-    """Choose the winner, and write its recipe and a greedy search's ablation into the study's folder."""
+def conclude(study: Study, sizes: Sequence[str]) -> Answer:
+    """Choose the winners, and write the best recipe and their ladder, with a column for each of `sizes`."""
     design, folder, trials = study.design, study.folder, study.trials()
     objectives = study.settings.objectives
     leaders = ranked(trials, objectives[0])
     finalists = rerun_finalists(study.plan, trials)
     best = finalists[0].trial if finalists else next(iter(leaders), None)
     ablation_file = recipe_file = None
-    if design.steps:
-        ablation_file = write_ablation(design, study.plan.size, greedy_progress(design, trials).changes, folder)
+    winners = None
     if best:
         recipes = (design.recipe(trial.params) for trial in leaders)
         earlier = (recipe_text(each, without=keys) for each in recipes for keys in ((), NOT_IN_FIRST_RELEASE))
         write_plugins(design.sweep.recipe, folder.path)
         recipe_file = write_unless_edited(folder.best_recipe, recipe_text(design.recipe(best.params)), earlier)
+        winners = choose_winners(study.plan, trials, finalists)
+        winners.write(folder.winners)
+        ablation_file = write_ladder(design, winners, sizes, folder)
     study.write_trial_list(best.number if best else None)
     pruned = [trial for trial in trials if trial.state == "PRUNED"]
     return Answer(
@@ -97,6 +104,7 @@ def conclude(study: Study) -> Answer:
         pareto=pareto_front(objectives, trials) if len(objectives) > 1 else [],
         importances=importances(design, trials),
         trials_for_importances=trials_for_importances(design),
+        winners=winners,
         ablation_file=ablation_file,
         updates_saved=sum(design.recipe(trial.params).train.max_updates - trial.updates for trial in pruned),
     )
@@ -111,8 +119,43 @@ def rerun_finalists(plan: StudyPlan, trials: Sequence[TrialRecord]) -> list[Fina
         runs = [plan.request(trial.params, rerun).id for rerun in range(1, settings.reruns + 1)]
         results = [RunResult.read_if_intact(run_folder(plan.workspace, run).result) for run in runs]
         values = [measure(objective, result) if result else None for result in results]
-        finalists.append(Finalist(trial, runs, values, any(is_collapsed(result.best) for result in results if result)))
-    return sorted(finalists, key=lambda each: (each.collapsed, each.mean is None, -objective.oriented(each.mean or 0)))
+        collapsed = any(is_collapsed(result.best) for result in results if result)
+        finalists.append(Finalist(trial, runs, values, collapsed, sum(result.updates for result in results if result)))
+
+    def standing(each: Finalist) -> tuple[bool, bool, bool, float]:
+        return each.trial.collapsed, each.collapsed, each.mean is None, -objective.oriented(each.mean or 0)
+
+    return sorted(finalists, key=standing)
+
+
+def choose_winners(plan: StudyPlan, trials: Sequence[TrialRecord], finalists: Sequence[Finalist]) -> StudyWinners:
+    """The best of each network, and what was spent on it. At least one trial must be complete."""
+    design, settings = plan.design, plan.design.settings
+    order = [(each.trial, each.mean) for each in finalists]
+    winners: dict[str, Winner] = {}
+    for trial, value in order or [(trial, trial.value) for trial in ranked(trials, settings.objectives[0])]:
+        if (network := design.network_of(trial.params)) not in winners:
+            recipe = design.recipe(trial.params)
+            winners[network] = Winner(
+                trial=trial.number, run=trial.run, params=trial.params, recipe=recipe, value=value
+            )
+    spent = [(trial, Budget(trials=1, reruns=0, updates=trial.updates)) for trial in trials]
+    spent += [(each.trial, Budget(trials=0, reruns=len(each.runs), updates=each.updates)) for each in finalists]
+    budgets = {
+        network: Budget.total(parts)
+        for network in design.networks
+        if (parts := [part for trial, part in spent if design.network_of(trial.params) == network])
+    }
+    reruns = settings.reruns if finalists else 0
+    return StudyWinners(
+        study=plan.name,
+        corpus=design.sweep.corpus,
+        size=plan.size,
+        base=design.sweep.recipe,
+        chosen_on=[(settings.sample + rerun, settings.seed + rerun) for rerun in range(reruns + 1)],
+        winners=list(winners.values()),
+        budgets=budgets,
+    )
 
 
 def winning_margins(plan: StudyPlan, leaders: Sequence[TrialRecord], finalists: Sequence[Finalist]) -> list[Margin]:

@@ -13,7 +13,7 @@ from lowres.core.settings.sections import Count, TransferSettings
 from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.studies.pruners import PrunerSettings
 from lowres.experiments.studies.samplers import SamplerSettings
-from lowres.experiments.studies.space import Dimension, Point, Space, parse_space
+from lowres.experiments.studies.space import NETWORK, Dimension, Point, Space, parse_space
 from lowres.experiments.sweep import Sweep
 from lowres.metrics.catalog import BLEU, LOSS, find_metric
 from lowres.store.studies import COSTS, Objective, find_objective
@@ -35,7 +35,7 @@ class StudySettings(Settings):
     sampler: SamplerSettings = SamplerSettings()
     pruner: PrunerSettings = PrunerSettings()
     finalists: Few = 3
-    """The best trials, which are trained again to choose the winner."""
+    """The best trials of each network, which are trained again to choose the winner."""
     reruns: Annotated[Few, Field(gt=0)] = 2
     """Of each finalist, each on the next sample with the next seed."""
     space: dict[str, Any] | None = None
@@ -105,6 +105,23 @@ class Design:
 
     def recipe(self, point: Point) -> Recipe:
         return self.sweep.recipe.override(point)
+
+    def searched_settings(self, point: Point) -> Point:
+        """With the base recipe's value where a greedy step has kept it."""
+        flat = self.recipe(point).flat() if self.steps else {}
+        values = {key: {flat.get(part) for part in SHORTHANDS.get(key, (key,))} for key in self.space.distributions}
+        kept = {key: held.pop() for key, held in values.items() if len(held) == 1 and None not in held}
+        return {key: (kept | point)[key] for key in values if key in kept | point}
+
+    def network_of(self, point: Point) -> str:
+        return str(point.get(NETWORK, self.sweep.recipe.model.kind))
+
+    @property
+    def networks(self) -> list[str]:
+        """Those that a trial may have. Each has its own finalists and winner."""
+        searched = next((one for one in self.space.dimensions if one.key == NETWORK), None)
+        kept = [self.network_of({})] if self.steps or not searched or searched.when else []
+        return list(dict.fromkeys([*kept, *(searched.values() if searched else ())]))
 
     @property
     def pruned_by(self) -> Objective:

@@ -1,13 +1,14 @@
 """The files that a study writes for its user, who may then edit them."""
 
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import tomli_w
 
 from lowres.core.messages import note
 from lowres.core.settings.recipe import Recipe
+from lowres.store.identity import digest_of
 from lowres.store.workspace import write_bytes
 
 
@@ -33,6 +34,17 @@ def remove_outdated_plugins(before: Recipe, now: Recipe, folder: Path) -> None:
     for name, content in before.plugin_files().items() - now.plugin_files().items():
         if (path := folder / name).exists() and path.read_bytes() == content:
             path.unlink()
+
+
+def sealed(text: str) -> str:
+    """With a first line that shows whether the rest has been edited."""
+    return f"# Written by `lowres study` (checksum {digest_of(text)[:8]}), which keeps it if you edit it.\n{text}"
+
+
+def sealed_texts(path: Path) -> Iterator[str]:
+    """Those of this file and of its numbered namesakes that nobody has edited."""
+    texts = (file.read_text("utf-8", "replace") for file in path.parent.glob(f"{path.stem}*{path.suffix}"))
+    return (text for text in texts if text == sealed(text.partition("\n")[2]))
 
 
 def write_unless_edited(path: Path, text: str, earlier: Iterable[str]) -> Path:

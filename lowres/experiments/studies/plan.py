@@ -1,6 +1,5 @@
 """From a sweep to its studies, one for each corpus size, and what must stay the same while one goes on."""
 
-import re
 import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from lowres.experiments.studies.space import Point
 from lowres.experiments.studies.storage import storage_name, stored_info
 from lowres.runs.train import RunRequest
 from lowres.store.origins import Origin
-from lowres.store.studies import StudyFolder, StudyInfo
+from lowres.store.studies import StudyFolder, StudyInfo, study_stem
 from lowres.store.workspace import Workspace, check_name
 
 
@@ -75,8 +74,8 @@ def size_labels(design: Design, sizes: Sequence[Size] | None) -> list[str]:
 
 
 def study_name(design: Design, size: str, name: str | None) -> str:
-    stem = re.sub(r"[^\w.+-]+", "-", design.sweep.variant).lstrip(".+-") if name is None else check_name(name, "study")
-    return check_name(f"{stem or 'study'}-{check_name(design.sweep.corpus, 'corpus')}-{size}", "study")
+    stem = study_stem(design.sweep.variant) if name is None else check_name(name, "study")
+    return check_name(f"{stem}-{check_name(design.sweep.corpus, 'corpus')}-{size}", "study")
 
 
 def plan_studies(

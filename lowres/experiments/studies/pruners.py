@@ -4,7 +4,8 @@ import binascii
 import math
 import warnings
 from collections.abc import Callable, Iterable
-from typing import Any, Literal, Self
+from types import SimpleNamespace
+from typing import Any, Literal, Self, cast
 
 import optuna
 from optuna.pruners import BasePruner, MedianPruner, NopPruner
@@ -17,6 +18,7 @@ from lowres.core.settings.sections import Count, TrainSettings
 from lowres.experiments.studies.forecast import ForecastPruner
 from lowres.experiments.studies.optuna_classes import ImportPath, KindOrClass, blaming
 from lowres.experiments.studies.optuna_logging import quiet_optuna
+from lowres.experiments.studies.space import Point
 from lowres.store.runs import Validation
 
 GRACE_SHARE = {"median": 0.5, "halving": 0.25, "hyperband": 0.25}
@@ -92,6 +94,21 @@ def check_pruner(settings: PrunerSettings, train: TrainSettings) -> None:
                 trial.report(number + update, update)
                 trial.should_prune()
             study.tell(trial, number)
+
+
+class WithinNetwork(BasePruner):
+    """Shows one of our pruners only the trials of the same network, or the weaker network would get no winner."""
+
+    def __init__(self, pruner: BasePruner, network_of: Callable[[Point], str]) -> None:
+        self.pruner, self.network_of = pruner, network_of
+
+    def prune(self, study: optuna.Study, trial: FrozenTrial) -> bool:
+        def get_trials(**options: Any) -> list[FrozenTrial]:
+            network = self.network_of(trial.params)
+            return [each for each in study.get_trials(**options) if self.network_of(each.params) == network]
+
+        view = SimpleNamespace(study_name=study.study_name, direction=study.direction, get_trials=get_trials)
+        return self.pruner.prune(cast(optuna.Study, view), trial)
 
 
 class HalvingPruner(BasePruner):

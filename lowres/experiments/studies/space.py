@@ -18,6 +18,7 @@ from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, Recipe
 Point = dict[str, Any]
 """A value for each setting of a space whose condition holds, under its dotted key."""
 
+NETWORK = "model.kind"
 MAX_GRID = 10_000
 NEEDED_ABOVE_ZERO = {f"regularization.{name}" for name in ("source_word_dropout", "target_word_dropout", "simcut")}
 MAX_CHECKED_COMBINATIONS = 3_000

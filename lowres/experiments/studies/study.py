@@ -16,7 +16,7 @@ from lowres.experiments.studies.files import remove_outdated_plugins
 from lowres.experiments.studies.greedy import greedy_progress
 from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.experiments.studies.plan import StudyPlan, differences_between, metric_sources
-from lowres.experiments.studies.pruners import CurveReporter, make_pruner
+from lowres.experiments.studies.pruners import CurveReporter, WithinNetwork, make_pruner
 from lowres.experiments.studies.samplers import propose
 from lowres.experiments.studies.space import Point
 from lowres.experiments.studies.storage import current_trials, open_storage, storage_name, stored_info, trial_record
@@ -27,6 +27,7 @@ from lowres.store.studies import (
     TrialRecord,
     contenders,
     direction,
+    ranked,
     trial_curve,
     trial_lock_name,
 )
@@ -34,12 +35,15 @@ from lowres.store.workspace import Damaged
 
 
 def choose_finalists(design: Design, trials: Sequence[TrialRecord]) -> list[TrialRecord]:
-    """The best trials with distinct runs."""
-    settings = design.settings
-    first_of_run: dict[str, TrialRecord] = {}
-    for trial in contenders(trials, settings.objectives[0]):
-        first_of_run.setdefault(trial.run, trial)
-    return list(first_of_run.values())[: settings.finalists if settings.has_one_ranking else 0]
+    """Each network's best trials with distinct runs, best first."""
+    settings, objective = design.settings, design.settings.objectives[0]
+    chosen = []
+    for network in design.networks if settings.has_one_ranking else ():
+        first_of_run: dict[str, TrialRecord] = {}
+        for trial in contenders((one for one in trials if design.network_of(one.params) == network), objective):
+            first_of_run.setdefault(trial.run, trial)
+        chosen += list(first_of_run.values())[: settings.finalists]
+    return ranked(sorted(chosen, key=lambda trial: trial.number), objective)
 
 
 class Study:
@@ -65,11 +69,12 @@ class Study:
             self._storage = open_storage(plan.workspace, self.folder)
             if not stored:
                 self._check_runs(listed.trials if listed else [])
+            pruner = make_pruner(self.settings.pruner, self.design.sweep.recipe.train, self.is_enqueued)
             self.optuna = optuna.create_study(
                 study_name=plan.name,
                 storage=self._storage,
                 directions=self._directions,
-                pruner=make_pruner(self.settings.pruner, self.design.sweep.recipe.train, self.is_enqueued),
+                pruner=pruner if self.settings.pruner.is_class else WithinNetwork(pruner, self.design.network_of),
                 load_if_exists=True,
             )
             self._store(info, is_known=bool(stored))
