@@ -3,12 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
     from matplotlib.figure import SubFigure
 
-TopicName = Literal["table", "trials", "runs", "size", "curves", "effects", "importance", "translations"]
+TopicName = Literal[
+    "table", "trials", "runs", "size", "curves", "effects", "regularizers", "interaction", "importance", "translations"
+]
 
 
 @dataclass(frozen=True)
@@ -66,6 +68,10 @@ class Topic:
     passages: list[Passage] = field(default_factory=list)
     quoted_files: list[Path] = field(default_factory=list)
     """Where the passages come from. Whoever may not read these may not read the page."""
+    estimates: list[dict[str, Any]] = field(default_factory=list)
+    """The numbers that its charts draw, where no table has them."""
+    about: Callable[[Sequence[str]], "Topic"] | None = None
+    """The same topic for the settings that a user names."""
 
 
 @dataclass(frozen=True)

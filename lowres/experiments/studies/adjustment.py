@@ -28,15 +28,17 @@ def adjusted_scores(
     keys = list(dict.fromkeys(name for point in points for name in point))
     within = [index for index, point in enumerate(points) if key in point]
     for shape in SHAPES:
-        columns = {name: _columns([point.get(name) for point in points], shape, name in logarithmic) for name in keys}
+        columns = {
+            name: setting_columns([point.get(name) for point in points], shape, name in logarithmic) for name in keys
+        }
         own = columns.pop(key)
         others = np.hstack([np.ones((len(points), 1)), *columns.values()])
         both = np.hstack([others, own])
         rank = _rank(both)
         if rank < _rank(others) + _rank(own):
             continue
-        is_smoothed = any(_is_smoothed([point.get(name) for point in points], shape) for name in keys if name != key)
-        if is_smoothed and len(points) < (rank + 1 if shape == "line" else 2 * rank):
+        smooths = any(is_smoothed([point.get(name) for point in points], shape) for name in keys if name != key)
+        if smooths and len(points) < (rank + 1 if shape == "line" else 2 * rank):
             continue  # a curve through too few trials follows their noise
         weights = np.linalg.lstsq(both, np.array(scores), rcond=None)[0]
         theirs = others[within] @ weights[: others.shape[1]]
@@ -49,16 +51,16 @@ def _rank(matrix: Matrix) -> int:
     return int(np.linalg.matrix_rank(matrix)) if matrix.size else 0
 
 
-def _is_smoothed(values: Sequence[Any], shape: str) -> bool:
+def is_smoothed(values: Sequence[Any], shape: str) -> bool:
     levels = set(values) - {None}
     is_number = not any(isinstance(level, str | bool) for level in levels)
     return is_number and len(levels) > {"levels": MOST_LEVELS, "parabola": 3, "line": 2}[shape]
 
 
-def _columns(values: Sequence[Any], shape: str, is_logarithmic: bool) -> Matrix:
+def setting_columns(values: Sequence[Any], shape: str, is_logarithmic: bool) -> Matrix:
     """[trials, terms], zero on average and where the setting does not apply: that effect belongs to its condition."""
     present = [value for value in values if value is not None]
-    if _is_smoothed(values, shape):
+    if is_smoothed(values, shape):
         numbers = np.log(present) if is_logarithmic else np.array(present, dtype=float)
         numbers = (numbers - numbers.mean()) / numbers.std()
         terms = np.stack([numbers] if shape == "line" else [numbers, numbers**2], axis=1)
