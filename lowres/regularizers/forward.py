@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from lowres.core.errors import InputError
+from lowres.data.batching.gender_tags import TOKEN_BITS
 from lowres.data.batching.packing import Packed
 from lowres.data.batching.subwords import END, START
 from lowres.models.fast.precision import widened
@@ -31,7 +32,7 @@ class Rows:
         def compute() -> "Rows":
             tokens, sentence, position = (one[: batch.real] for one in (batch.tokens, batch.sentence, batch.position))
             is_marker = (tokens == START) | (tokens == END) | (position < int(tagged))
-            return cls(tokens, sentence, position, is_marker, batch.lengths)
+            return cls(tokens & TOKEN_BITS, sentence, position, is_marker, batch.lengths)
 
         return batch.derive("rows", compute)
 

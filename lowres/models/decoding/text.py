@@ -9,6 +9,7 @@ import torch
 
 from lowres.core.errors import InputError
 from lowres.core.settings.sections import MAX_TOKENS
+from lowres.data.batching.gender_tags import tagged_by_letters, without_tag_letters
 from lowres.data.batching.subwords import UNKNOWN, Subwords
 from lowres.models.decoding.beam_search import Hypothesis, beam_search, length_limit
 from lowres.models.decoding.pieces import PIECE_TOKENS, pieces
@@ -38,11 +39,13 @@ def translate_lines(
     language: str | None = None,
     output_ratio: int = PLAIN_OUTPUT_RATIO,
     keep: int | None = None,
+    gender_tags: bool = False,
 ) -> list[list[Translation]]:
     """Each line's best `keep` translations, best first. A blank line gives one blank translation.
 
     A line that is too long to read, or to answer, at once is translated in pieces.
     A multilingual model writes `language`, by default the main pair's.
+    With `gender_tags`, words may hold the letters that `with_tag_letters` writes.
     """
     _check(model, subwords, decoding)
     tag, lines = subwords.tag(language), [line.strip() for line in lines]
@@ -51,8 +54,12 @@ def translate_lines(
         list(pieces(line, subwords)) if len(tag) + len(source) > longest else [line]
         for line, source in zip(lines, subwords.encode(lines), strict=True)
     ]
-    texts = list(chain.from_iterable(parts))
-    sources = [[*tag, *source] if source else [] for source in subwords.encode(texts)]
+    written = list(chain.from_iterable(parts))
+    texts = list(map(without_tag_letters, written)) if gender_tags else written
+    encoded = subwords.encode(texts)
+    if gender_tags:
+        encoded = [tagged_by_letters(line, tokens, subwords) for line, tokens in zip(written, encoded, strict=True)]
+    sources = [[*tag, *source] if source else [] for source in encoded]
     banned = [*subwords.tags.values(), *([] if subwords.whole_words else [UNKNOWN])]
     limits = [length_limit(len(source), output_ratio) for source in sources]
     batches = length_sorted_batches(sources, decoding.beam, 1 if device.type == "cpu" else GPU_BATCH_FACTOR)
