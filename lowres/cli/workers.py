@@ -1,9 +1,15 @@
-"""The options that spread a study or a table over workers."""
+"""The options that spread a study or a table over workers, and what a dry run says of them."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
+
+from lowres.cli.common import print_columns
+
+if TYPE_CHECKING:
+    from lowres.experiments.budget import Budget
 
 
 @Parameter(name="*", group="Workers")
@@ -17,3 +23,13 @@ class Workers:
 
 
 ONE_WORKER = Workers()
+
+
+def print_budget(budget: "Budget", summary: Iterable[str]) -> None:
+    if script := budget.resources.job_script:
+        print(f"\neach job's script:\n{script.rstrip()}")
+    if len(budget.subtotals) > 1 and budget.seconds.high:
+        header, *lines = budget.lines()
+        print()
+        print_columns(header, lines)
+    print("", *summary, sep="\n")

@@ -29,8 +29,8 @@ CPU = Runtime(device="cpu")
     ],
 )
 def test_three_workers_divide_eight_cores_and_the_gpus(monkeypatch, runtime, gpus, expected):
-    monkeypatch.setattr(local, "_usable_cores", lambda: 8)
-    monkeypatch.setattr(local, "_gpu_count", lambda: gpus)
+    monkeypatch.setattr(local, "usable_cores", lambda: 8)
+    monkeypatch.setattr(local, "gpu_count", lambda: gpus)
     assert [(share.device, share.threads) for share in local.divide_hardware(runtime, 3)] == expected
 
 

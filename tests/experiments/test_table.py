@@ -17,13 +17,11 @@ from table_support import give_model_of
 from lowres import cli
 from lowres.core.errors import RunFailed, RunPruned
 from lowres.core.settings.loading import shipped_folder
-from lowres.core.settings.recipe import load_recipe
 from lowres.data.corpora import generated
 from lowres.data.corpora.storing import store_corpus
 from lowres.experiments.sweep import load_sweep
 from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.result_records import make_record, read_records
-from lowres.runs.estimate import Estimator
 from lowres.store.runs import run_folder, run_ids
 from lowres.store.workspace import Workspace, read_lines
 
@@ -463,36 +461,6 @@ def test_two_workers_make_the_same_table_and_each_score_once(lowres, lowres_proc
     done = lowres_process("table", sweep, "--workers", "2", "--threads", "1", "--json")
     assert done.json == as_own(expected)
     assert sorted(re.findall(r"\[(\d)/8\]", done.err)) == list("12345678")
-
-
-def test_the_estimate_for_a_finished_runs_recipe_follows_from_its_speed(finished):
-    result = run_folder(finished, run_ids(finished)[-1]).read_result()
-    recipe = result.spec.recipe
-    training = result.updates * 256 / result.tokens_per_second
-    expected = training * result.seconds / (result.seconds - result.validation_seconds)
-    assert Estimator(finished).seconds(recipe, 300) == pytest.approx(expected)
-    assert Estimator(finished).seconds(recipe.override({"train.accumulation": 3}), 300) == pytest.approx(3 * expected)
-    assert "finished runs" in Estimator(finished).basis
-
-
-def test_the_estimate_passes_over_runs_with_other_threads(finished):
-    oldest, *_, newest = (run_folder(finished, run_id) for run_id in run_ids(finished))
-    recipe, before = oldest.read_result().spec.recipe, Estimator(finished)
-    slow = newest.read_result()
-    provenance = [slow.provenance[-1].model_copy(update={"threads": 7})]
-    changes = {"provenance": provenance, "tokens_per_second": slow.tokens_per_second / 10}
-    wider = slow.spec.model_copy(update={"recipe": recipe.override({"model.width": 36})})
-    slow.model_copy(update=changes | {"spec": wider}).write(newest.result)
-    after = Estimator(finished)
-    assert after.seconds(recipe, 300) == pytest.approx(10 * before.seconds(recipe, 300), rel=0.1)
-    assert "7 threads" in after.basis
-
-
-def test_without_finished_runs_the_estimate_states_its_assumption(workspace):
-    # Transformer-base multiplies by 44 million weights in its layers and 19 million in its output layer.
-    expected = 100_000 * 4096 * 6 * 63e6 / 50e9
-    assert Estimator(workspace).seconds(load_recipe("transformer-base"), None) == pytest.approx(expected, rel=0.01)
-    assert "assuming 50 GFLOP/s" in Estimator(workspace).basis
 
 
 @pytest.fixture

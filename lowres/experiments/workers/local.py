@@ -24,8 +24,8 @@ def divide_hardware(runtime: Runtime, workers: int) -> list[Runtime]:
     """An equal share of the cores for each worker, and the GPUs in turn."""
     if workers == 1:
         return [runtime]
-    threads = runtime.threads or max(1, _usable_cores() // workers)
-    gpus = _gpu_count() if runtime.device in ("auto", "cuda") else 0
+    threads = runtime.threads or max(1, usable_cores() // workers)
+    gpus = gpu_count() if runtime.device in ("auto", "cuda") else 0
     devices = [f"cuda:{index % gpus}" if gpus else runtime.device for index in range(workers)]
     return [runtime.model_copy(update={"threads": threads, "device": device}) for device in devices]
 
@@ -144,11 +144,11 @@ def _stop_with_parent() -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def _usable_cores() -> int:
+def usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def _gpu_count() -> int:
+def gpu_count() -> int:
     import torch
 
     return torch.cuda.device_count()

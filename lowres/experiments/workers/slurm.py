@@ -7,7 +7,7 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +21,7 @@ from lowres.training.signals import STOP_SIGNALS, StopOnSignals
 if TYPE_CHECKING:
     from submitit import Job
 
+Options = Mapping[str, object]
 DEFAULT_OPTIONS = {"job-name": "lowres", "time": "4:00:00", "requeue": True}
 REFUSED_OPTIONS = {
     # Logs, task counts and the warning signal are how a job's result and its requeue are found.
@@ -78,24 +79,47 @@ def parse_sbatch(options: Sequence[str]) -> dict[str, str | bool]:
     return parsed
 
 
-def run_jobs(
-    work: Work, workspace: Workspace, runtime: Runtime, workers: int, sbatch: Sequence[str], restarts: int
-) -> None:
-    """Submit one job per worker and wait. An error or a stop signal cancels them; a lost terminal does not."""
-    options = DEFAULT_OPTIONS | ({"cpus-per-task": runtime.threads} if runtime.threads else {}) | parse_sbatch(sbatch)
+def job_options(runtime: Runtime, sbatch: Sequence[str]) -> Options:
+    return DEFAULT_OPTIONS | ({"cpus-per-task": runtime.threads} if runtime.threads else {}) | parse_sbatch(sbatch)
+
+
+def job_script(workspace: Workspace, options: Options) -> str:
+    """What each job would be submitted with. It needs no Slurm, and writes nothing."""
+    return _executor(workspace, options).script()
+
+
+def _executor(workspace: Workspace, options: Options) -> Any:
     try:
-        import submitit
+        from submitit import SlurmExecutor
     except ModuleNotFoundError:
         raise InputError("--slurm needs submitit; in a clone of lowres, run pip install '.[slurm]'") from None
-    if not shutil.which("srun"):
-        raise InputError("--slurm needs Slurm's commands, and srun is not on the PATH")
-    logs = workspace.root / "slurm"
-    executor = submitit.SlurmExecutor(logs, max_num_timeout=MAX_REQUEUES)
+
+    class Executor(SlurmExecutor):
+        @classmethod
+        def affinity(cls) -> int:
+            return 1  # submitit would refuse to begin without srun
+
+        def script(self) -> str:
+            return self._make_submission_file_text(self._submitit_command_str, uid="")
+
+    executor = Executor(workspace.root / "slurm", max_num_timeout=MAX_REQUEUES)
     # submitit spells its own options with underscores, and only the same spelling replaces one.
     additional = {name.replace("-", "_"): value for name, value in options.items()}
     # From Slurm 22.05 on, srun does not inherit this option from sbatch.
     for_srun = [f"--cpus-per-task={options['cpus-per-task']}"] if "cpus-per-task" in options else []
     executor.update_parameters(stderr_to_stdout=True, srun_args=for_srun, additional_parameters=additional)
+    return executor
+
+
+def run_jobs(
+    work: Work, workspace: Workspace, runtime: Runtime, workers: int, sbatch: Sequence[str], restarts: int
+) -> None:
+    """Submit one job per worker and wait. An error or a stop signal cancels them; a lost terminal does not."""
+    executor = _executor(workspace, job_options(runtime, sbatch))
+    import submitit
+
+    if not shutil.which("srun"):
+        raise InputError("--slurm needs Slurm's commands, and srun is not on the PATH")
     jobs: list[Job[Any]] = []
     try:
         try:
@@ -107,7 +131,7 @@ def run_jobs(
                 "sbatch did not answer with a job's number, so lowres cannot follow the job; "
                 "`squeue --me` shows whether it was submitted, and scancel ends it"
             ) from None
-        note(f"submitted Slurm jobs {', '.join(job.job_id for job in jobs)}; their logs are in {logs}")
+        note(f"submitted Slurm jobs {', '.join(job.job_id for job in jobs)}; their logs are in {executor.folder}")
         _wait(jobs)
     finally:
         _cancel(jobs)
