@@ -44,12 +44,15 @@ class Network(nn.Module, ABC):
 
     has_attention = True
     has_time_loops = False
+    first_droppable_layer = 0
     tagged = False  # each source starts with the tag of its target language
 
     def __init__(self, settings: NetworkSettings, regularization: Regularization, vocabulary_size: int) -> None:
         super().__init__()
         self.regularization = regularization
         self._seeds = MaskSeeds()
+        depths = settings.encoder_layers, settings.decoder_layers
+        self._droppable = [range(self.first_droppable_layer, depth) for depth in depths]
         self.scale = settings.width**0.5
         # Source, target and output matrices in that order; tying shortens the list, so no weight has two names.
         matrices = {"all": 1, "decoder": 2, "none": 3}[settings.tied_embeddings]
@@ -70,6 +73,20 @@ class Network(nn.Module, ABC):
     def aligns(self, layer: int) -> bool:
         """Whether this decoder layer's first head is an aligning one."""
         return True
+
+    def choose_layers(self, taps: Taps) -> tuple[list[int], list[int]]:
+        """Of the encoder's and the decoder's layers that LayerDrop may skip, those that it keeps."""
+        rates, (encoder, decoder) = self.regularization, self._droppable
+        return (
+            taps.layers("encoder", encoder, rates.encoder_layerdrop, self.training),
+            taps.layers("decoder", decoder, rates.decoder_layerdrop, self.training),
+        )
+
+    def layers_of_next_pass(self) -> tuple[tuple[int, ...], ...]:
+        """What `choose_layers` will give in the next training pass."""
+        with torch.random.fork_rng([]):
+            self._seeds.begin_batch()
+            return tuple(map(tuple, self.choose_layers(UNTAPPED)))
 
     @abstractmethod
     def encode(self, source: Packed, taps: Taps = UNTAPPED) -> Any: ...

@@ -37,9 +37,7 @@ class Transformer(Network):
         return layer >= len(self.decoder) // 2
 
     def encode(self, source: Packed, taps: Taps = UNTAPPED) -> TransformerState:
-        rates = self.regularization
-        encoder_layers = taps.layers("encoder", range(len(self.encoder)), rates.encoder_layerdrop, self.training)
-        decoder_layers = taps.layers("decoder", range(len(self.decoder)), rates.decoder_layerdrop, self.training)
+        encoder_layers, decoder_layers = self.choose_layers(taps)
         source_bias = padding_bias(source)[:, None, None]
         positions = torch.arange(source.longest, device=source_bias.device)
         bias = self._add_distance(source_bias, positions, positions[None])
