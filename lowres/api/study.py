@@ -23,12 +23,14 @@ from lowres.api.train import Run
 from lowres.api.verb import verb
 from lowres.core.errors import InputError, RunFailed
 from lowres.core.settings.runtime import Precision
+from lowres.experiments.budget import Budget
 from lowres.experiments.studies.answer import Answer, conclude
-from lowres.experiments.studies.cost import StudyCost, check_sources, estimate_cost
+from lowres.experiments.studies.cost import StudyCost, check_sources, estimate_studies
 from lowres.experiments.studies.design import load_design
 from lowres.experiments.studies.plan import plan_studies, size_labels
 from lowres.experiments.studies.storage import database_errors
 from lowres.experiments.studies.worker import run_studies
+from lowres.experiments.workers.resources import planned_resources
 from lowres.reports.dashboards.wandb.summary import log_study
 from lowres.store.corpora import CorpusInfo
 from lowres.store.runs import RunResult, run_folder
@@ -45,6 +47,7 @@ class StudyResult(SweepResult):
     answers: Sequence[Answer] = ()
     corpus: CorpusInfo | None = None
     estimates: Sequence[StudyCost] = ()
+    budget: Budget | None = None
 
     in_repr = ("names",)
 
@@ -120,7 +123,7 @@ class StudyResult(SweepResult):
 
     @property
     def cost(self) -> DataFrame:
-        """After a dry run, a line for each study with the updates and seconds that one worker has left."""
+        """After a dry run, a line for each study with the updates, worker time and disk space that it needs."""
         return data_frame(map(asdict, self.estimates))
 
     @property
@@ -148,6 +151,7 @@ class StudyResult(SweepResult):
         yield f"study {', '.join(self.names)}"
         if not self.corpus:
             yield self.cost
+            yield from self.budget.summary() if self.budget else ()
             return
         yield from (self.corpus.overlap_note("valid"), self.failure)
         for answer in self.answers:
@@ -188,9 +192,9 @@ def study(
     call = sweep_call(home, sweep, settings, section="study", corpus=corpus, plugins=plugins, sizes=sizes, name=name)
     if dry_run:
         check_sources(home, design)
-        total = design.total(trials)
-        estimates = [estimate_cost(home, design, each, total, name) for each in labels]
-        return StudyResult(call, home.root, estimates=estimates)
+        resources = planned_resources(home, runtime, launch)
+        estimates, budget = estimate_studies(home, design, labels, design.total(trials), name, resources)
+        return StudyResult(call, home.root, estimates=estimates, budget=budget)
     with database_errors():
         plans = plan_studies(home, design, trials, labels, name)
         answers = [conclude(finished, labels) for finished in run_studies(plans, runtime, launch)]

@@ -9,12 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import lowres
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json, sweep_changes
-from lowres.cli.workers import ONE_WORKER, Workers
+from lowres.cli.workers import ONE_WORKER, Workers, print_budget
 from lowres.core.errors import RunFailed
-from lowres.core.messages import format_duration, note
+from lowres.core.messages import note
 from lowres.store.studies import Objective, TrialRecord, objective_name, ranked, state_name
 
 if TYPE_CHECKING:
+    from lowres.experiments.budget import Budget
     from lowres.experiments.studies.answer import Answer
     from lowres.experiments.studies.cost import StudyCost
 
@@ -52,7 +53,7 @@ def study(
     plugin
         A Python file with plug-ins of your own; may be repeated.
     dry_run
-        Check the sweep and estimate the cost, without training.
+        Check the sweep and estimate the time and disk space for the given device and workers.
     """
     result = lowres.study(
         sweep,
@@ -66,9 +67,10 @@ def study(
         **asdict(workers),
         **asdict(hardware),
     )
-    if not result.corpus:
-        _print_costs(result.estimates, as_json)
+    if result.budget:
+        _print_costs(result.estimates, result.budget, as_json)
         return
+    assert result.corpus
     answers = result.answers
     if overlap := result.corpus.overlap_note("valid"):
         print(overlap, file=sys.stderr if as_json else sys.stdout)
@@ -204,20 +206,10 @@ def _print_winners(answers: Sequence["Answer"], winners: Sequence[dict[str, Any]
     print_columns(["best setting", *headings], rows)
 
 
-def _print_costs(costs: Sequence["StudyCost"], as_json: bool) -> None:
+def _print_costs(costs: Sequence["StudyCost"], budget: "Budget", as_json: bool) -> None:
     if as_json:
-        print_json({"studies": [asdict(cost) for cost in costs]})
+        print_json({"studies": [asdict(cost) for cost in costs], **budget.to_dict()})
         return
-    rows = [
-        [
-            cost.name,
-            cost.trials,
-            cost.finished,
-            cost.reruns,
-            f"{cost.updates:,}",
-            format_duration(cost.seconds),
-        ]
-        for cost in costs
-    ]
-    print_columns(["study", "trials", "finished", "reruns", "updates left", "time left"], rows)
-    print(f"for one worker, before pruning, early stopping and reuse of runs; {costs[0].basis}")
+    rows = [[cost.name, cost.trials, cost.finished, cost.reruns, f"{cost.updates:,}"] for cost in costs]
+    print_columns(["study", "trials", "finished", "reruns", "most updates left"], rows)
+    print_budget(budget, budget.summary())

@@ -35,7 +35,7 @@ class Budget:
     checkpoint_bytes: int
     """Of the largest run, while it trains."""
     basis: str
-    stopping_basis: str = ""
+    range_basis: str = ""
     left_out: Sequence[str] = ()
     """The sizes that the corpus cannot fill."""
 
@@ -74,7 +74,7 @@ class Budget:
         total = f"{self.seconds.as_duration()} of worker time and " if self.resources.at_once > 1 else ""
         yield f"about {self.elapsed.as_duration()} with {self.resources.description}"
         yield f"{total}up to {disk_space(self.disk_bytes)} of disk for {counted(self.runs, 'run')}"
-        yield from filter(None, (self.basis, self.stopping_basis))
+        yield from filter(None, (self.basis, self.range_basis))
 
     def to_dict(self) -> dict[str, Any]:
         """Each time is a pair: the least and the most."""

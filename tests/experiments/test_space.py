@@ -133,6 +133,8 @@ def test_proposals_are_new_and_lie_in_the_space(kind):
 
 @pytest.mark.parametrize("name", [name for name in shipped_names("sweeps") if "study" in load_sweep(name).sections])
 def test_a_shipped_study_is_valid_and_has_a_cost_at_any_size(lowres, name):
-    costs = lowres("study", name, "--dry-run", "--sizes", "5k,165k", "--json").json["studies"]
+    costs = lowres("study", name, "--dry-run", "--sizes", "5k,165k", "--corpus", "iwslt14-de-en-165k", "--json").json[
+        "studies"
+    ]
     assert [cost["size"] for cost in costs] == ["5k", "165k"]
     assert all(cost["seconds"] > 0 and cost["trials"] > 0 for cost in costs)
