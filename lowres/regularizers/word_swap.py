@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from lowres.data.batching.examples import EncodedCorpus, Example
 from lowres.data.batching.packing import Tokens
+from lowres.data.batching.subwords import SPACE
 from lowres.regularizers.base import Regularizer
 from lowres.store.cache import Arrays, code_of
 
@@ -22,6 +23,7 @@ COMMON_WORDS = 100  # the most frequent target words carry the grammar, and stay
 LEAST_STRENGTH = 0.4  # of a word link, per piece of its longer word
 PHRASE_WORDS = 8
 LEAST_LINKED_SHARE = 0.5  # of the words on a phrase's longer side
+MADE_UP_PIECES = 2, 5
 CODE = code_of(__file__)
 
 Word = tuple[int, ...]
@@ -38,12 +40,17 @@ class WordSwap(Regularizer):
 
     rate: float = 0.0
     phrase_rate: float = 0.0
+    copy_rate: float = 0.0
     needs_guides = True
 
     def pair(self, corpus: EncodedCorpus, index: int, rng: random.Random) -> Example:
         if corpus not in self._swaps:
-            kinds = ("phrases", self.phrase_rate), ("swaps", self.rate)
-            self._swaps[corpus] = [_Swaps(corpus, kind, rate) for kind, rate in kinds if rate]
+            kinds = (
+                (_Copies, "swaps", self.copy_rate),
+                (_Swaps, "phrases", self.phrase_rate),
+                (_Swaps, "swaps", self.rate),
+            )
+            self._swaps[corpus] = [make(corpus, kind, rate) for make, kind, rate in kinds if rate]
         changes: list[_Change] = []
         for swaps in self._swaps[corpus]:
             for change in swaps.draw(index, rng):
@@ -84,6 +91,27 @@ class _Swaps:
         row, across, down, _ = self._link(self.donors[generator.choice(range(*self.first_donor[group : group + 2]))])
         source, target, guide = self.corpus[row]
         return Example(source[across], target[down], np.asarray(guide)[down, across])
+
+
+class _Copies(_Swaps):
+    """Both words become one made-up word, which teaches a model to copy the names and loans that it has never seen."""
+
+    def __init__(self, corpus: EncodedCorpus, kind: str, rate: float) -> None:
+        super().__init__(corpus, kind, rate)
+        # Pieces are as frequent as in the source's uncommon words, and none is left out.
+        tokens = [token for token in corpus.ordinary_tokens if corpus.pieces[token].lstrip(SPACE).isalnum()]
+        spelling = set(tokens)
+        for row, across, _, _ in map(self._link, self.donors):
+            tokens += filter(spelling.__contains__, corpus[row].source[across])
+        self.first = [token for token in tokens if corpus.starts_word[token]]
+        self.later = [token for token in tokens if not corpus.starts_word[token]]
+
+    def draw(self, row: int, generator: random.Random) -> list[_Change]:
+        return super().draw(row, generator) if self.first and self.later else []
+
+    def _donor(self, group: int, generator: random.Random) -> Example:
+        word = [generator.choice(self.first), *generator.choices(self.later, k=generator.randint(*MADE_UP_PIECES) - 1)]
+        return Example(word, word, np.eye(len(word), dtype=np.float16))
 
 
 def _overlap(first: _Change, second: _Change) -> bool:

@@ -31,7 +31,7 @@ def test_ids_are_those_that_stored_runs_have():
 
 def test_first_values_cover_every_setting_and_begin_as_the_first_release_had_them():
     first, added_since = {}, {"train.output_ratio", "model.gender_tags"}
-    added_since |= {"regularization.phrase_swap", "regularization.concatenation"}
+    added_since |= {"regularization.phrase_swap", "regularization.concatenation", "regularization.word_copy"}
     added_since |= {"transfer.back_translation", "transfer.reverse_settings"}
     for kind in ("transformer", "rnn"):
         values = first_recipe_values(kind) | {"model.kind": kind}

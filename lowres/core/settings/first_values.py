@@ -55,6 +55,7 @@ _RECIPE: dict[str, Any] = {
     "train.output_ratio": 2,
     "regularization.phrase_swap": 0.0,
     "regularization.concatenation": 0.0,
+    "regularization.word_copy": 0.0,
 }
 
 _NETWORKS: dict[str, dict[str, Any]] = {
