@@ -26,6 +26,8 @@ def translate(
 ) -> None:
     """Translate stdin to stdout, one line for each line.
 
+    For a run with model.gender_tags, a word may end in |F or |M, as in "the doctor|F is here".
+
     Parameters
     ----------
     run

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 
 from lowres.core.settings.sections import NetworkSettings, Regularization
 from lowres.data.batching.batches import Batch
+from lowres.data.batching.gender_tags import TAG_BITS, TAG_SHIFT, TOKEN_BITS
 from lowres.data.batching.packing import Packed
 from lowres.data.batching.subwords import PAD, UNKNOWN
 from lowres.models.aligning import LexicalShortcut
@@ -59,6 +60,8 @@ class Network(nn.Module, ABC):
         self.fixnorm = settings.fixnorm
         self.embeddings = nn.ParameterList(self._new_matrix(vocabulary_size, settings.width) for _ in range(matrices))
         self.shortcut = LexicalShortcut(settings.width, regularization.dropout) if settings.lexical_shortcut else None
+        # Zeros, so that the other weights start as they would without it; flat, so that Muon and decay leave it alone.
+        self.genders = nn.Parameter(torch.zeros(len(TAG_BITS) * settings.width)) if settings.gender_tags else None
 
     @property
     def output_weight(self) -> Tensor:
@@ -123,6 +126,9 @@ class Network(nn.Module, ABC):
 
     def embed_source(self, source: Packed, taps: Taps = UNTAPPED) -> Tensor:
         embedded = self._embed(source, self.embeddings[0], self.regularization.source_word_dropout, "source")
+        if self.genders is not None:  # a dropped word keeps its tag, which teaches the network to read it
+            by_tag = nn.functional.pad(self.genders.view(len(TAG_BITS), -1) * self.scale, (0, 0, 1, 0))
+            embedded = embedded + nn.functional.embedding(source.tokens >> TAG_SHIFT, by_tag)
         return taps.embeddings(embedded, "source", source)
 
     def embed_target(self, target: Packed, taps: Taps = UNTAPPED) -> Tensor:
@@ -131,7 +137,7 @@ class Network(nn.Module, ABC):
         return taps.embeddings(embedded, "target", target)
 
     def _embed(self, batch: Packed, matrix: Tensor, word_dropout: float, side: str) -> Tensor:
-        rates, tokens = self.regularization, batch.tokens
+        rates, tokens = self.regularization, batch.tokens & TOKEN_BITS if side == "source" else batch.tokens
         zeroed = tokens == PAD if self.training and rates.simcut else None
         if self.training and word_dropout:
             dropped = dropped_words(batch, word_dropout, self._seeds.next(side), self.tagged and side == "source")

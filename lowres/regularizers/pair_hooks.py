@@ -27,6 +27,8 @@ class PairHooks:
         self.keeps_words_whole = all(hook.is_built_in for hook in self._hooks)
         self.fits_guides = any(one.needs_guides for one in regularizers)
         self.keeps_guides = any(one.needs_guides and hasattr(one, "penalty") for one in regularizers)
+        if recipe.model.gender_tags:  # they reach the source through the guide that the last hook leaves
+            self.fits_guides = self.keeps_guides = True
 
     @contextmanager
     def rewriting(self, seed: int, pool: int, generator: random.Random) -> Iterator[Rewrite]:
@@ -87,6 +89,6 @@ def _checked(hook: Hook, returned: object, corpus: EncodedCorpus, needs_guide: b
     if needs_guide:
         raise InputError(
             f"{hook.name} must return a guide of the shape [target tokens, source tokens], since this recipe uses "
-            "guides, as regularization.guided_alignment does"
+            "guides, as regularization.guided_alignment and model.gender_tags do"
         )
     return Example(source, target)

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from lowres.core.errors import InputError, RunFailed
-from lowres.core.messages import progress
+from lowres.core.messages import progress, warn
 from lowres.core.settings.loading import validate
 from lowres.core.settings.runtime import Precision, Runtime
+from lowres.data.batching.gender_tags import WRITTEN_TAG, with_tag_letters
 from lowres.data.corpora.processing import apply_processing, normalize, undo_processing, with_learned_form
 from lowres.models.decoding.attention_map import AttentionMap, attention_map
 from lowres.models.decoding.ensemble import Ensemble
@@ -48,6 +49,7 @@ class Translator:
             if result.corpus.languages != self._corpus.languages:
                 raise InputError(f"runs {results[0].id} and {result.id} translate between different languages")
         self._output_ratio = max(result.spec.recipe.train.output_ratio for result in results)
+        self._gender_tags = any(result.spec.recipe.model.gender_tags for result in results)
         self._model: Model = networks[0] if len(networks) == 1 else Ensemble(networks)
 
     @classmethod
@@ -76,6 +78,7 @@ class Translator:
 
         With `raw`, the corpus's tokenizing and casing steps are applied to the input and undone in the output.
         `to` picks the target language of a multilingual run.
+        For a run with `model.gender_tags`, a word may end in `|F` or `|M`.
         """
         if isinstance(sentences, str):
             raise InputError("translate takes a list of sentences, not one string")
@@ -95,6 +98,7 @@ class Translator:
             to = None
         elif to is not None and not self._subwords.tags:
             raise InputError(f"this run translates into {target_language} alone, not into {to}")
+        lines = self._with_tags(lines)
         lines = apply_processing(self._corpus, lines) if raw else normalize(self._corpus, lines)
         with self._computing(), progress("translating", len(lines)) as show:
             found = translate_lines(
@@ -107,6 +111,7 @@ class Translator:
                 language=to,
                 output_ratio=self._output_ratio,
                 keep=keep,
+                gender_tags=self._gender_tags,
             )
         if not raw:
             return found
@@ -116,14 +121,29 @@ class Translator:
 
     def attention(self, sentence: str, decoding: Decoding) -> AttentionMap:
         """The weights with which the translation of a raw sentence attends to it."""
-        (line,) = apply_processing(self._corpus, [sentence])
+        (line,) = apply_processing(self._corpus, self._with_tags([sentence]))
         with self._computing():
-            return attention_map(self._model, self._subwords, line, decoding, self._hardware.device, self._output_ratio)
+            return attention_map(
+                self._model,
+                self._subwords,
+                line,
+                decoding,
+                self._hardware.device,
+                self._output_ratio,
+                self._gender_tags,
+            )
 
     def sentence_losses(self, pairs: Sequence[Pair]) -> list[float]:
         """In bits, on pairs in the form of its own corpus."""
         with self._computing():
             return sentence_bits(self._model, self._subwords, pairs, self._hardware.device)
+
+    def _with_tags(self, lines: list[str]) -> list[str]:
+        if self._gender_tags:
+            return list(map(with_tag_letters, lines))
+        if any(map(WRITTEN_TAG.search, lines)):
+            warn("|F and |M are read as text, since this run was trained without model.gender_tags")
+        return lines
 
     @contextmanager
     def _computing(self) -> Iterator[None]:

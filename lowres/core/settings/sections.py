@@ -42,6 +42,8 @@ class NetworkSettings(Settings):
     """FixNorm: every embedding and every row of the output matrix has length 1."""
     lexical_shortcut: bool = False
     """The aligning heads' weighted sum of source embeddings is projected and added before the output layer."""
+    gender_tags: bool = False
+    """A source word may carry the gender of its German translation, as in `doctor|F`. Training needs a tagger."""
 
 
 class TransformerSettings(NetworkSettings):

@@ -16,6 +16,7 @@ from lowres.core.messages import counted, note
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import MAX_TOKENS
 from lowres.data.batching.examples import EncodedCorpus, Example, Rewrite, Rewriter
+from lowres.data.batching.gender_tags import Annotator, annotators
 from lowres.data.batching.guides import fit_guides, resegment
 from lowres.data.batching.packing import Tokens
 from lowres.data.batching.subwords import Subwords
@@ -87,6 +88,7 @@ class _Encoded:
         self.rows = self._short_enough(recipe.train.max_length)
         self.may_break_words = bool(hooks and not hooks.keeps_words_whole)
         self.guided = bool(hooks and hooks.keeps_guides)
+        self.annotator: Annotator | None = None
         self.corpus = self._for_hooks(hooks.fits_guides, cache) if hooks and (hooks.rewrites or self.guided) else None
 
     def _for_hooks(self, with_guides: bool, cache: Cache) -> EncodedCorpus:
@@ -123,6 +125,8 @@ class _Encoded:
                 guide = resegment(guide, plain, (source, target), self.subwords.widths)
         if is_reversed:
             source, target, guide = target, source, None if guide is None else guide.T
+        elif self.annotator and guide is not None:
+            source = self.annotator.tagged(source, target, guide, generator)
         if self.subwords.tags:
             source = [*self.subwords.tag(self.bitext.languages[not is_reversed]), *source]
         return Example(source, target, guide)
@@ -160,6 +164,9 @@ class TrainingPairs:
     ) -> None:
         self.recipe, self.seed, self._hooks = recipe, seed, hooks
         self._corpora = [_Encoded(bitext, subwords, recipe, hooks, cache) for bitext in bitexts]
+        if hooks and recipe.model.gender_tags:  # the hooks bring the alignments
+            for corpus, annotator in zip(self._corpora, annotators(bitexts, subwords), strict=True):
+                corpus.annotator = annotator
         self.left_out = len(bitexts[0].pairs) - len(self._corpora[0].rows)
         """Of the main pair's corpus, for their length."""
 
