@@ -90,7 +90,7 @@ def open_recipe(recipe: RecipeArgument, settings: Changes, plugins: Plugins) -> 
 
 
 def open_sweep(
-    workspace: Workspace, sweep: SweepArgument, corpus: str | None, settings: Changes, plugins: Plugins
+    workspace: Workspace, sweep: SweepArgument, corpus: Sequence[str] | str | None, settings: Changes, plugins: Plugins
 ) -> Sweep:
     named = named_plugins(plugins)
     if not isinstance(sweep, Mapping):

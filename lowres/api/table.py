@@ -36,7 +36,8 @@ from lowres.experiments.tables.result_records import export_records
 from lowres.experiments.tables.selection import select
 from lowres.reports.dashboards.wandb.summary import log_table
 from lowres.reports.tables import formats, latex
-from lowres.reports.tables.caption import caption
+from lowres.reports.tables.caption import caption, signatures
+from lowres.reports.tables.columns import by_corpus
 from lowres.reports.tables.grid import table_grid
 from lowres.runs.estimate import Estimator
 
@@ -76,7 +77,8 @@ class TableResult(SweepResult):
     """An ablation table. A notebook shows its grid, or after a dry run its runs."""
 
     call: SweepCall
-    plan: TablePlan
+    plans: Sequence[TablePlan]
+    """One for each corpus."""
     published: bool = False
     dry_run: bool = False
     failure: str = ""
@@ -86,33 +88,37 @@ class TableResult(SweepResult):
     in_repr = ("title", "corpus")
 
     @property
+    def plan(self) -> TablePlan:
+        return self.plans[0]
+
+    @property
     def title(self) -> str:
         return self.plan.ablation.sweep.title
 
     @property
     def corpus(self) -> str:
-        return self.plan.ablation.sweep.corpus
+        return ", ".join(self.plan.ablation.sweep.corpora)
 
     @cached_property
     def tables(self) -> list[Table]:
-        """One for each metric."""
-        return self.plan.tables(self.published, self.intervals)
+        """One for each corpus and metric."""
+        return [table for plan in self.plans for table in plan.tables(self.published, self.intervals)]
 
     @cached_property
     def cost(self) -> TableCost:
         estimator = Estimator(self.plan.workspace)
-        return TableCost(self.plan.run_statuses(estimator), estimator.basis)
+        return TableCost([run for plan in self.plans for run in plan.run_statuses(estimator)], estimator.basis)
 
     @property
     def cells(self) -> DataFrame:
-        """A line for each metric, row, size and sample."""
+        """A line for each corpus, metric, row, size and sample."""
         return data_frame(
             about | {"size": cell["size"], **sample} for about, cell in self._cells() for sample in cell["samples"]
         ).astype({"score": float})
 
     @property
     def means(self) -> DataFrame:
-        """A line for each metric, row and size: the mean over its samples, and the test against its baseline."""
+        """A line for each corpus, metric, row and size: its mean, and the test against its baseline."""
         means = data_frame(about | cell for about, cell in self._cells())
         return means.drop(columns="samples").astype(dict.fromkeys(FIGURES, float))
 
@@ -122,18 +128,19 @@ class TableResult(SweepResult):
         return data_frame(map(asdict, self.cost.runs))
 
     def to_markdown(self) -> str:
-        return "\n".join(map(formats.to_markdown, self.tables))
+        return formats.to_markdown(*self.tables)
 
     def to_latex(self) -> str:
-        return "\n".join(map(latex.to_latex, self.tables))
+        return latex.to_latex(*self.tables)
 
     def to_csv(self) -> str:
         return formats.to_csv(*self.tables)
 
     def to_dict(self) -> dict[str, Any]:
         """What the command prints with --json."""
-        first, *further = map(formats.to_json, self.tables)
-        return first | {"further_metrics": further}
+        corpora = (map(formats.to_json, tables) for tables in by_corpus(self.tables))
+        first, *others = (main | {"further_metrics": further} for main, *further in corpora)
+        return first | {"further_corpora": others}
 
     def display_parts(self) -> Iterator["str | DataFrame"]:
         yield self.title
@@ -141,17 +148,24 @@ class TableResult(SweepResult):
             yield self.runs
             yield from self.cost.summary()
             return
-        for table in self.tables:
-            grid = table_grid(table)
-            yield data_frame(dict(zip(grid.header, map(str, row), strict=True)) for row in grid.rows)
-            yield from (" ".join(caption(table)), table.signature or "")
+        grid = table_grid(*self.tables)
+        yield data_frame(dict(zip(grid.header, map(str, row), strict=True)) for row in grid.rows)
+        yield from (" ".join(caption(*self.tables)), signatures(*self.tables))
         yield self.failure
 
     def _cells(self) -> Iterator[tuple[dict[str, Any], dict[str, Any]]]:
         for table in map(formats.to_json, self.tables):
             for row in table["rows"]:
                 for cell in row["cells"]:
-                    yield {"row": row["number"], "label": row["label"], "metric": table["metric"]}, cell
+                    yield (
+                        {
+                            "row": row["number"],
+                            "label": row["label"],
+                            "metric": table["metric"],
+                            "corpus": table["corpus"],
+                        },
+                        cell,
+                    )
 
 
 @verb
@@ -159,7 +173,7 @@ def table(
     sweep: SweepArgument,
     *,
     settings: Changes = None,
-    corpus: str | None = None,
+    corpus: Sequence[str] | str | None = None,
     plugins: Plugins = (),
     dry_run: bool = False,
     no_train: bool = False,
@@ -189,7 +203,11 @@ def table(
     """
     home = open_workspace(workspace)
     loaded = open_sweep(home, sweep, corpus, settings, plugins)
-    ablation = load_ablation(loaded, metric=metric, split=split, baseline=baseline)
+    ablations = [
+        load_ablation(each, metric, choice_words(sizes), split=split, baseline=baseline)
+        for each in loaded.for_each_corpus()
+    ]
+    ablation = ablations[0]
     runtime = make_runtime(device, precision, threads, wandb_group=loaded.variant)
     launch, destination = make_launch(workers, slurm, sbatch), optional_path(export)
     if destination and dry_run:
@@ -201,27 +219,30 @@ def table(
     if destination:
         destination.mkdir(parents=True, exist_ok=True)
     folders = record_folders(records)
-    plan = plan_table(
-        home, ablation, selection, training=training, records=folders, winomt=optional_path(winomt), precision=precision
-    )
+    sources: dict[str, Any] = {"records": folders, "winomt": optional_path(winomt), "precision": precision}
+    plans = [plan_table(home, each, selection, training=training, **sources) for each in ablations]
     scoring = {"metric": ablation.metrics[0].name if metric else None, "split": split, "baseline": baseline}
     part = {"rows": rows, "sizes": sizes, "samples": samples, "records": folders, "published": published}
     call = sweep_call(home, sweep, settings, section="table", corpus=corpus, plugins=plugins, **scoring, **part)
     if dry_run:
-        if transfers := [recipe.transfer for entry in plan.unscored() for recipe in entry.recipes]:
-            warn_of_missing(home, loaded.corpus, transfers)
-        return TableResult(call, plan, published, dry_run=True)
+        for plan in plans:
+            if transfers := [recipe.transfer for entry in plan.unscored() for recipe in entry.recipes]:
+                warn_of_missing(home, plan.ablation.sweep.corpus, transfers)
+        return TableResult(call, plans, published, dry_run=True)
 
-    fill_table(plan, runtime, launch, training=training)
-    failed = len(plan.unscored()) if training else 0
+    for plan in plans:
+        fill_table(plan, runtime, launch, training=training)
+    failed = sum(len(plan.unscored()) for plan in plans) if training else 0
     failure = f"{failed} of the table's scores could not be made; the same command tries them again" if failed else ""
     if training and not failure:
-        failure = " ".join(filter(None, map(plan.lacking_note, ablation.metrics))).rstrip(".")
-    result = TableResult(call, plan, published, failure=failure, intervals=intervals)
+        notes = (plan.lacking_note(each) for plan in plans for each in ablation.metrics)
+        failure = " ".join(filter(None, notes)).rstrip(".")
+    result = TableResult(call, plans, published, failure=failure, intervals=intervals)
     tables = result.tables  # now, so that scores which cannot stand side by side are refused by this call
     if destination:
-        export_records(plan.records(), destination)
-        note(f"{destination} has the table's {counted(len(plan.records()), 'result record')}")
+        made = [record for plan in plans for record in plan.records()]
+        export_records(made, destination)
+        note(f"{destination} has the table's {counted(len(made), 'result record')}")
     for figures in tables if training and not failure else ():
         log_table(home, runtime, loaded.variant, figures)
     return result

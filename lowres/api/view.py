@@ -1,7 +1,7 @@
 """What `report` and `plot` show: a sweep's table and study, or some runs."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from os import fspath
 from typing import Any, Literal
 
@@ -28,7 +28,7 @@ from lowres.experiments.tables.checks import check_published
 from lowres.experiments.tables.further_scores import add_further_scores
 from lowres.experiments.tables.making import plan_table
 from lowres.experiments.tables.selection import select
-from lowres.reports.document import Chapter
+from lowres.reports.document import Chapter, Topic, TopicName
 from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 
@@ -63,7 +63,7 @@ def _view(
     *shown: Named,
     settings: Changes = None,
     section: Section | None = None,
-    corpus: str | None = None,
+    corpus: Sequence[str] | str | None = None,
     plugins: Plugins = (),
     sizes: Choices = None,
     name: str | None = None,
@@ -99,13 +99,15 @@ def _view(
         if "table" in sections:
             from lowres.reports.html.table_report import table_chapter
 
-            ablation = load_ablation(sweep, metric=metric, split=split, baseline=baseline)
-            if published:
-                check_published(ablation)
-            selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
-            plan = plan_table(home, ablation, selection, training=False, records=record_folders(records))
-            add_further_scores(plan, runtime=None)
-            chapters.append(table_chapter(plan, published, styles))
+            for each in sweep.for_each_corpus():
+                ablation = load_ablation(each, metric, choice_words(sizes), split=split, baseline=baseline)
+                if published:
+                    check_published(ablation)
+                selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
+                plan = plan_table(home, ablation, selection, training=False, records=record_folders(records))
+                add_further_scores(plan, runtime=None)
+                chapters.append(table_chapter(plan, published, styles := Styles()))
+            chapters = [_joined(chapters, sweep.corpora)] if len(chapters) > 1 else chapters
         if "study" in sections:
             from lowres.experiments.studies.design import load_design
             from lowres.reports.html.study_report import study_chapter
@@ -113,8 +115,24 @@ def _view(
             chapters.append(study_chapter(home, load_design(sweep), choice_words(sizes), name, styles))
         return chapters
 
-    subtitle = ("Corpus" if sweep.title == sweep.name else f"Sweep {sweep.name} on corpus") + f" {sweep.corpus}"
+    subtitle = (
+        "Corpus" if sweep.title == sweep.name else f"Sweep {sweep.name} on corpus"
+    ) + f" {', '.join(sweep.corpora)}"
     return View(home, sweep.variant, sweep.title, subtitle, read)
+
+
+def _joined(chapters: Sequence[Chapter], corpora: Sequence[str]) -> Chapter:
+    """Each topic once, with every corpus's part of it."""
+    topics: dict[TopicName, Topic] = {}
+    for chapter, corpus in zip(chapters, corpora, strict=True):
+        for name, part in chapter.topics.items():
+            topic = topics.setdefault(name, Topic(part.heading))
+            topic.notes += [f"{corpus}: {text}" for text in (part.caption, *part.notes) if text]
+            topic.grids += [replace(grid, title=f"{corpus}: {grid.title}".removesuffix(": ")) for grid in part.grids]
+            topic.charts += part.charts
+            topic.passages += part.passages
+            topic.quoted_files += part.quoted_files
+    return Chapter("table", topics, all(chapter.has_ended for chapter in chapters))
 
 
 def _run(workspace: Workspace, shown: Named) -> RunFolder | None:

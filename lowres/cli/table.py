@@ -17,7 +17,7 @@ from lowres.core.messages import format_duration
 @dataclass(frozen=True, kw_only=True)
 class Part:
     rows: Annotated[str | None, Parameter(help="Row numbers, such as 2,5-7.")] = None
-    sizes: Annotated[str | None, Parameter(help="Sizes, such as 5k,10k.")] = None
+    sizes: Annotated[str | None, Parameter(help="Sizes, such as 5k,full. They need not be in the sweep.")] = None
     samples: Annotated[str | None, Parameter(help="Sample numbers, such as 1-2.")] = None
 
 
@@ -28,7 +28,7 @@ def table(
     sweep: str,
     /,
     *settings: str,
-    corpus: str | None = None,
+    corpus: tuple[str, ...] = (),
     plugin: tuple[str, ...] = (),
     dry_run: bool = False,
     no_train: bool = False,
@@ -55,7 +55,7 @@ def table(
     settings
         KEY=VALUE changes to the sweep's recipe, as if they stood in its set section.
     corpus
-        Use this corpus instead of the one that the sweep names.
+        Use this corpus instead of the sweep's. Repeat it to show several side by side.
     plugin
         A Python file with plug-ins of your own; may be repeated.
     dry_run
@@ -88,7 +88,7 @@ def table(
         sweep,
         settings=sweep_changes(settings),
         plugins=plugin,
-        corpus=corpus,
+        corpus=corpus or None,
         dry_run=dry_run,
         no_train=no_train,
         metric=metric,
@@ -124,5 +124,8 @@ def _print_runs(result: "lowres.TableResult", as_json: bool) -> None:
     for run in cost.runs:
         time_left = format_duration(run.seconds) if run.seconds else ""
         lines.append([run.row, run.size, run.sample, run.seed, run.run or "", run.state, time_left, labels[run.row]])
-    print_columns(["row", "size", "sample", "seed", "run", "state", "time", "system"], lines)
+    header = ["row", "size", "sample", "seed", "run", "state", "time", "system"]
+    if len(result.plans) > 1:
+        header, lines = ["corpus", *header], [[run.corpus, *line] for run, line in zip(cost.runs, lines, strict=True)]
+    print_columns(header, lines)
     print("", *cost.summary(), sep="\n")

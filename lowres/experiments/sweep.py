@@ -1,12 +1,12 @@
 """Sweep files: a corpus and a base recipe, with a `[study]` section, a `[table]` section, or both."""
 
 import re
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import InstanceOf
+from pydantic import InstanceOf, field_validator
 
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named
@@ -21,12 +21,20 @@ from lowres.store.workspace import Workspace
 
 class _SweepFile(Settings):
     title: str = ""
-    corpus: str
+    corpus: Any
     recipe: str | InstanceOf[Recipe]
     plugins: Any = None
     set: dict[str, Any] | None = None
     study: dict[str, Any] | None = None
     table: dict[str, Any] | None = None
+
+    @field_validator("corpus")
+    @classmethod
+    def _one_or_many(cls, value: Any) -> tuple[str, ...]:
+        names = value if isinstance(value, list | tuple) else [value]
+        if not names or not all(isinstance(name, str) for name in names):
+            raise ValueError("give the name of a corpus, or a list of names")
+        return tuple(dict.fromkeys(names))
 
 
 @dataclass(frozen=True)
@@ -42,6 +50,8 @@ class Sweep:
     recipe_name: str = ""
     settings: dict[str, Any] = field(default_factory=dict)
     """The part of `set` that the caller added, as the recipe has it."""
+    corpora: tuple[str, ...] = ()
+    """All that a table shows side by side, of which `corpus` is one."""
 
     @property
     def name(self) -> str:
@@ -52,6 +62,9 @@ class Sweep:
         """Its name, marked with the caller's settings, so that their studies and W&B groups stay apart from its own."""
         return f"{self.name}+{digest_of(self.settings)[:6]}" if self.settings else self.name
 
+    def for_each_corpus(self) -> list["Sweep"]:
+        return [replace(self, corpus=name) for name in self.corpora]
+
     def recipe_named(self, name: str, origin: str) -> Recipe:
         """A recipe that a row or an enqueued trial names, with the sweep's plug-ins and its `[set]`."""
         plugins = [plugin.with_values(plugin.defaults) for plugin in self.recipe.plugins]
@@ -61,6 +74,8 @@ class Sweep:
         if name not in self.sections:
             others = "".join(f"; run it with `lowres {other}`" for other in self.sections)
             raise InputError(f"{self.path} has no [{name}] section{others}")
+        if name == "study" and len(self.corpora) > 1:
+            raise InputError(f"a study has one corpus; choose among {', '.join(self.corpora)} with --corpus")
         return validate(schema, self.sections[name], f"{self.path}: [{name}]")
 
 
@@ -75,7 +90,7 @@ def load_recipe_of_sweep(path: Path, name: str, plugins: Iterable[Loaded] = ()) 
 
 def load_sweep(
     name: str | Path | Mapping[str, Any],
-    corpus: str | None = None,
+    corpus: str | Sequence[str] | None = None,
     plugins: Iterable[Named] = (),
     settings: Mapping[str, Any] | None = None,
     workspace: Workspace | None = None,
@@ -105,7 +120,7 @@ def load_sweep(
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}
     _warn_of_idle_plugins(recipe, sections)
     title = (file.title or path.stem) + (f" ({_as_arguments(given)})" if given else "")
-    return Sweep(path, title, file.corpus, recipe, sections, changes, recipe_name(file.recipe), given)
+    return Sweep(path, title, file.corpus[0], recipe, sections, changes, recipe_name(file.recipe), given, file.corpus)
 
 
 def _warn_of_idle_plugins(recipe: Recipe, sections: Mapping[str, Any]) -> None:

@@ -132,7 +132,7 @@ def test_a_plugin_marks_a_table_and_lower_is_better(lowres, sweep, no_translatin
     assert whole["samples"][0]["score"] == pytest.approx(missed(translations, "test"))
     assert [one["metric"] for one in (table, *table["further_metrics"])] == ["missed", "bleu"]
     printed = lowres("table", sweep).out
-    assert f"**{whole['mean']:.2f}**" in printed and "missed words on the test set" in printed and "BLEU on" in printed
+    assert f"**{whole['mean']:.2f}**" in printed and "missed words and BLEU on the test set" in printed
     lines = csv.DictReader(io.StringIO(lowres("table", sweep, "--format", "csv").out))
     assert [line["metric"] for line in lines] == ["missed", "missed", "bleu", "bleu"]
 

@@ -114,7 +114,7 @@ def test_one_run_a_row_gets_no_arrow_however_often_it_is_listed(samples):
     ],
 )
 def test_the_caption_says_how_to_get_an_arrow(sweep_samples, has_fixed_seed, way):
-    table = replace(table_of([10.0], [14.0]), sweep_samples=sweep_samples, has_fixed_seed=has_fixed_seed)
+    table = replace(table_of([10.0], [14.0]), sweep_samples=sweep_samples, seed=1 if has_fixed_seed else None)
     assert f"run lowres table {way}" in to_json(table)["caption"]
 
 

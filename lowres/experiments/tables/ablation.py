@@ -1,5 +1,7 @@
 """The `[table]` section of a sweep file, and the recipe, decoding and label that each of its rows stands for."""
 
+import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -24,10 +26,12 @@ RowName = Any  # a number from 1, or a label; `find_row` checks it
 Value = TypeVar("Value")
 Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 MAX_SAMPLES = 1000
+NOT_IN_LABEL = re.compile(r"[^A-Za-z0-9:._-]+")
 
 
 class RowSettings(Settings):
     label: str = ""
+    latex_label: str = ""
     recipe: str = ""
     recipe_by_size: dict[str, str] = Field(default_factory=dict)
     set: dict[str, Any] = Field(default_factory=dict)
@@ -58,6 +62,7 @@ class TableSettings(Settings):
     baseline: RowName = None
     decoding: Decoding = Decoding()
     published: PublishedSettings | None = None
+    label: str = ""
     rows: Annotated[list[RowSettings], Field(min_length=1)]
 
     @property
@@ -76,6 +81,13 @@ class TableSettings(Settings):
         if repeated := [value for index, value in enumerate(values) if value in values[:index]]:
             raise ValueError(f"{repeated[0]} is listed twice")
         return values
+
+    @field_validator("label")
+    @classmethod
+    def _fits_latex(cls, label: str) -> str:
+        if NOT_IN_LABEL.search(label):
+            raise ValueError("it is the key of LaTeX's \\label, such as tab:main, so use letters, digits and : . _ -")
+        return label
 
     @model_validator(mode="after")
     def _one_kind_of_replicate(self) -> Self:
@@ -100,6 +112,7 @@ class Row:
     """One for each of `recipes`."""
     seeds: tuple[int, ...] = ()
     """One for each of `recipes`, in an ensemble of replicates. Other rows take each replicate's seed in turn."""
+    latex_label: str = ""
 
 
 @dataclass(frozen=True)
@@ -109,6 +122,11 @@ class Ablation:
     rows: tuple[Row, ...]
     metrics: tuple[MetricInfo, ...]
     """Each gives a table of the same runs."""
+
+    @property
+    def label(self) -> str:
+        """The key of LaTeX's \\label."""
+        return self.settings.label or f"tab:{NOT_IN_LABEL.sub('-', self.sweep.variant)}"
 
     def record_folders(self, given: Sequence[Path] | None = None) -> Sequence[Path]:
         """Those given, or else the one beside the sweep's file."""
@@ -137,9 +155,13 @@ def find_row(name: RowName, rows: Sequence[Row], origin: str) -> Row:
     return matches[0]
 
 
-def load_ablation(sweep: Sweep, metric: str | Sequence[str] | None = None, **changes: Any) -> Ablation:
-    """Resolve and check every row. The other arguments replace settings of `[table]`, unless they are None."""
+def load_ablation(
+    sweep: Sweep, metric: str | Sequence[str] | None = None, more_sizes: Sequence[str] | None = None, **changes: Any
+) -> Ablation:
+    """Resolve and check every row. `metric` and `changes` replace settings of `[table]`, unless they are None."""
     settings = sweep.section("table", TableSettings)
+    if added := {size_name(size) for size in more_sizes or ()} - set(settings.sizes):
+        changes["sizes"] = sorted([*settings.sizes, *added], key=lambda size: parse_size(size) or math.inf)
     if metric:
         changes["metrics"] = list(dict.fromkeys([metric] if isinstance(metric, str) else metric))
     settings = settings.model_copy(update={key: value for key, value in changes.items() if value is not None})
@@ -226,7 +248,9 @@ class _RowBuilder:
         label = " ".join(written.label.split()) or label
         published = self._by_size(written.published, f"{origin}: published", "a figure")
         origins = {self.size: tuple(self.origins[recipe] for recipe in recipes)}
-        self.rows.append(Row(number, label, {self.size: recipes}, decoding, baseline, published, origins, seeds))
+        self.rows.append(
+            Row(number, label, {self.size: recipes}, decoding, baseline, published, origins, seeds, written.latex_label)
+        )
 
     def _start_group(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
         recipe = self.sweep.recipe

@@ -8,6 +8,7 @@ from typing import Literal
 
 from lowres.core.errors import InputError
 from lowres.core.settings.metric_info import MetricInfo
+from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
 from lowres.experiments.tables.metrics import BALANCE, UNTESTED, difference_in_quality, quality, table_metric
 from lowres.experiments.tables.result_records import ResultRecord
@@ -32,7 +33,7 @@ class Cell:
     best: bool = False
     difference: Difference | None = None
     p_adjusted: float | None = None
-    untested: Literal["one run", "other pairs"] | None = None
+    untested: Literal["one run", "two systems", "other pairs"] | None = None
     """Why a cell that has a difference from its baseline has no `p_adjusted`."""
     detectable: float | None = None
     """The smallest difference that would have earned a mark, had no other row of the column got one."""
@@ -123,6 +124,8 @@ class TableRow:
     baseline: int | None
     beam: int
     cells: Sequence[Cell]
+    latex_label: str = ""
+    """Written in LaTeX, unlike all other text."""
 
 
 @dataclass(frozen=True)
@@ -140,15 +143,24 @@ class Table:
     published_note: str = ""
     sweep_samples: Sequence[int] = ()
     """All that the sweep lists, of which `samples` are shown."""
-    has_fixed_seed: bool = False
     seeds: Sequence[int] = ()
     """If the runs are repeated on one sample."""
     lacking_note: str = ""
     """Why some finished runs have no score of this metric, and how to get it."""
+    label: str = ""
+    """The key of LaTeX's \\label."""
+    seed: int | None = None
+    """If all samples have the same."""
+
+    @property
+    def whole_sizes(self) -> list[str]:
+        """Those that take the whole corpus, so that their samples differ in their seeds alone."""
+        total = self.corpus.pairs["train"] if self.corpus else None
+        return [size for size in self.sizes if parse_size(size) in (None, total)]
 
     @property
     def replicate_name(self) -> str:
-        return "seed" if self.seeds else "sample"
+        return "seed" if self.seeds or self.whole_sizes == list(self.sizes) else "sample"
 
     @property
     def cells(self) -> list[Cell]:
@@ -215,7 +227,7 @@ def _compare(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> None:
     if any(len({run.left_out for record in pair for run in record.runs} - {None}) > 1 for pair in pairs):
         cell.untested = "other pairs"
     elif len(pairs) == 1:
-        cell.untested = "one run"
+        cell.untested = "two systems" if cell.fixed and baseline.fixed else "one run"
 
 
 def _independent_of(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> list[Cell]:

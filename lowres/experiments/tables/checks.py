@@ -22,6 +22,8 @@ def check_published(ablation: Ablation) -> None:
     settings = ablation.settings
     if not settings.published:
         raise InputError(f"--published: {ablation.sweep.path} has no [table.published] section")
+    if len(ablation.sweep.corpora) > 1:
+        raise InputError("--published: the published figures are of one corpus; name it with --corpus")
     if settings.published.metric not in settings.metrics or settings.split != "test":
         raise InputError(
             f"--published: the published figures are {settings.published.metric} on a test set, "
@@ -48,8 +50,8 @@ def check_plan(plan: TablePlan, training: bool) -> None:
         warn(message)
     if earlier := plan.earlier_runs():
         warn_of_earlier(earlier)
-    elif plan.imported and not plan.fits_imported():
-        names = {record.evaluation.corpus.name for record in plan.imported.values()} - {plan.ablation.sweep.corpus}
+    elif (recorded := _recorded_corpora(plan)) and not plan.fits_imported():
+        names = recorded - {plan.ablation.sweep.corpus}
         hint = f"; to see them, try --corpus {min(names)}" if names else ""
         warn(f"no result record of the {len(plan.imported)} found is for these settings and this corpus{hint}")
     if plan.precision != "auto":
@@ -60,6 +62,12 @@ def check_plan(plan: TablePlan, training: bool) -> None:
             (entry.size, entry.sample) for entry in plan.unscored() if not plan.is_trained(entry)
         ):
             _check_same_pairs(plan.corpus, [entry for entry in plan.entries if (entry.size, entry.sample) == column])
+
+
+def _recorded_corpora(plan: TablePlan) -> set[str]:
+    """But for those of the table's other columns."""
+    sweep = plan.ablation.sweep
+    return {record.evaluation.corpus.name for record in plan.imported.values()} - (set(sweep.corpora) - {sweep.corpus})
 
 
 def _check_precision(plan: TablePlan) -> None:

@@ -82,6 +82,7 @@ class RunStatus:
     """None while the subset is unknown, since its digest is part of the id."""
     state: str
     seconds: float
+    corpus: str
 
 
 class TablePlan:
@@ -212,7 +213,17 @@ class TablePlan:
                     state = "recorded"
                 known = run_id if self._subsets[entry.size, entry.sample] else None
                 statuses.setdefault(
-                    run_id, RunStatus(entry.row.number, entry.size, entry.sample, seed, known, state, seconds)
+                    run_id,
+                    RunStatus(
+                        entry.row.number,
+                        entry.size,
+                        entry.sample,
+                        seed,
+                        known,
+                        state,
+                        seconds,
+                        self.ablation.sweep.corpus,
+                    ),
                 )
         return list(statuses.values())
 
@@ -239,7 +250,7 @@ class TablePlan:
                 self._cell(entries[row.number, size], metric, with_published, with_intervals)
                 for size in selection.sizes
             ]
-            rows.append(TableRow(row.number, row.label, row.baseline, row.decoding.beam, cells))
+            rows.append(TableRow(row.number, row.label, row.baseline, row.decoding.beam, cells, row.latex_label))
         mark_significance(rows)
         shown = [row for row in rows if row.number in selection.rows]
         mark_best(shown)
@@ -255,7 +266,8 @@ class TablePlan:
             published_source=published.source if published else "",
             published_note=published.note if published else "",
             sweep_samples=settings.samples,
-            has_fixed_seed=settings.seed is not None,
+            seed=settings.seed,
+            label=self.ablation.label,
             seeds=settings.seeds,
             lacking_note=self.lacking_note(metric),
         )

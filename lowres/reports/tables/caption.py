@@ -1,42 +1,94 @@
 """The sentences under a table: what its figures are, and what each mark, or the lack of one, means."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 
 from lowres.core.settings.labels import split_name
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
 from lowres.experiments.tables.cells import Table
 from lowres.experiments.tables.metrics import BALANCE, LOSS_PER_CHARACTER
 from lowres.metrics.significance import LEVEL
+from lowres.reports.tables.columns import metric_heading
 
 
-def caption(table: Table) -> list[str]:
-    """Only the marks that occur are explained. The signature is not among the sentences."""
-    return [_subject(table), *_marks(table), *_sizes_of_gains(table), *_gaps(table), *_conditions(table)]
+def caption(*tables: Table) -> list[str]:
+    """Of tables that stand side by side. Only the marks that occur are explained. The signatures come apart."""
+    each = [sentence for describe in (_marks, _differences, _gaps) for table in tables for sentence in describe(table)]
+    parts = (_subject(tables), _bold(tables), dict.fromkeys(each), _smallest_gains(tables), _by_corpus(tables))
+    return [sentence for part in parts for sentence in part]
+
+
+def signatures(*tables: Table, words: Callable[[str], str] = str, code: Callable[[str], str] = str) -> str:
+    """Each once, after the columns that it is of. `words` and `code` mark up the two kinds of text."""
+    signed: dict[str, list[Table]] = {}
+    for table in tables:
+        if table.signature:
+            signed.setdefault(table.signature, []).append(table)
+    if len(tables) == 1:
+        return "".join(f"Signature: {code(signature)}" for signature in signed)
+    parts = [f"{words(_columns(some, tables))} {code(signature)}" for signature, some in signed.items()]
+    return f"Signatures: {'; '.join(parts)}" if parts else ""
 
 
 def published_note(table: Table) -> str:
     return table.published_note or "Its data and scoring are not known to be the same as ours."
 
 
-def _subject(table: Table) -> str:
-    corpus = table.corpus.title(table.corpus_name) if table.corpus else table.corpus_name
-    beams = {row.beam for row in table.rows}
-    beam = f", beam {min(beams)}" if len(beams) == 1 and table.metric != LOSS_PER_CHARACTER else ""
-    samples = _listed(table.samples)
-    over = f"mean ± standard deviation over samples {samples}" if len(table.samples) > 1 else f"sample {samples}"
-    if table.seeds:
-        spread = "mean ± standard deviation over seeds" if len(table.seeds) > 1 else "seed"
-        over = f"{spread} {_listed(table.seeds)}" + (f" on {over}" if list(table.sizes) != ["full"] else "")
-    name, bias = table.metric.label, is_bias(table.metric.name)
-    subject = f"WinoMT {name} after training on" if bias else f"{name} on the {split_name(table.split)} set of"
-    return f"{subject} {corpus}{beam}, by training pairs; {over}."
+def _columns(some: Sequence[Table], tables: Sequence[Table]) -> str:
+    """Their metric, and their corpora unless those are all."""
+    corpora = dict.fromkeys(table.corpus_name for table in some)
+    is_all = len(corpora) == len({table.corpus_name for table in tables})
+    return some[0].metric.label + ("" if is_all else f" on {_and(corpora)}")
+
+
+def _subject(tables: Sequence[Table]) -> Iterator[str]:
+    corpora = list({table.corpus_name: table for table in tables}.values())
+    by_data: dict[str, list[str]] = {}
+    for table in tables:
+        data = f"on the {split_name(table.split)} set{'s' * (len(corpora) > 1)} of"
+        by_data.setdefault("after training on" if is_bias(table.metric.name) else data, []).append(
+            metric_heading(table)
+        )
+    subject = ", and ".join(f"{_and(dict.fromkeys(names))} {data}" for data, names in by_data.items())
+    titles = [table.corpus.title(table.corpus_name) if table.corpus else table.corpus_name for table in corpora]
+    first = tables[0]
+    beams = {row.beam for table in tables for row in table.rows if row.beam and table.metric != LOSS_PER_CHARACTER}
+    beam = f", beam {min(beams)}" if len(beams) == 1 else ""
+    totals = _and(f"{table.corpus.pairs['train']:,}" for table in corpora if table.corpus)
+    everything = f"all {totals} " if all(table.corpus for table in corpora) else "all "
+    is_whole = all(table.whole_sizes == list(table.sizes) for table in corpora)
+    pairs = f"trained on {everything}pairs" if is_whole else "by training pairs"
+    yield f"{subject} {_and(titles)}{beam}, {pairs}; {_replicates(first, is_whole)}."
+    if not is_whole and "full" in first.sizes:
+        seeds = ", so its samples differ in their seeds alone" * (len(first.samples) > 1 and first.seed is None)
+        yield f"full: {everything}pairs{seeds}."
+
+
+def _replicates(table: Table, is_whole: bool) -> str:
+    def over(name: str, numbers: Sequence[int]) -> str:
+        return (f"mean ± standard deviation over {name}s" if len(numbers) > 1 else name) + f" {_listed(numbers)}"
+
+    if is_whole:
+        return over("seed", table.seeds or (table.samples if table.seed is None else [table.seed]))
+    samples = over("sample", table.samples)
+    return f"{over('seed', table.seeds)} on {samples}" if table.seeds else samples
+
+
+def _bold(tables: Sequence[Table]) -> Iterator[str]:
+    meanings = {
+        table.metric.label: f"closest to {BALANCE[table.metric.name]}"
+        if table.metric.name in BALANCE
+        else ("best" if table.metric.higher_is_better else "lowest")
+        for table in tables
+        if any(cell.best for cell in table.cells)
+    }
+    if len(set(meanings.values())) > 1:
+        others = ", ".join(f"{meaning} for {label}" for label, meaning in meanings.items() if meaning != "best")
+        yield f"Bold: best in its column ({others})."
+    elif meanings:
+        yield f"Bold: {min(meanings.values())} in its column."
 
 
 def _marks(table: Table) -> Iterator[str]:
-    if any(cell.best for cell in table.cells):
-        best = "best" if table.metric.higher_is_better else "lowest"
-        best = f"closest to {BALANCE[table.metric.name]}" if table.metric.name in BALANCE else best
-        yield f"Bold: {best} in its column."
     if any(cell.p_adjusted is not None for cell in table.cells):
         yield (
             f"↑ ↓: better or worse than {_baseline_words(table)} at p < {LEVEL} (two-sided moderated t test, paired "
@@ -49,9 +101,11 @@ def _marks(table: Table) -> Iterator[str]:
             f"No arrows{where}: one run a row cannot tell an effect from the randomness of training. "
             f"For a test, run lowres table {_way_to_more_runs(table)}."
         )
-    fixed = [row.number for row in table.rows if any(cell.fixed for cell in row.cells)]
+    fixed = [row.number for row in table.rows if any(cell.fixed and cell.records for cell in row.cells)]
     if fixed and any(cell.deviation is not None for cell in table.cells):
-        yield f"One system stands in {'each of ' * (len(fixed) > 1)}{_rows(fixed)}; tests take its training as given."
+        yield f"Single systems, whose training the test takes as given: {_rows(fixed)}."
+    if rows := [row.number for row in table.rows if any(cell.untested == "two systems" for cell in row.cells)]:
+        yield f"No arrow between two single systems ({_rows(rows)})."
     if rows := [row.number for row in table.rows if any(cell.untested == "other pairs" for cell in row.cells)]:
         yield (
             f"No arrow where a row trained on other pairs than its baseline ({_rows(rows)}); "
@@ -59,17 +113,34 @@ def _marks(table: Table) -> Iterator[str]:
         )
 
 
-def _sizes_of_gains(table: Table) -> Iterator[str]:
-    needed = {
-        size: [cell.detectable for cell in table.cells if cell.size == size and cell.detectable] for size in table.sizes
-    }
-    if spans := [_span(gains) + f" at {size}" * (len(needed) > 1) for size, gains in needed.items() if gains]:
+def _smallest_gains(tables: Sequence[Table]) -> Iterator[str]:
+    spans = []
+    for table in tables:
+        column = f" {_columns([table], tables)}" * (len(tables) > 1)
+        for size in table.sizes:
+            if gains := [cell.detectable for cell in table.cells if cell.size == size and cell.detectable]:
+                spans.append(_span(gains) + column + f" at {size}" * (len(table.sizes) > 1))
+    if spans:
         by_row = ", depending on the row" * any(" to " in span for span in spans)
         yield f"Smallest gain that could have earned a column's first arrow{by_row}: {'; '.join(spans)}."
+
+
+def _differences(table: Table) -> Iterator[str]:
     if shown := [cell.difference for cell in table.cells if cell.shows_difference and cell.difference]:
         yield f"Δ: the difference from {_baseline_words(table)}, and its 95% interval before Holm's correction."
         if not all(difference.noise for difference in shown):
             yield f"With one run a row, the interval covers only the choice of {_items(table)}."
+
+
+def _by_corpus(tables: Sequence[Table]) -> Iterator[str]:
+    """A condition that does not hold for every corpus says for which."""
+    holding: dict[str, dict[str, None]] = {}
+    for table in tables:
+        for sentence in _conditions(table):
+            holding.setdefault(sentence, {})[table.corpus_name] = None
+    for sentence, corpora in holding.items():
+        is_all = len(corpora) == len({table.corpus_name for table in tables})
+        yield sentence if is_all else f"On {_and(corpora)}, {sentence[0].lower()}{sentence[1:]}"
 
 
 def _span(values: list[float]) -> str:
@@ -117,10 +188,10 @@ def _conditions(table: Table) -> Iterator[str]:
 
 def _way_to_more_runs(table: Table) -> str:
     """Under one seed, every sample of a whole corpus is the same run."""
-    if table.seeds:
+    if table.seeds or (list(table.sizes) == ["full"] and len(table.sweep_samples) == 1 and table.seed is None):
         return "with seeds = [1, 2, 3] in the sweep's [table]"
     changes = ["with samples = [1, 2, 3]"] * (max(len(table.sweep_samples), len(table.samples)) < 2)
-    changes += ["with no seed"] * table.has_fixed_seed
+    changes += ["with no seed"] * (table.seed is not None)
     steps = [f"{' and '.join(changes)} in the sweep's [table]"] if changes else []
     if len(table.samples) < min(2, len(table.sweep_samples)) or not steps:
         steps.append("without --samples")
@@ -151,3 +222,8 @@ def _rows(numbers: list[int]) -> str:
 
 def _listed(values: Iterable[object]) -> str:
     return ", ".join(map(str, values))
+
+
+def _and(values: Iterable[str]) -> str:
+    *first, last = list(values) or [""]
+    return f"{_listed(first)} and {last}" if first else last

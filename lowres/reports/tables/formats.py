@@ -9,7 +9,8 @@ from typing import Any
 from lowres.experiments.bias.measures import is_bias
 from lowres.experiments.tables.cells import Cell, Table
 from lowres.experiments.tables.result_records import ResultRecord
-from lowres.reports.tables.caption import caption, published_note
+from lowres.reports.tables.caption import caption, published_note, signatures
+from lowres.reports.tables.columns import flat_headings, joined_rows
 from lowres.reports.tables.spreadsheets import inert
 
 ARROWS = {"better": "↑", "worse": "↓", None: ""}
@@ -46,15 +47,17 @@ def remarks(cell: Cell) -> list[str]:
     return texts
 
 
-def to_markdown(table: Table) -> str:
-    lines = [["#", "System", *table.sizes]]
-    lines += [[str(row.number), _markdown(row.label), *map(_markdown_cell, row.cells)] for row in table.rows]
+def to_markdown(*tables: Table) -> str:
+    lines = [["#", "System", *map(_markdown, flat_headings(tables))]]
+    lines += [
+        [str(row.number), _markdown(row.label), *map(_markdown_cell, cells)] for row, cells in joined_rows(tables)
+    ]
     widths = [max(3, *map(len, column)) for column in zip(*lines, strict=True)]
     lines.insert(1, ["-" * width for width in widths])
     grid = ["| " + " | ".join(map(str.ljust, line, widths)) + " |" for line in lines]
-    signature = f" Signature: `{table.signature}`" if table.signature else ""
-    notes = _markdown(" ".join(caption(table))) + signature
-    return "\n".join([f"**{_markdown(table.title)}**", "", *grid, "", notes, ""])
+    signed = signatures(*tables, words=_markdown, code="`{}`".format)
+    notes = f"{_markdown(' '.join(caption(*tables)))} {signed}".rstrip()
+    return "\n".join([f"**{_markdown(tables[0].title)}**", "", *grid, "", notes, ""])
 
 
 def to_csv(*tables: Table) -> str:

@@ -2,12 +2,13 @@
 
 from lowres.experiments.tables.cells import Cell, Table
 from lowres.reports.document import Figures, Grid
+from lowres.reports.tables.columns import flat_headings, joined_rows
 from lowres.reports.tables.formats import ARROWS, figure, remarks
 
 
-def table_grid(table: Table) -> Grid:
-    rows = [[row.number, row.label, *map(_figures, row.cells)] for row in table.rows]
-    return Grid("", ["#", "System", *(f"{table.metric.label}, {size}" for size in table.sizes)], rows)
+def table_grid(*tables: Table) -> Grid:
+    rows = [[row.number, row.label, *map(_figures, cells)] for row, cells in joined_rows(tables)]
+    return Grid("", ["#", "System", *flat_headings(tables)], rows)
 
 
 def _figures(cell: Cell) -> Figures:

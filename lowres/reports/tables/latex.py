@@ -1,9 +1,15 @@
 """A table as a LaTeX float that needs only the booktabs package."""
 
 import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby, pairwise
+from operator import attrgetter
 
+from lowres.experiments.tables.ablation import NOT_IN_LABEL
 from lowres.experiments.tables.cells import Cell, Table
-from lowres.reports.tables.caption import caption
+from lowres.reports.tables.caption import caption, signatures
+from lowres.reports.tables.columns import by_corpus, corpus_heading, has_several_corpora, joined_rows, metric_heading
 from lowres.reports.tables.formats import ARROWS, figure, remarks
 
 ESCAPES = str.maketrans(
@@ -29,53 +35,109 @@ LONGEST_UNWRAPPED_LABEL = 40
 # The widest that each kind of cell gets, in em: without remarks, and with them.
 INLINE, STACKED, STACKED_TINY = (5.0, 12.0), (3.1, 5.5), (3.1, 4.6)
 LABEL_ROOM = 12
+MOST_COLUMNS, MOST_INLINE = 8, 4
+NARROWEST_PAGE = 43  # em of \footnotesize in the 12.2 cm of LaTeX's article class
+LETTER = 0.55  # em
 
 
-def to_latex(table: Table) -> str:
-    """All but the narrowest span both columns of a two-column page. Three sizes or more stack each cell's parts."""
-    columns = len(table.sizes)
-    wide = columns > 2
-    environment = "table*" if columns > 1 or table.published_source else "table"
-    wraps = wide or max(len(row.label) for row in table.rows) > LONGEST_UNWRAPPED_LABEL
-    has_remarks = wide and any(map(remarks, table.cells))
-    taken = r"\figureswidth" if has_remarks else _capped(_figures_width(table, STACKED if wide else INLINE))
-    label_column = rf"p{{\dimexpr\linewidth-{taken}-{2 * columns}\tabcolsep\relax}}" if wraps else "l"
-    lines = [
-        r"% Needs \usepackage{booktabs}",
-        rf"\begin{{{environment}}}[t]",
-        r"\centering" + (r"\footnotesize\setlength{\tabcolsep}{3pt}" if wide else r"\small"),
-        *(_choice_of_size(table) if has_remarks else []),
-        rf"\begin{{tabular}}{{@{{}}r@{{\quad}}{label_column}{'l' * columns}@{{}}}}",
-        r"\toprule",
-        " & ".join(["", "System", *table.sizes]) + r" \\",
-        r"\midrule",
-    ]
-    for row in table.rows:
-        label = r"\raggedright " * wraps + escape(row.label).replace(r" $\rightarrow$ ", r"~$\rightarrow$~")
-        cells = [_stacked(cell) if wide else _inline(cell) for cell in row.cells]
-        lines.append(" & ".join([str(row.number), label, *cells]) + r" \\" + r" \addlinespace[2pt]" * wide)
-    signature = [f"Signature: {table.signature}"] if table.signature else []
-    text = escape(" ".join([table.title.rstrip(".") + ".", *caption(table), *signature]))
-    return "\n".join([*lines, r"\bottomrule", r"\end{tabular}", rf"\caption{{{text}}}", rf"\end{{{environment}}}", ""])
+def to_latex(*tables: Table) -> str:
+    """One float. Columns that no page holds are parted by corpus, and then by metric."""
+    for part_of in (attrgetter("corpus_name"), attrgetter("metric.name")):
+        parts = {name: list(part) for name, part in groupby(tables, part_of)}
+        if sum(len(table.sizes) for table in tables) > MOST_COLUMNS and len(parts) > 1:
+            return "\n".join(to_latex(*(_named(table, name) for table in part)) for name, part in parts.items())
+    return _float(tables)
 
 
 def escape(text: str) -> str:
     return re.sub("-(?=-)", "-{}", " ".join(text.split()).translate(ESCAPES))
 
 
-def _choice_of_size(table: Table) -> list[str]:
+def _named(table: Table, part: str) -> Table:
+    return replace(table, label=table.label and f"{table.label}-{NOT_IN_LABEL.sub('-', part)}")
+
+
+def _float(tables: Sequence[Table]) -> str:
+    """All but the narrowest span both columns of a two-column page. Many columns stack each cell's parts."""
+    first, rows = tables[0], joined_rows(tables)
+    columns = list(zip(*(cells for _, cells in rows), strict=True))
+    count, longest = len(columns), max(len(row.label) for row, _ in rows)
+    wide = count > 2
+    has_remarks = wide and any(remarks(cell) for column in columns for cell in column)
+    stacks = has_remarks or count > MOST_INLINE
+    environment = "table*" if count > 1 or first.published_source else "table"
+    width = _figures_width(tables, STACKED if stacks else INLINE)
+    is_crowded = wide and LETTER * longest + width + count > NARROWEST_PAGE
+    wraps = has_remarks or is_crowded or longest > LONGEST_UNWRAPPED_LABEL
+    taken = r"\figureswidth" if has_remarks else _capped(width)
+    label_column = rf"p{{\dimexpr\linewidth-{taken}-{2 * count}\tabcolsep\relax}}" if wraps else "l"
+    lines = [
+        r"% Needs \usepackage{booktabs}",
+        rf"\begin{{{environment}}}[t]",
+        r"\centering" + (r"\footnotesize\setlength{\tabcolsep}{3pt}" if wide else r"\small"),
+        *(_choice_of_size(tables, count) if has_remarks else []),
+        rf"\begin{{tabular}}{{@{{}}r@{{\quad}}{label_column}{'l' * count}@{{}}}}",
+        r"\toprule",
+        *_header(tables),
+        r"\midrule",
+    ]
+    for row, cells in rows:
+        label = row.latex_label or escape(row.label).replace(r" $\rightarrow$ ", r"~$\rightarrow$~")
+        figures = map(_stacked if stacks else _inline, cells)
+        line = " & ".join([str(row.number), r"\raggedright " * wraps + label, *figures])
+        lines.append(line + r" \\" + r" \addlinespace[2pt]" * stacks)
+    text = escape(" ".join([first.title.rstrip(".") + ".", *caption(*tables), signatures(*tables)]))
+    lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{text}}}"]
+    lines += [rf"\label{{{first.label}}}"] * bool(first.label)
+    return "\n".join([*lines, rf"\end{{{environment}}}", ""])
+
+
+def _header(tables: Sequence[Table]) -> list[str]:
+    """A line each for corpora, metrics and sizes, as far as there are several."""
+    columns = [(table, size) for table in tables for size in table.sizes]
+    corpora = [(corpus_heading(part[0]), len(part) * len(part[0].sizes)) for part in by_corpus(tables)]
+    levels = [corpora] * has_several_corpora(tables)
+    if len(tables[0].sizes) > 1:
+        by_size = ", by training pairs" * (len(tables) == 1 and len(columns) > 2)
+        levels.append([(metric_heading(table) + by_size, len(table.sizes)) for table in tables])
+    lines = []
+    for level in levels:
+        spans = (rf"\multicolumn{{{span}}}{{c}}{{{escape(text)}}}" for text, span in level)
+        ends = accumulate((span for _, span in level), initial=2)
+        rules = "".join(rf"\cmidrule(lr){{{start + 1}-{end}}}" for start, end in pairwise(ends))
+        lines.append(" & ".join(["", "", *spans]) + rf" \\ {rules}")
+    return [*lines, " & ".join(["", "System", *(escape(_lowest_heading(*column)) for column in columns)]) + r" \\"]
+
+
+def _lowest_heading(table: Table, size: str) -> str:
+    return size if len(table.sizes) > 1 else metric_heading(table) + f", {size}" * (size != "full")
+
+
+def _choice_of_size(tables: Sequence[Table], columns: int) -> list[str]:
     """Only LaTeX knows the page's width. Remarks are tiny where larger ones would leave the labels too little of it."""
-    usual, tiny = _figures_width(table, STACKED), _figures_width(table, STACKED_TINY)
+    usual, tiny = _figures_width(tables, STACKED), _figures_width(tables, STACKED_TINY)
     return [
-        rf"\ifdim\linewidth<\dimexpr{usual + LABEL_ROOM:.1f}em+{2 * len(table.sizes)}\tabcolsep\relax",
+        rf"\ifdim\linewidth<\dimexpr{usual + LABEL_ROOM:.1f}em+{2 * columns}\tabcolsep\relax",
         rf"  \def\remarksize{{\tiny}}\def\figureswidth{{{_capped(tiny)}}}",
         rf"\else\def\remarksize{{\scriptsize}}\def\figureswidth{{{usual:.1f}em}}\fi",
     ]
 
 
-def _figures_width(table: Table, widths: tuple[float, float]) -> float:
-    columns = zip(*(row.cells for row in table.rows), strict=True)
-    return 2.1 + sum(widths[any(map(remarks, column))] for column in columns)
+def _figures_width(tables: Sequence[Table], widths: tuple[float, float]) -> float:
+    """Of the row numbers and the cells. A heading may be wider than what stands under it."""
+
+    def of_table(table: Table) -> float:
+        columns = zip(table.sizes, *(row.cells for row in table.rows), strict=True)
+        own = (
+            max(widths[any(map(remarks, cells))], LETTER * len(_lowest_heading(table, size)))
+            for size, *cells in columns
+        )
+        return max(sum(own), LETTER * len(metric_heading(table)))
+
+    def of_corpus(part: list[Table]) -> float:
+        return max(sum(map(of_table, part)), LETTER * len(corpus_heading(part[0])) * has_several_corpora(tables))
+
+    return 2.1 + sum(map(of_corpus, by_corpus(tables)))
 
 
 def _capped(width: float) -> str:
