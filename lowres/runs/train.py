@@ -32,6 +32,8 @@ from lowres.store.workspace import Damaged, Workspace
 from lowres.training.edits import check_code
 from lowres.training.signals import DeferredStop
 
+PLAIN, DEPARTING = "plain", "departing"
+
 
 @dataclass(frozen=True)
 class RunRequest:
@@ -39,8 +41,8 @@ class RunRequest:
     subset: Subset
     seed: int = 1
     origin: Origin | None = field(default=None, compare=False)
-    plain_scores: bool = False
-    """See `RunInfo`."""
+    scoring: str | None = None
+    """Replaces that of its spec: the first release's is empty, and `PLAIN` and `DEPARTING` give a run of its own."""
 
     @property
     def transfer(self) -> Transfer:
@@ -49,11 +51,19 @@ class RunRequest:
     @property
     def spec(self) -> RunSpec:
         spec = self.transfer.run_spec(self.subset.manifest.digest)
-        return spec.model_copy(update={"scoring": ""}) if self.plain_scores else spec
+        return spec if self.scoring is None else spec.model_copy(update={"scoring": self.scoring})
 
     @property
     def id(self) -> str:
         return self.spec.id
+
+    def is_scored_plainly(self, workspace: Workspace) -> bool:
+        """Without our departures from sacrebleu. A run that the first release began stays so, whoever finishes it."""
+        departures, folder = self.subset.corpus.info.scoring or {}, run_folder(workspace, self.id)
+        begun = RunInfo.read_if_intact(folder.info) or RunResult.read_if_intact(folder.result)
+        if departures and begun and (begun.plain_scores or begun.corpus.scoring is None):
+            return True
+        return self.scoring == PLAIN or (self.scoring == "" and self.recipe.train.validation_metric in departures)
 
 
 @dataclass(frozen=True)
@@ -98,7 +108,7 @@ def get_or_train(
             sample=subset.manifest.sample,
             helpers=transfer.helper_infos(),
             extra_metrics=extra_metrics(request.recipe),
-            plain_scores=request.plain_scores,
+            plain_scores=request.is_scored_plainly(workspace),
         )
         if transfer.parent_data:
             parent_subset = select_subset(transfer.store_parent_corpus())
@@ -128,9 +138,7 @@ def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins
     if result and _is_whole(folder) and (outcome := _finished(folder, runtime)):
         return outcome
     subset = select_subset(stored_corpus(workspace, info.corpus), info.size, info.sample)
-    request = RunRequest(info.spec.recipe.with_plugins(plugins), subset, info.spec.seed)
-    if info.plain_scores or (request.spec.scoring and not info.spec.scoring):
-        request = replace(request, plain_scores=True)
+    request = RunRequest(info.spec.recipe.with_plugins(plugins), subset, info.spec.seed, scoring=info.spec.scoring)
     request.recipe.require_plugins()
     if result and runtime.precision == "auto":
         runtime = runtime.model_copy(update={"precision": result.provenance[-1].precision})

@@ -26,7 +26,7 @@ from lowres.experiments.studies.reading import find_studies
 from lowres.experiments.studies.study import Study
 from lowres.experiments.sweep import load_sweep
 from lowres.reports.html.study_effects import effects_topic
-from lowres.store.runs import run_folder
+from lowres.store.runs import RunInfo, RunResult, run_folder
 from lowres.store.studies import StudyInfo
 
 pytestmark = pytest.mark.usefixtures("training")
@@ -77,6 +77,31 @@ def test_a_first_release_study_goes_on_with_its_own_scoring(lowres, sweep, works
     new, old = (run_folder(workspace, trial["run"]).read_result() for trial in trials)
     assert (new.plain_scores, bool(new.spec.scoring)) == (False, is_plain)
     assert (old.plain_scores, old.spec.scoring) == (is_plain, "")
+
+
+def test_no_study_reads_a_chrf_that_was_scored_in_the_other_way(lowres, sweep, training, workspace):
+    pairs = [(f"Satz {number}", f"it &apos;s line {number}") for number in range(220)]
+    store_corpus(workspace, "old", ("de", "en"), {"train": pairs[:200], "valid": pairs[200:210], "test": pairs[210:]})
+    training.scores = lambda spec, _: {"chrf": 40.5 if run_folder(workspace, spec.id).read_info().plain_scores else 40}
+
+    space = {DROPOUT: [0, 0.1, 0.2]}
+
+    def trials(name, count):  # BLEU picks the checkpoints, and has no departure here
+        path = sweep(name, corpus="old", objectives=["bleu", "chrf"], sampler="grid", space=space, finalists=None)
+        return lowres("study", path, "--trials", count, "--json").json["trials"]
+
+    folder = run_folder(workspace, trials("released", 1)[0]["run"])
+    for path, kind in ((folder.info, RunInfo), (folder.result, RunResult)):  # as the first release wrote them
+        record = kind.read(path)
+        record.model_copy(update={"corpus": record.corpus.model_copy(update={"scoring": None})}).write(path)
+    folder.result.write_text(folder.result.read_text().replace('"chrf": 40.0', '"chrf": 40.5'))
+    path = workspace.studies / "released-old-200" / "study.json"
+    StudyInfo.read(path).model_copy(update={"scores_depart": False}).write(path)
+
+    trials("new", 2)  # of the three points, the release, the new study and the old one are each the first at one
+    old, new = trials("released", 3), trials("new", 3)
+    assert ([one["values"][1] for one in old], [one["values"][1] for one in new]) == ([40.5] * 3, [40] * 3)
+    assert old[0]["run"] == folder.path.name
 
 
 @pytest.mark.parametrize(

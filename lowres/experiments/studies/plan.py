@@ -2,7 +2,7 @@
 
 import uuid
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from lowres.core.errors import InputError
@@ -14,7 +14,7 @@ from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.settling import scores_plainly, settle_to_run
 from lowres.experiments.studies.space import Point
 from lowres.experiments.studies.storage import storage_name, stored_info
-from lowres.runs.train import RunRequest
+from lowres.runs.train import DEPARTING, PLAIN, RunRequest
 from lowres.store.origins import Origin
 from lowres.store.studies import StudyFolder, StudyInfo, study_stem
 from lowres.store.workspace import Workspace, check_name
@@ -31,13 +31,19 @@ class StudyPlan:
     size: str
     subset: Subset
     total: int
-    plain_scores: bool
+    plain_scores: bool | None
+    """None if our departures from sacrebleu change nothing that it reads."""
 
     def request(self, point: Point, rerun: int = 0) -> RunRequest:
         settings = self.design.settings
         subset = select_subset(self.subset.corpus, self.size, settings.sample + rerun) if rerun else self.subset
         origin = Origin(recipe=self.design.sweep.recipe_name, sweep=self.design.sweep.name, study=self.name)
-        return RunRequest(self.design.recipe(point), subset, settings.seed + rerun, origin, self.plain_scores)
+        scoring = "" if self.plain_scores else None
+        shared = RunRequest(self.design.recipe(point), subset, settings.seed + rerun, origin, scoring)
+        # An id covers only the scoring that picks the checkpoint, and the study may read another metric.
+        if self.plain_scores is None or shared.is_scored_plainly(self.workspace) == self.plain_scores:
+            return shared
+        return replace(shared, scoring=PLAIN if self.plain_scores else DEPARTING)
 
     def run_id(self, point: Point) -> str:
         try:

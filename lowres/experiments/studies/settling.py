@@ -107,10 +107,10 @@ def _check_bleu_could_move(stored: StudyInfo, corpus: Corpus) -> None:
             )
 
 
-def scores_plainly(design: Design, stored: StudyInfo | None, corpus: Corpus) -> bool:
+def scores_plainly(design: Design, stored: StudyInfo | None, corpus: Corpus) -> bool | None:
     """A study that began before our departures from sacrebleu goes on without them, so that its trials compare."""
     used = {design.sweep.recipe.train.validation_metric, *(metric.name for metric in design.measured)}
-    return bool(stored and not stored.scores_depart and used & set(corpus.info.scoring or ()))
+    return bool(stored and not stored.scores_depart) if used & set(corpus.info.scoring or ()) else None
 
 
 def _check_grace(design: Design) -> None:
