@@ -21,6 +21,7 @@ Objective = MetricInfo
 Direction = Literal["maximize", "minimize"]
 COSTS = tuple(MetricInfo(name=name, label=name, higher_is_better=False) for name in ("seconds", "parameters"))
 """The objectives that a whole run has. Each validation measures the others."""
+JOURNAL = "the workspace's journal"
 HOW_TO_MEND = "repeat the `lowres study` command, which writes it anew"
 
 

@@ -15,7 +15,7 @@ from study_support import DROPOUT, SMALLEST, SMOOTHING, in_process, outline, rai
 from lowres.core.errors import Interrupted
 from lowres.core.plugins.sources import PluginFailed
 from lowres.experiments.studies.attempts import Attempt
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.runs import RunResult, run_folder, run_lock_name
 from lowres.store.studies import list_studies
 
 NAME = "search-generated-200"
@@ -190,6 +190,20 @@ def test_hand_edits_are_kept_and_the_new_files_go_beside_them(lowres, sweep, tra
     assert len(list((workspace.studies / NAME).glob("*.toml"))) == 6
     assert tomllib.loads(Path(study["best"]["recipe"]).read_text())["regularization"]["dropout"] == 0.3
     assert lowres("table", study["ablation"], "--dry-run", "--json").json["runs"] == 9
+
+
+def test_a_removed_study_leaves_its_runs_and_frees_its_name(lowres, sweep, training, workspace):
+    run = lowres("study", sweep(trials=1), "--json").json["best"]["run"]
+    assert "--force deletes" in lowres("remove", NAME).error
+    assert "would remove study" in lowres("remove", NAME, "--dry-run").out
+    assert "no run id" in lowres("remove", NAME, "0000", "--force").error
+    (result := run_folder(workspace, run).result).rename(aside := result.with_name("aside"))
+    with workspace.lock(run_lock_name(run)):
+        assert "stop its command first" in lowres("remove", NAME, "--force").error
+    aside.rename(result)
+    assert lowres("remove", NAME, "--force", "--json").json["studies"] == [NAME]
+    assert not list(workspace.studies.iterdir()) and result.exists()
+    assert lowres("study", sweep(trials=1, seed=2)).status == 0
 
 
 NOISE = """

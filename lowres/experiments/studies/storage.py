@@ -22,14 +22,13 @@ from optuna.trial import FrozenTrial, TrialState
 from lowres.core.errors import InputError, LowresError
 from lowres.core.messages import warn
 from lowres.experiments.studies.optuna_logging import quiet_optuna
-from lowres.store.studies import Objective, StudyFolder, StudyInfo, TrialRecord
+from lowres.store.studies import JOURNAL, Objective, StudyFolder, StudyInfo, TrialRecord
 from lowres.store.workspace import Damaged, Workspace
 
 if TYPE_CHECKING:
     from sqlalchemy import URL
 
 STORAGE_VARIABLE = "LOWRES_STORAGE"
-JOURNAL = "the workspace's journal"
 RECORDED = ("run", "updates", "message", "collapsed", "tiebreak")
 
 
