@@ -10,9 +10,11 @@ from pytorch_lightning.utilities.types import OptimizerLRScheduler
 from torch import Tensor
 
 from lowres.core.errors import InputError
+from lowres.core.settings.first_values import added_settings, first_recipe_values
+from lowres.core.settings.loading import flatten
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.plugin_settings import PluginSettings
-from lowres.core.settings.recipe import LOADED, Recipe, checked_recipe
+from lowres.core.settings.recipe import LOADED, NETWORKS, Recipe, checked_recipe
 from lowres.data.batching.batches import Batch
 from lowres.models.build import build_network
 from lowres.models.network import Network
@@ -162,7 +164,12 @@ class TranslationModule(LightningModule):
 def _recipe_of(values: Mapping[str, Any]) -> Recipe:
     plugins = [PluginSettings.model_validate(stored) for stored in values.get("plugins", ())]
     metrics = [MetricInfo.model_validate(stored) for stored in values.get("metrics", ())]
-    return Recipe().with_plugins([*plugins, *metrics]).override({key: values[key] for key in values.keys() - LOADED})
+    settings = flatten({key: values[key] for key in values.keys() - LOADED})
+    if (kind := settings.get("model.kind")) in NETWORKS:
+        first = first_recipe_values(kind)
+        if first.keys() - settings.keys() <= added_settings(kind):  # a whole recipe, from an earlier checkpoint
+            settings = first | settings
+    return Recipe().with_plugins([*plugins, *metrics]).override(settings)
 
 
 class TransformerModule(TranslationModule):

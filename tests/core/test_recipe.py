@@ -4,7 +4,7 @@ from pathlib import Path
 import pytest
 
 from lowres import InputError, Recipe, load_recipe
-from lowres.core.settings.first_values import FIRST_DECODING, first_recipe_values
+from lowres.core.settings.first_values import FIRST_DECODING, added_settings, first_recipe_values
 from lowres.core.settings.loading import shipped_names
 from lowres.core.settings.recipe import parse_overrides
 from lowres.store.identity import Decoding, EvaluationSpec, RunSpec, digest_of
@@ -23,20 +23,18 @@ def test_a_shipped_recipe_survives_being_written_out(name, tmp_path):
 
 def test_ids_are_those_that_stored_runs_have():
     first = Recipe().override({"train.max_length": 256, "train.output_ratio": 2})
-    rnn = first.override({"model.kind": "rnn"})
+    rnn = first.override({"model.kind": "rnn", "model.revision": 1})
     assert run_id(first) == "b471f21319485ca4"
     assert run_id(rnn.override({"regularization.dropout": 0.3, "model.layers": 1})) == "563ddd93e8c9fde3"
     assert EvaluationSpec(runs=("b", "a"), split_digest="c").id == "843ccb72df0cc5b4"
 
 
 def test_first_values_cover_every_setting_and_begin_as_the_first_release_had_them():
-    first, added_since = {}, {"train.output_ratio", "model.gender_tags"}
-    added_since |= {"regularization.phrase_swap", "regularization.concatenation", "regularization.word_copy"}
-    added_since |= {"transfer.back_translation", "transfer.reverse_settings"}
+    first = {}
     for kind in ("transformer", "rnn"):
         values = first_recipe_values(kind) | {"model.kind": kind}
         assert values.keys() == Recipe().override({"model.kind": kind}).flat().keys()
-        first[kind] = {key: value for key, value in values.items() if key not in added_since}
+        first[kind] = {key: value for key, value in values.items() if key not in added_settings(kind)}
     assert FIRST_DECODING.keys() == Decoding.model_fields.keys()
     assert digest_of([first["transformer"], first["rnn"], FIRST_DECODING])[:16] == "dd276aa680bcfc23"
 

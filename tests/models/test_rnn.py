@@ -15,14 +15,22 @@ from lowres.data.batching.subwords import END, START
 from lowres.models.rnn.attention import LOCATION_POSITIONS, Reader, RNNAttention
 from lowres.models.rnn.recurrent import Recurrent
 
+WIRINGS = [{}, {"input_feeding": True}, {"arrangement": "bahdanau"}]
+WIRINGS += [{"encoder_layers": 1}, {"encoder_layers": 3}, {"revision": 1}]
+
 
 def reference_loss(model, source, target):
     """One sentence at a time, one step at a time, through nn.LSTM or nn.GRU. General attention."""
     settings = model.settings
     rows = model.embeddings[0][[*source, END]] * model.scale
+    ends = []
     for layer in model.encoder:
-        rows = torch.cat([layer.onward.core(rows)[0], layer.backward.core(rows.flip(0))[0].flip(0)], dim=1)
-    starts = model.bridge(torch.cat([rows[-1, :5], rows[0, 5:]])).tanh().view(2, -1, 1, 10)
+        (onward, last), (backward, first) = layer.onward.core(rows), layer.backward.core(rows.flip(0))
+        rows = torch.cat([onward, backward.flip(0)], dim=1)
+        ends.append(torch.cat([torch.stack([*last]), torch.stack([*first])], dim=-1).view(-1, 1, 10))
+    starts = torch.stack([ends[0], *ends][-2:])
+    if settings.revision == 1:
+        starts = model.bridge(torch.cat([rows[-1, :5], rows[0, 5:]])).tanh().view(2, -1, 1, 10)
     states = [tuple(start) if settings.cell == "lstm" else start[0] for start in starts]
 
     def attend(query):
@@ -42,7 +50,7 @@ def reference_loss(model, source, target):
 
 
 @pytest.mark.parametrize("cell", ["lstm", "gru"])
-@pytest.mark.parametrize("wiring", [{}, {"input_feeding": True}, {"arrangement": "bahdanau"}], ids=str)
+@pytest.mark.parametrize("wiring", WIRINGS, ids=str)
 def test_loss_and_gradients_match_a_plain_loop_over_torchs_cells(cell, wiring):
     model = network(RNN, cell=cell, **wiring).train()
     expected = sum(reference_loss(model, *pair) for pair in examples())

@@ -66,12 +66,12 @@ _NETWORKS: dict[str, dict[str, Any]] = {
         "model.tied_embeddings": "all",
         "model.fixnorm": False,
         "model.lexical_shortcut": False,
-        "model.gender_tags": False,
         "model.feedforward": 2048,
         "model.heads": 8,
         "model.norm_position": "post",
         "model.norm": "layer",
         "model.distance_bias": False,
+        "model.gender_tags": False,
     },
     "rnn": {
         "model.encoder_layers": 2,
@@ -80,7 +80,6 @@ _NETWORKS: dict[str, dict[str, Any]] = {
         "model.tied_embeddings": "all",
         "model.fixnorm": False,
         "model.lexical_shortcut": False,
-        "model.gender_tags": False,
         "model.hidden": 512,
         "model.cell": "lstm",
         "model.bidirectional": True,
@@ -92,8 +91,12 @@ _NETWORKS: dict[str, dict[str, Any]] = {
         "model.window_radius": 10,
         "model.arrangement": "luong",
         "model.input_feeding": False,
+        "model.gender_tags": False,
+        "model.revision": 1,
     },
 }
+
+_LAST_OF_FIRST_RELEASE = {"transfer.parent_corpus", "model.distance_bias", "model.input_feeding"}
 
 FIRST_DECODING: dict[str, Any] = {
     "beam": 5,
@@ -106,3 +109,9 @@ FIRST_DECODING: dict[str, Any] = {
 
 def first_recipe_values(kind: str) -> dict[str, Any]:
     return _RECIPE | _NETWORKS[kind]
+
+
+def added_settings(kind: str) -> set[str]:
+    """Those that the first release lacked."""
+    tables = [list(_RECIPE), list(_NETWORKS[kind])]
+    return {key for keys in tables for last in _LAST_OF_FIRST_RELEASE & {*keys} for key in keys[keys.index(last) + 1 :]}

@@ -98,6 +98,8 @@ class RNNSettings(NetworkSettings):
     """Attend from the new state, or from the previous state with the context fed into the recurrence."""
     input_feeding: bool = False
     """Luong's arrangement feeds each step's output into the next step."""
+    revision: Annotated[int, Field(ge=1, le=2, strict=True)] = 2
+    """Earlier runs have 1, in which the decoder's projected start and local-p's position can saturate."""
 
     @model_validator(mode="after")
     def _check(self) -> Self:

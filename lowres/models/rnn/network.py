@@ -46,15 +46,19 @@ class EncoderLayer(nn.Module):
         self.onward = Recurrent(settings, inputs, size, hidden_dropout)
         self.backward = Recurrent(settings, inputs, size, hidden_dropout) if settings.bidirectional else None
 
-    def forward(self, rows: Tensor, source: Packed) -> Tensor:
-        outputs = self.onward(rows, source)[0]
+    def forward(self, rows: Tensor, source: Packed) -> tuple[Tensor, Hidden]:
+        """The outputs, and the state in which each direction ended, side by side."""
+        outputs, ends = self.onward(rows, source)
         if self.backward is None:
-            return outputs
-        return torch.cat([outputs, reverse(self.backward(reverse(rows, source), source)[0], source)], dim=1)
+            return outputs, ends
+        backward, beginnings = self.backward(reverse(rows, source), source)
+        both = tuple(torch.cat(parts, dim=1) for parts in zip(ends, beginnings, strict=True))
+        return torch.cat([outputs, reverse(backward, source)], dim=1), both
 
 
 class RNN(Network):
     has_time_loops = True
+    first_droppable_layer = 1
 
     def __init__(self, settings: RNNSettings, regularization: Regularization, vocabulary_size: int) -> None:
         super().__init__(settings, regularization, vocabulary_size)
@@ -74,24 +78,25 @@ class RNN(Network):
             for layer in range(settings.decoder_layers)
         ]
         self.decoder = nn.ModuleList(self._decoder)
-        self.bridge = nn.Linear(hidden, hidden * settings.decoder_layers * self._decoder[0].state_parts)
+        starts = hidden * settings.decoder_layers * self._decoder[0].state_parts
+        self.bridge = nn.Linear(hidden, starts) if settings.revision == 1 else None
         self.attention = RNNAttention(settings, regularization.attention_dropout) if self.has_attention else None
         self.combine = nn.Linear(hidden * (1 + self.has_attention) + width * self.bahdanau, width, bias=False)
         self.combine_norm = nn.LayerNorm(width) if settings.layer_norm else nn.Identity()
 
     def encode(self, source: Packed, taps: Taps = UNTAPPED) -> RNNState:
-        settings, rates = self.settings, self.regularization
-        encoder_layers = taps.layers("encoder", range(1, len(self.encoder)), rates.encoder_layerdrop, self.training)
-        decoder_layers = taps.layers("decoder", range(1, len(self.decoder)), rates.decoder_layerdrop, self.training)
+        settings, (encoder_layers, decoder_layers) = self.settings, self.choose_layers(taps)
         embedded = self.embed_source(source, taps)
         words = self.shortcut.remember(embedded, source) if self.shortcut else None
         rows = self._drop_embedded(embedded, source)
         if settings.reverse_source:
             rows = reverse(rows, source, keep_first=self.tagged, keep_last=True)
+        ends = {}
         for layer in (0, *encoder_layers):
-            outputs = self._tap_encoder(self.encoder[layer](rows, source), layer, source, taps)
+            outputs, ends[layer] = self.encoder[layer](rows, source)
+            outputs = self._tap_encoder(outputs, layer, source, taps)
             rows = self._join(layer, rows, self._drop(outputs, source, f"encoder {layer}"))
-        starts = self._first_states(rows, source)
+        starts = self._copied_starts(ends) if self.bridge is None else self._projected_starts(self.bridge, rows, source)
         if settings.reverse_source:  # attention always counts positions in the order they were written
             rows = reverse(rows, source, keep_first=self.tagged, keep_last=True)
         carried = starts[-1][0] if self.bahdanau else rows.new_zeros(source.count, settings.width)
@@ -170,14 +175,19 @@ class RNN(Network):
             features = self._output(torch.cat([features, embedded], dim=1), target)
         return Decoded(features, torch.cat(weights, dim=1), replace(state, hidden=hidden, carried=carried))
 
-    def _first_states(self, rows: Tensor, source: Packed) -> list[Hidden]:
-        """Each decoder layer starts from a projection of where the encoder's directions ended."""
+    def _copied_starts(self, ends: dict[int, Hidden]) -> list[Hidden]:
+        """The stacks are matched from the top. For a skipped layer the one below stands in, and for none the first."""
+        depths = range(len(self.encoder) - len(self.decoder), len(self.encoder))
+        return [ends[max(layer for layer in ends if layer <= max(depth, 0))] for depth in depths]
+
+    def _projected_starts(self, bridge: nn.Linear, rows: Tensor, source: Packed) -> list[Hidden]:
+        """Revision 1's, from where the top layer's directions ended. Its tanh can saturate and cut off the source."""
         ends = source.lengths.cumsum(0)
         summary = rows.index_select(0, ends - 1)
         if self.settings.bidirectional:
             half = self.settings.hidden // 2
             summary = torch.cat([summary[:, :half], rows.index_select(0, ends - source.lengths)[:, half:]], dim=1)
-        starts = widened(self.bridge(summary)).tanh().view(source.count, len(self.decoder), -1, self.settings.hidden)
+        starts = widened(bridge(summary)).tanh().view(source.count, len(self.decoder), -1, self.settings.hidden)
         return [layer.unbind(1) for layer in starts.unbind(1)]
 
     def _reader(self, state: RNNState) -> Reader:

@@ -13,6 +13,7 @@ from lowres.models.fast.precision import loop_dtype, widened
 from lowres.models.fast.products import LoopProduct
 
 Hidden = tuple[Tensor, ...]  # (h, c) of an LSTM or (h,) of a GRU, each [rows, size]
+HOLD = 1e4  # added to a gate's sum, it leaves the gate at exactly 0 or 1
 
 
 class Recurrent(nn.Module):
@@ -35,21 +36,38 @@ class Recurrent(nn.Module):
         return list(self.core.parameters())
 
     def forward(self, rows: Tensor, batch: Packed, hidden: Hidden | None = None) -> tuple[Tensor, Hidden]:
-        """Run over whole sentences. The state returned is right for the longest of them."""
+        """Run over whole sentences. Returns the outputs, and each sentence's state after its own last token."""
         hidden = hidden or (widened(rows.new_zeros(batch.count, self.size)),) * self.state_parts
         if self._can_fuse(rows, batch):
-            start = tuple(part[None].contiguous() for part in hidden)
             # Autocast would run cuDNN's cells in fp16 even when asked for bf16, and nothing scales the loss for that.
             with torch.autocast(rows.device.type, enabled=False):
-                outputs, last = self.core(pad(widened(rows), batch), start if self.is_lstm else start[0])
-            return unpad(outputs, batch), tuple(part[0] for part in (last if self.is_lstm else [last]))
+                outputs, *cell = self._fused(pad(widened(rows), batch), batch, hidden)
+            return unpad(outputs, batch), (_at_ends(outputs, batch), *cell)
         stepper = Stepper(self, batch, rows)
         steps = []
         with torch.autocast(rows.device.type, enabled=False):
             for time in range(batch.longest):
                 hidden = stepper.step(time, hidden)
-                steps.append(hidden[0])
-        return unpad(torch.stack(steps, dim=1), batch), hidden
+                steps.append(hidden)
+        grids = [torch.stack(part, dim=1) for part in zip(*steps, strict=True)]
+        return unpad(grids[0], batch), hidden if batch.longest == 1 else tuple(_at_ends(one, batch) for one in grids)
+
+    def _fused(self, grid: Tensor, batch: Packed, hidden: Hidden) -> tuple[Tensor, ...]:
+        """The grid of outputs, and for an LSTM each sentence's last cell."""
+        start = [part[None].contiguous() for part in hidden]
+        if not self.is_lstm:
+            return self.core(grid, start[0])[:1]  # type: ignore[no-any-return]
+        # The kernel returns only the cells after the grid's last column, and packing would need the lengths on the
+        # host. So one more input marks the gaps, where it shuts the input gate and holds the forget gate open.
+        is_gap = torch.arange(batch.longest, device=grid.device) >= batch.lengths[:, None]
+        input_weight, *others = self.weights()
+        holding = input_weight.new_zeros(4, self.size)
+        holding[0].fill_(-HOLD)
+        holding[1].fill_(HOLD)
+        weights = _in_one_buffer([torch.cat([input_weight, holding.view(-1, 1)], dim=1), *others])
+        marked = torch.cat([grid, is_gap[..., None].to(grid.dtype)], dim=2)
+        outputs, _, cell = torch.lstm(marked, start, weights, True, 1, 0.0, self.training, False, True)
+        return outputs, cell[0]
 
     def _can_fuse(self, rows: Tensor, batch: Packed) -> bool:
         if self.normalized or self.dropout.active:
@@ -59,6 +77,18 @@ class Recurrent(nn.Module):
         return not rows.is_cpu or (
             self.is_lstm and batch.longest > 1 and loop_dtype(state_weight) == state_weight.dtype
         )
+
+
+def _at_ends(grid: Tensor, batch: Packed) -> Tensor:
+    """[sentences, longest, size] to [sentences, size]: the slot of each sentence's last token."""
+    firsts = torch.arange(batch.count, device=grid.device) * batch.longest
+    return grid.flatten(0, 1).index_select(0, firsts + batch.lengths - 1)
+
+
+def _in_one_buffer(weights: list[Tensor]) -> list[Tensor]:
+    """cuDNN warns of weights that do not lie end to end."""
+    parts = torch.cat([weight.flatten() for weight in weights]).split([weight.numel() for weight in weights])
+    return [part.view_as(weight) for part, weight in zip(parts, weights, strict=True)]
 
 
 class Stepper:
