@@ -34,6 +34,7 @@ from lowres.experiments.tables.making import fill_table, plan_table
 from lowres.experiments.tables.plan import RunStatus, TablePlan
 from lowres.experiments.tables.result_records import export_records
 from lowres.experiments.tables.selection import select
+from lowres.experiments.tables.tuned_rows import export_winners
 from lowres.reports.dashboards.wandb.summary import log_table
 from lowres.reports.tables import formats, latex
 from lowres.reports.tables.caption import caption, signatures
@@ -203,8 +204,9 @@ def table(
     """
     home = open_workspace(workspace)
     loaded = open_sweep(home, sweep, corpus, settings, plugins)
+    folders = record_folders(records)
     ablations = [
-        load_ablation(each, metric, choice_words(sizes), split=split, baseline=baseline)
+        load_ablation(each, metric, choice_words(sizes), home, folders, split=split, baseline=baseline)
         for each in loaded.for_each_corpus()
     ]
     ablation = ablations[0]
@@ -218,7 +220,6 @@ def table(
     selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
     if destination:
         destination.mkdir(parents=True, exist_ok=True)
-    folders = record_folders(records)
     sources: dict[str, Any] = {"records": folders, "winomt": optional_path(winomt), "precision": precision}
     plans = [plan_table(home, each, selection, training=training, **sources) for each in ablations]
     scoring = {"metric": ablation.metrics[0].name if metric else None, "split": split, "baseline": baseline}
@@ -242,6 +243,7 @@ def table(
     if destination:
         made = [record for plan in plans for record in plan.records()]
         export_records(made, destination)
+        export_winners((tuning for each in ablations for tuning in each.tunings), destination)
         note(f"{destination} has the table's {counted(len(made), 'result record')}")
     for figures in tables if training and not failure else ():
         log_table(home, runtime, loaded.variant, figures)

@@ -99,12 +99,15 @@ def _view(
         if "table" in sections:
             from lowres.reports.html.table_report import table_chapter
 
+            folders = record_folders(records)
             for each in sweep.for_each_corpus():
-                ablation = load_ablation(each, metric, choice_words(sizes), split=split, baseline=baseline)
+                ablation = load_ablation(
+                    each, metric, choice_words(sizes), home, folders, split=split, baseline=baseline
+                )
                 if published:
                     check_published(ablation)
                 selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
-                plan = plan_table(home, ablation, selection, training=False, records=record_folders(records))
+                plan = plan_table(home, ablation, selection, training=False, records=folders)
                 add_further_scores(plan, runtime=None)
                 chapters.append(table_chapter(plan, published, styles := Styles()))
             chapters = [_joined(chapters, sweep.corpora)] if len(chapters) > 1 else chapters

@@ -65,10 +65,14 @@ class Sweep:
     def for_each_corpus(self) -> list["Sweep"]:
         return [replace(self, corpus=name) for name in self.corpora]
 
+    @property
+    def plugins(self) -> list[Loaded]:
+        """With their settings at the defaults."""
+        return [*(plugin.with_values(plugin.defaults) for plugin in self.recipe.plugins), *self.recipe.metrics]
+
     def recipe_named(self, name: str, origin: str) -> Recipe:
         """A recipe that a row or an enqueued trial names, with the sweep's plug-ins and its `[set]`."""
-        plugins = [plugin.with_values(plugin.defaults) for plugin in self.recipe.plugins]
-        return load_recipe_of_sweep(self.path, name, [*plugins, *self.recipe.metrics]).override(self.set, origin)
+        return load_recipe_of_sweep(self.path, name, self.plugins).override(self.set, origin)
 
     def section(self, name: Literal["study", "table"], schema: type[SettingsT]) -> SettingsT:
         if name not in self.sections:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
@@ -19,8 +19,10 @@ from lowres.core.settings.sections import Count
 from lowres.data.corpora.subsets import format_size, parse_size
 from lowres.experiments.sweep import Sweep
 from lowres.experiments.tables.metrics import table_metric
+from lowres.experiments.tables.tuned_rows import Tuning, WinnerFinder
 from lowres.store.identity import Decoding
 from lowres.store.origins import Origin, recipe_name
+from lowres.store.workspace import Workspace
 
 RowName = Any  # a number from 1, or a label; `find_row` checks it
 Value = TypeVar("Value")
@@ -34,6 +36,8 @@ class RowSettings(Settings):
     latex_label: str = ""
     recipe: str = ""
     recipe_by_size: dict[str, str] = Field(default_factory=dict)
+    study: str = ""
+    network: Literal["transformer", "rnn"] | None = None
     set: dict[str, Any] = Field(default_factory=dict)
     decoding: dict[str, Any] = Field(default_factory=dict)
     ensemble: tuple[RowName, ...] = ()
@@ -113,6 +117,8 @@ class Row:
     seeds: tuple[int, ...] = ()
     """One for each of `recipes`, in an ensemble of replicates. Other rows take each replicate's seed in turn."""
     latex_label: str = ""
+    tunings: Mapping[str, tuple[Tuning, ...]] = field(default_factory=dict)
+    """By size: the studies whose winners its recipes are, or build on."""
 
 
 @dataclass(frozen=True)
@@ -127,6 +133,10 @@ class Ablation:
     def label(self) -> str:
         """The key of LaTeX's \\label."""
         return self.settings.label or f"tab:{NOT_IN_LABEL.sub('-', self.sweep.variant)}"
+
+    @property
+    def tunings(self) -> list[Tuning]:
+        return list(dict.fromkeys(one for row in self.rows for each in row.tunings.values() for one in each))
 
     def record_folders(self, given: Sequence[Path] | None = None) -> Sequence[Path]:
         """Those given, or else the one beside the sweep's file."""
@@ -156,9 +166,17 @@ def find_row(name: RowName, rows: Sequence[Row], origin: str) -> Row:
 
 
 def load_ablation(
-    sweep: Sweep, metric: str | Sequence[str] | None = None, more_sizes: Sequence[str] | None = None, **changes: Any
+    sweep: Sweep,
+    metric: str | Sequence[str] | None = None,
+    more_sizes: Sequence[str] | None = None,
+    workspace: Workspace | None = None,
+    records: Sequence[Path] | None = None,
+    **changes: Any,
 ) -> Ablation:
-    """Resolve and check every row. `metric` and `changes` replace settings of `[table]`, unless they are None."""
+    """Resolve and check every row. `metric` and `changes` replace settings of `[table]`, unless they are None.
+
+    Studies' winners are looked for in `records`, in the sweep's own records and in `workspace`.
+    """
     settings = sweep.section("table", TableSettings)
     if added := {size_name(size) for size in more_sizes or ()} - set(settings.sizes):
         changes["sizes"] = sorted([*settings.sizes, *added], key=lambda size: parse_size(size) or math.inf)
@@ -169,19 +187,22 @@ def load_ablation(
     metrics = tuple(table_metric(name, sweep.recipe, origin) for name in settings.metrics)
     if settings.published:
         table_metric(settings.published.metric, sweep.recipe, f"{sweep.path}: [table]: published.metric")
-    columns = [_RowBuilder(sweep, settings, size).build() for size in settings.sizes]
+    ablation = Ablation(sweep, settings, (), metrics)
+    finder = WinnerFinder(sweep, workspace, [*(records or ()), *ablation.record_folders()])
+    columns = [_RowBuilder(sweep, settings, size, finder).build() for size in settings.sizes]
     rows = [_across_sizes(by_size) for by_size in zip(*columns, strict=True)]
     if settings.baseline is not None:
         named = find_row(settings.baseline, rows, "baseline" if changes.get("baseline") else f"{sweep.path}: baseline")
         rows = [replace(row, baseline=None if row is named else named.number) for row in rows]
-    return Ablation(sweep, settings, tuple(rows), metrics)
+    return replace(ablation, rows=tuple(rows))
 
 
 def _across_sizes(by_size: Sequence[Row]) -> Row:
     recipes = {size: recipes for row in by_size for size, recipes in row.recipes.items()}
     origins = {size: origins for row in by_size for size, origins in row.origins.items()}
+    tunings = {size: tunings for row in by_size for size, tunings in row.tunings.items()}
     label = " / ".join(dict.fromkeys(row.label for row in by_size))
-    return replace(by_size[0], recipes=recipes, label=label, origins=origins)
+    return replace(by_size[0], recipes=recipes, label=label, origins=origins, tunings=tunings)
 
 
 @dataclass(frozen=True)
@@ -202,10 +223,11 @@ class _System:
 
 
 class _RowBuilder:
-    """Resolves the rows at one size. The first, and each with a `recipe`, starts a group that later rows build on."""
+    """Resolves the rows at one size. The first, and each with a `recipe` or `study`, starts a group to build on."""
 
-    def __init__(self, sweep: Sweep, settings: TableSettings, size: str) -> None:
-        self.sweep, self.settings, self.size = sweep, settings, size
+    def __init__(self, sweep: Sweep, settings: TableSettings, size: str, finder: WinnerFinder) -> None:
+        self.sweep, self.settings, self.size, self.finder = sweep, settings, size, finder
+        self.tunings: tuple[Tuning, ...] = ()
         self.rows: list[Row] = []
         self.start = self.parent = _System(sweep.recipe, settings.decoding)
         self.parent_number = 0
@@ -225,32 +247,38 @@ class _RowBuilder:
         baseline = number - 1 or None
         if written.recipe_by_size and not written.recipe:
             raise InputError(f"{origin}: recipe_by_size replaces the row's recipe at some sizes, so give it a recipe")
+        if written.study and written.recipe:
+            raise InputError(f"{origin}: a study's winner is the row's recipe, so give study or recipe, not both")
+        if written.network and not written.study:
+            raise InputError(f'{origin}: network chooses among a study\'s winners; without one, set "model.kind"')
         if written.published and not self.settings.published:
             raise InputError(f"{origin}: published figures need a [table.published] section that names their source")
         seeds: tuple[int, ...] = ()
         if written.ensemble:
             members = self._members(written, origin)
+            tunings = tuple(one for member in members for one in member.tunings[self.size])
             if len(members) == 1:
                 baseline = members[0].number
                 recipes, seeds, decoding, label = self._ensemble_of_replicates(members[0], written, origin)
             else:
                 recipes, decoding, label = self._ensemble(members, written, origin)
         else:
-            if number == 1 or written.recipe:
+            if number == 1 or written.recipe or written.study:
                 system, label = self._start_group(number, written, origin)
             else:
                 baseline = self.parent_number
                 system, label = self._build_on_parent(number, written, origin)
-            recipes, decoding = (system.recipe,), system.decoding
+            recipes, decoding, tunings = (system.recipe,), system.decoding, self.tunings
             self.origins[system.recipe] = Origin(recipe=self.recipe_name, sweep=self.sweep.name)
         if decoding.replace_unknown and recipes[0].subwords.kind != "word":
             raise InputError(f"{origin}: decoding.replace_unknown needs a word vocabulary (subwords.kind = word)")
         label = " ".join(written.label.split()) or label
         published = self._by_size(written.published, f"{origin}: published", "a figure")
         origins = {self.size: tuple(self.origins[recipe] for recipe in recipes)}
-        self.rows.append(
-            Row(number, label, {self.size: recipes}, decoding, baseline, published, origins, seeds, written.latex_label)
+        row = Row(
+            number, label, {self.size: recipes}, decoding, baseline, published, origins, seeds, written.latex_label
         )
+        self.rows.append(replace(row, tunings={self.size: tunings}))
 
     def _start_group(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
         recipe = self.sweep.recipe
@@ -258,10 +286,14 @@ class _RowBuilder:
         if name := names.get(self.size, written.recipe):
             recipe = self.sweep.recipe_named(name, f"{origin}: [set]")
             self.recipe_name = recipe_name(name)
+        label = recipe_name(name).removesuffix(".toml") or "base"
+        self.tunings = (self.finder.tuning(written.study, written.network or "", self.size),) if written.study else ()
+        for tuning in self.tunings:
+            recipe, self.recipe_name = tuning.recipe(self.sweep, origin), ""
+            label = f"best {written.network or 'recipe'} of {Path(written.study).name.removesuffix('.toml')}"
         plain = _System(recipe, self.settings.decoding)
         self.start = self.parent = plain.changed([written], origin)
         self.parent_number = number
-        label = recipe_name(name).removesuffix(".toml") or "base"
         if changes := describe_changes(_keys(written), plain.flat(), self.start.flat()):
             label += f" + {changes}"
         if self.settings.mode == "leave-one-out":
@@ -273,7 +305,7 @@ class _RowBuilder:
     def _rest_of_group(self, first: int) -> dict[int, RowSettings]:
         group = {}
         for number, written in enumerate(self.settings.rows[first:], first + 1):
-            if written.recipe:
+            if written.recipe or written.study:
                 break
             if not written.ensemble:
                 group[number] = written
@@ -293,8 +325,10 @@ class _RowBuilder:
         return system, label
 
     def _members(self, written: RowSettings, origin: str) -> list[Row]:
-        if written.recipe or written.set:
-            raise InputError(f"{origin}: an ensemble is made of earlier rows' runs, so it takes no recipe or set")
+        if written.recipe or written.study or written.set:
+            raise InputError(
+                f"{origin}: an ensemble is made of earlier rows' runs, so it takes no recipe or set, nor a study"
+            )
         if not self.rows:
             raise InputError(f"{origin}: an ensemble is made of earlier rows' runs, so it cannot come first")
         members = [find_row(name, self.rows, f"{origin}: ensemble") for name in written.ensemble]

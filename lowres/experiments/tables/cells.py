@@ -147,6 +147,8 @@ class Table:
     """If the runs are repeated on one sample."""
     lacking_note: str = ""
     """Why some finished runs have no score of this metric, and how to get it."""
+    tuning_note: str = ""
+    """Each row's budget, if one comes from a study."""
     label: str = ""
     """The key of LaTeX's \\label."""
     seed: int | None = None

@@ -38,7 +38,28 @@ def _check_settings_count(ablation: Ablation) -> None:
             raise InputError(f"{key} would be ignored: every row sets it; change the rows in a copy of the sweep")
 
 
+def _check_winners(plan: TablePlan, training: bool) -> None:
+    settings, corpus = plan.ablation.settings, plan.ablation.sweep.corpus
+    for entry in plan.entries:
+        for tuning in entry.row.tunings[entry.size]:
+            if tuning.found and tuning.had_a_say(corpus, entry.size, entry.sample, entry.seed):
+                key = "seeds" if settings.seeds else "samples"
+                fresh = tuning.found.unused_numbers(len(settings.seeds or settings.samples))
+                raise InputError(
+                    f"row {entry.row.number}: study {tuning.study} chose its winner by the run on sample "
+                    f"{entry.sample} with seed {entry.seed}, which would flatter it; give [table] {key} = {fresh}"
+                    + " and no seed"
+                    * (settings.seed is not None)
+                )
+    if first := next((entry for entry in plan.entries if entry.lack), None):
+        message = f"row {first.row.number}: {first.lack}; finish it with `lowres study`, or choose --rows or --sizes"
+        if training:
+            raise InputError(message)
+        warn(message)
+
+
 def check_plan(plan: TablePlan, training: bool) -> None:
+    _check_winners(plan, training)
     _check_settings_count(plan.ablation)
     if plan.info and (sizes := plan.oversized()):
         message = (

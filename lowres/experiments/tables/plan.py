@@ -31,6 +31,7 @@ from lowres.experiments.tables.cells import (
 from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.experiments.tables.results import Found, TableResults
+from lowres.experiments.tables.tuned_rows import tuning_note
 from lowres.metrics.catalog import STANDARD
 from lowres.runs.earlier_defaults import EarlierRun, earlier_run
 from lowres.runs.estimate import Estimator
@@ -65,6 +66,11 @@ class Entry:
     @property
     def recipes(self) -> tuple[Recipe, ...]:
         return self.row.recipes[self.size]
+
+    @property
+    def lack(self) -> str:
+        """Why its recipes are not known yet, or nothing."""
+        return next((tuning.lack for tuning in self.row.tunings[self.size] if tuning.lack), "")
 
     @property
     def seeds(self) -> tuple[int, ...]:
@@ -184,7 +190,7 @@ class TablePlan:
         recorded = {run.id for record in self.imported.values() for run in record.runs}
         found = []
         for entry in self.unscored():
-            if (subset := self._subsets[entry.size, entry.sample]) and not self.is_trained(entry):
+            if (subset := self._subsets[entry.size, entry.sample]) and not (entry.lack or self.is_trained(entry)):
                 for recipe, seed in zip(entry.recipes, entry.seeds, strict=True):
                     spec_of = partial(self._resolve, train_digest=subset, seed=seed)
                     found.append(earlier_run(self.workspace, recipe, spec_of, recorded))
@@ -211,7 +217,7 @@ class TablePlan:
                     seconds = share_left * estimator.seconds(recipe, self._pairs(entry.size))
                 elif state != "finished":
                     state = "recorded"
-                known = run_id if self._subsets[entry.size, entry.sample] else None
+                known = run_id if self._subsets[entry.size, entry.sample] and not entry.lack else None
                 statuses.setdefault(
                     run_id,
                     RunStatus(
@@ -270,6 +276,13 @@ class TablePlan:
             label=self.ablation.label,
             seeds=settings.seeds,
             lacking_note=self.lacking_note(metric),
+            tuning_note=tuning_note(
+                {
+                    row.number: [one for size in selection.sizes for one in row.tunings[size]]
+                    for row in self.ablation.rows
+                    if row.number in selection.rows
+                }
+            ),
         )
 
     def _is_selected(self, row: Row) -> bool:
@@ -360,6 +373,7 @@ class TablePlan:
     def _entry(self, row: Row, size: str, sample: int, seed: int) -> Entry:
         # A stand-in for an unknown digest gives ids that match nothing, but still tell which runs are the same.
         subset = self._subsets[size, sample] or (size if size == "full" else f"{size} {sample}")
+        subset += "".join(tuning.lack for tuning in row.tunings[size])  # its recipe is a stand-in too
         members = zip(row.recipes[size], row.seeds or repeat(seed), strict=False)
         specs = [self._resolve(recipe, subset, own_seed) for recipe, own_seed in members]
         run_ids = tuple(spec.id for spec in specs)

@@ -172,6 +172,8 @@ def _gaps(table: Table) -> Iterator[str]:
 
 
 def _conditions(table: Table) -> Iterator[str]:
+    if table.tuning_note:
+        yield table.tuning_note
     if note := table.overlap_note:
         yield f"{note[0].upper()}{note[1:].rstrip('.')}."
     if any(count for cell in table.cells for count in cell.left_out):

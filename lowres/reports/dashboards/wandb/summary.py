@@ -93,7 +93,7 @@ def workspace_contents(
         keys += [part for key in design.space.distributions for part in SHORTHANDS.get(key, (key,))]
     if "table" in sweep.sections:
         groups.append(sweep.variant)
-        cells = (cell for row in load_ablation(sweep).rows for cell in row.recipes.values())
+        cells = (cell for row in load_ablation(sweep, workspace=workspace).rows for cell in row.recipes.values())
         recipes = [recipe.flat() for cell in cells for recipe in cell]
         for key in dict.fromkeys(key for recipe in recipes for key in recipe):
             values = {repr(recipe.get(key)) for recipe in recipes}
