@@ -1,6 +1,6 @@
 """The three versions that stored results carry."""
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 # The layout of everything in a workspace or an export. Raise it only together with a tested migration.
 FORMAT_VERSION = 1
