@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from lowres.api.prepare import PrepareResult, prepare
     from lowres.api.remove import remove
     from lowres.api.report import ReportResult, report
+    from lowres.api.score import ScoreResult, score
     from lowres.api.study import StudyResult, study
     from lowres.api.table import TableResult, table
     from lowres.api.train import Run, train
@@ -52,6 +53,7 @@ __all__ = [
     "Regularizer",
     "ReportResult",
     "Run",
+    "ScoreResult",
     "StudyResult",
     "TableResult",
     "TransformerModule",
@@ -72,6 +74,7 @@ __all__ = [
     "prepare",
     "remove",
     "report",
+    "score",
     "study",
     "table",
     "train",
@@ -91,6 +94,7 @@ _HOMES = {
     "api.report": ("ReportResult", "report"),
     "api.remove": ("remove",),
     "api.prepare": ("PrepareResult", "prepare"),
+    "api.score": ("ScoreResult", "score"),
     "api.study": ("StudyResult", "study"),
     "api.table": ("TableResult", "table"),
     "api.train": ("Run", "train"),

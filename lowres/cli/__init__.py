@@ -23,6 +23,7 @@ COMMANDS = {
     "train": "train:train",
     "translate": "translate:translate",
     "evaluate": "evaluate:evaluate",
+    "score": "score:score",
     "compare": "compare:compare",
     "verdict": "verdict:verdict",
     "bias": "bias:bias",

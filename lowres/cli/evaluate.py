@@ -46,10 +46,14 @@ def evaluate(
     result = lowres.evaluate(
         run, *more_runs, split=split, corpus=corpus, **chosen, **asdict(search), **asdict(hardware)
     )
-    evaluation, scores = result.record, result.record.all_scores()
+    print_scores(result, as_json, {"seconds": result.record.seconds, "precision": result.record.precision})
+
+
+def print_scores(result: "lowres.EvaluateResult", as_json: bool, made: dict[str, Any]) -> None:
+    """`made` is what the JSON says of how the translations came about."""
+    evaluation, scores, split = result.record, result.record.all_scores(), result.split
     if as_json:
         about = {"runs": result.runs, "corpus": result.corpus, "split": split, "text": result.scored_on.info.form}
-        made = {"seconds": evaluation.seconds, "precision": evaluation.precision, "hypotheses": str(result.hypotheses)}
         metrics = {one.metric.name: {"score": one.value, "signature": one.signature} for one in scores}
         print_json(
             evaluation.scores.model_dump()
@@ -57,6 +61,7 @@ def evaluate(
             | about
             | {"overlap": result.overlap, "collapsed": result.collapsed}
             | made
+            | {"hypotheses": str(result.hypotheses)}
         )
         return
     print(result.heading())
