@@ -1,6 +1,5 @@
 """`lowres.table`."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
@@ -24,53 +23,29 @@ from lowres.api.arguments import (
 from lowres.api.results import DataFrame, SweepCall, SweepResult, data_frame
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
-from lowres.core.messages import counted, format_duration, note
-from lowres.core.settings.runtime import Precision
+from lowres.core.messages import counted, note
+from lowres.core.settings.runtime import Precision, Runtime
 from lowres.data.corpora.transfer import warn_of_missing
 from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.cells import Table
 from lowres.experiments.tables.checks import check_published
+from lowres.experiments.tables.cost import TableCost, table_cost
 from lowres.experiments.tables.making import fill_table, plan_table
-from lowres.experiments.tables.plan import RunStatus, TablePlan
+from lowres.experiments.tables.plan import TablePlan
 from lowres.experiments.tables.result_records import export_records
 from lowres.experiments.tables.selection import select
 from lowres.experiments.tables.tuned_rows import export_winners
+from lowres.experiments.workers.resources import Resources, planned_resources
 from lowres.reports.dashboards.wandb.summary import log_table
 from lowres.reports.tables import formats, latex
 from lowres.reports.tables.caption import caption, signatures
 from lowres.reports.tables.columns import by_corpus
 from lowres.reports.tables.grid import table_grid
-from lowres.runs.estimate import Estimator
 
 FIGURES = (
     *("mean", "deviation", "found", "difference", "low", "high", "detectable"),
     *("p_value", "p_two_sided", "p_adjusted", "published", "from_published"),
 )
-
-
-@dataclass(frozen=True)
-class TableCost:
-    """A table's runs with their states, and the time that the missing ones need."""
-
-    runs: list[RunStatus]
-    basis: str
-
-    @property
-    def counts(self) -> dict[str, int]:
-        states = Counter(run.state for run in self.runs)
-        known = {state: states[state] for state in ("finished", "recorded")}
-        return {"runs": len(self.runs), **known, "missing": len(self.runs) - sum(known.values())}
-
-    @property
-    def seconds(self) -> float:
-        return sum(run.seconds for run in self.runs)
-
-    def summary(self) -> Iterator[str]:
-        runs, finished, recorded, missing = self.counts.values()
-        total = counted(runs, "run")
-        yield f"{total}: {finished} finished here, {recorded} known from result records, {missing} to train"
-        if missing:
-            yield f"about {format_duration(self.seconds)} of training if no run stops early, {self.basis}"
 
 
 @dataclass(frozen=True, repr=False)
@@ -85,6 +60,8 @@ class TableResult(SweepResult):
     failure: str = ""
     """Why some cells are still empty after training, or nothing."""
     intervals: bool = False
+    resources: Resources | None = None
+    """What a dry run estimates for."""
 
     in_repr = ("title", "corpus")
 
@@ -107,8 +84,7 @@ class TableResult(SweepResult):
 
     @cached_property
     def cost(self) -> TableCost:
-        estimator = Estimator(self.plan.workspace)
-        return TableCost([run for plan in self.plans for run in plan.run_statuses(estimator)], estimator.basis)
+        return table_cost(self.plans, self.resources or planned_resources(self.plan.workspace, Runtime()))
 
     @property
     def cells(self) -> DataFrame:
@@ -229,7 +205,7 @@ def table(
         for plan in plans:
             if transfers := [recipe.transfer for entry in plan.unscored() for recipe in entry.recipes]:
                 warn_of_missing(home, plan.ablation.sweep.corpus, transfers)
-        return TableResult(call, plans, published, dry_run=True)
+        return TableResult(call, plans, published, dry_run=True, resources=planned_resources(home, runtime, launch))
 
     for plan in plans:
         fill_table(plan, runtime, launch, training=training)

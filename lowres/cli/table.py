@@ -8,9 +8,8 @@ from cyclopts import Parameter
 
 import lowres
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json, sweep_changes
-from lowres.cli.workers import ONE_WORKER, Workers
+from lowres.cli.workers import ONE_WORKER, Workers, print_budget
 from lowres.core.errors import InputError, RunFailed
-from lowres.core.messages import format_duration
 
 
 @Parameter(name="*", group="Part of the table")
@@ -59,7 +58,7 @@ def table(
     plugin
         A Python file with plug-ins of your own; may be repeated.
     dry_run
-        List the runs with their states, and estimate the time left.
+        List the runs with their states, and estimate the time and disk space for the given device and workers.
     no_train
         Print what there is, and mark the rest as missing.
     format
@@ -116,16 +115,15 @@ def table(
 def _print_runs(result: "lowres.TableResult", as_json: bool) -> None:
     cost = result.cost
     if as_json:
-        estimate = {"estimated_seconds": cost.seconds, "estimate_basis": cost.basis}
-        print_json(cost.counts | estimate | {"plan": [asdict(run) for run in cost.runs]})
+        print_json(cost.to_dict())
         return
     labels = {row.number: row.label for row in result.plan.ablation.rows}
     lines = []
     for run in cost.runs:
-        time_left = format_duration(run.seconds) if run.seconds else ""
+        time_left = run.span.as_duration() if run.seconds else ""
         lines.append([run.row, run.size, run.sample, run.seed, run.run or "", run.state, time_left, labels[run.row]])
     header = ["row", "size", "sample", "seed", "run", "state", "time", "system"]
     if len(result.plans) > 1:
         header, lines = ["corpus", *header], [[run.corpus, *line] for run, line in zip(cost.runs, lines, strict=True)]
     print_columns(header, lines)
-    print("", *cost.summary(), sep="\n")
+    print_budget(cost.budget, cost.summary())

@@ -451,7 +451,7 @@ def test_a_size_above_the_corpus_is_refused_before_training_but_can_be_left_out(
     sweep.write_text(SWEEP.replace("[300]", '[200, 300, "5k"]'))
     assert "400 training pairs, too few for 5k" in lowres("table", sweep).error
     assert len(run_ids(finished)) == 4
-    assert lowres("table", sweep, "--dry-run", "--json").json["runs"] == 12
+    assert lowres("table", sweep, "--dry-run", "--json").json["runs"] == 8
     assert lowres("table", sweep, "--sizes", "300", "--json").json["sizes"] == ["300"]
 
 

@@ -34,7 +34,6 @@ from lowres.experiments.tables.results import Found, TableResults
 from lowres.experiments.tables.tuned_rows import tuning_note
 from lowres.metrics.catalog import STANDARD
 from lowres.runs.earlier_defaults import EarlierRun, earlier_run
-from lowres.runs.estimate import Estimator
 from lowres.runs.evaluate import evaluation_spec
 from lowres.store.corpora import CorpusInfo
 from lowres.store.identity import EvaluationSpec, RunSpec
@@ -76,19 +75,6 @@ class Entry:
     def seeds(self) -> tuple[int, ...]:
         """One for each of `recipes`."""
         return self.row.seeds or (self.seed,) * len(self.recipes)
-
-
-@dataclass(frozen=True)
-class RunStatus:
-    row: int
-    size: str
-    sample: int
-    seed: int
-    run: str | None
-    """None while the subset is unknown, since its digest is part of the id."""
-    state: str
-    seconds: float
-    corpus: str
 
 
 class TablePlan:
@@ -203,35 +189,9 @@ class TablePlan:
         total = self.info.pairs["train"] if self.info else None
         return [size for size in self.selection.sizes if total and (parse_size(size) or 0) > total]
 
-    def run_statuses(self, estimator: Estimator) -> list[RunStatus]:
-        """Each distinct run once. A run known only from a record is trained again if a score needs its weights."""
-        needed = {run_id for entry in self.unscored() for run_id in entry.run_ids}
-        statuses: dict[str, RunStatus] = {}
-        for entry in self.entries:
-            for run_id, recipe, seed in zip(entry.run_ids, entry.recipes, entry.seeds, strict=True):
-                folder = run_folder(self.workspace, run_id)
-                state: str = run_state(self.workspace, run_id) if any(folder.path.glob("*.json")) else "missing"
-                seconds = 0.0
-                if state != "finished" and run_id in needed:
-                    share_left = 1 - folder.read_progress().update / recipe.train.max_updates
-                    seconds = share_left * estimator.seconds(recipe, self._pairs(entry.size))
-                elif state != "finished":
-                    state = "recorded"
-                known = run_id if self._subsets[entry.size, entry.sample] and not entry.lack else None
-                statuses.setdefault(
-                    run_id,
-                    RunStatus(
-                        entry.row.number,
-                        entry.size,
-                        entry.sample,
-                        seed,
-                        known,
-                        state,
-                        seconds,
-                        self.ablation.sweep.corpus,
-                    ),
-                )
-        return list(statuses.values())
+    def knows_ids(self, entry: Entry) -> bool:
+        """A run's id needs the digest of its subset, and its recipe."""
+        return bool(self._subsets[entry.size, entry.sample]) and not entry.lack
 
     def tables(self, with_published: bool = False, with_intervals: bool = False) -> list[Table]:
         """One for each metric."""

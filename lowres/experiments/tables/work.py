@@ -14,6 +14,7 @@ from lowres.data.corpora.subsets import select_subset
 from lowres.experiments.bias.challenge import Challenge
 from lowres.experiments.bias.judge import get_or_translate, judge, signature
 from lowres.experiments.bias.languages import target_language
+from lowres.experiments.tables.cost import cheapest_first
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.experiments.tables.result_records import ResultRecord, make_record
 from lowres.experiments.tables.results import own_record, own_records
@@ -32,6 +33,7 @@ def complete(plan: TablePlan, entries: Sequence[Entry], runtime: Runtime, launch
     """
     assert plan.corpus is not None
     runtime.observer.before_workers(plan.workspace, runtime)
+    entries = cheapest_first(plan, entries)
     work = _Work(plan.workspace, plan.corpus, plan.ablation.settings.split, plan.challenge, tuple(entries), time.time())
     if launch == Launch():
         work(runtime)
