@@ -20,7 +20,7 @@ def remove(
         raise InputError("name at least one run or study; `lowres status` lists them")
     home = open_workspace(workspace, *runs)
     held = {folder.path.name for folder in study_folders(home)}
-    names = [name for name in dict.fromkeys(map(fspath, runs)) if name in held and not runs_named(home, name)]
+    names = [name for name in dict.fromkeys(fspath(run) for run in runs) if name in held and not runs_named(home, name)]
     studies = [plan_study_removal(home, name, confirmed=force or dry_run) for name in names]
     removals = remove_runs(home, [own_run_id(home, run) for run in runs if fspath(run) not in names], force, dry_run)
     for name in [] if dry_run else names:
