@@ -37,7 +37,10 @@ def test_a_ladder_leads_from_the_base_recipe_to_the_winner_at_every_size(lowres,
     for study in lowres("study", path, "--json").json["by_size"]:
         table = load_ablation(load_sweep(study["ablation"]))
         assert (table.settings.sizes, table.settings.metrics) == (["100", "200"], ["chrf"])
-        assert table.sweep.title == f"search: to the best of 2 trials (1,000 updates) at size {study['size']}"
+        assert (
+            table.sweep.title
+            == f"search: steps to the best of 2 trials (1,000 updates), chosen at size {study['size']}"
+        )
         assert table.rows[0].recipes["100"][0].regularization == load_recipe("tiny").regularization
         assert table.rows[-1].recipes["100"][0].flat() == load_recipe(study["best"]["recipe"]).flat()
         assert len(table.rows) == 1 + sum(value != 0 for value in study["best"]["params"].values())

@@ -40,7 +40,7 @@ def write_ladder(design: Design, found: StudyWinners, sizes: Sequence[str], fold
         "metric": metric.name,
         "rows": rows,
     }
-    title = f"{design.sweep.title}: {_budgets(found, winners)} at size {found.size}"
+    title = f"{design.sweep.title}: steps to {_budgets(found, winners)}, chosen at size {found.size}"
     text = tomli_w.dumps({"title": title, "corpus": design.sweep.corpus, "recipe": base.name, "table": table})
     return write_unless_edited(folder.ablation, sealed(PREFACE + text), sealed_texts(folder.ablation))
 
@@ -102,5 +102,5 @@ def _joined(changes: Sequence[Point]) -> Point:
 
 def _budgets(found: StudyWinners, winners: Sequence[Winner]) -> str:
     if len(found.budgets) == 1:
-        return f"to the best of {found.budget()}"
-    return ", ".join(f"to the best {one.network} of {found.budget(one.network)}" for one in winners)
+        return f"the best of {found.budget()}"
+    return " and ".join(f"the best {one.network} of {found.budget(one.network)}" for one in winners)
