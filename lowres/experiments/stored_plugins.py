@@ -13,9 +13,9 @@ from lowres.core.settings.plugin_settings import PluginSettings
 from lowres.store.workspace import Workspace
 
 
-def stored_plugins(workspace: Workspace, missing: Path, sweep: Path) -> list[Loaded]:
-    """The plug-ins of the newest stored version of this file, each at its defaults."""
-    imported = (sweep.parent / "records" / sweep.stem).rglob("[!.]*.json")
+def stored_plugins(workspace: Workspace, missing: Path, sweep: Path, folder: Path) -> list[Loaded]:
+    """The plug-ins of the newest stored version of this file, each at its defaults. `folder` has records."""
+    imported = folder.rglob("[!.]*.json")
     records = [*imported, *workspace.root.glob("records/metrics/*/[!.]*.json")]
     paths = [*records, *workspace.studies.glob("*/study.json"), *workspace.runs.glob("*/run.json")]
     found: dict[str, Loaded] = {}

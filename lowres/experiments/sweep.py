@@ -24,6 +24,7 @@ class _SweepFile(Settings):
     corpus: Any
     recipe: str | InstanceOf[Recipe]
     plugins: Any = None
+    records: str | None = None
     set: dict[str, Any] | None = None
     study: dict[str, Any] | None = None
     table: dict[str, Any] | None = None
@@ -52,6 +53,8 @@ class Sweep:
     """The part of `set` that the caller added, as the recipe has it."""
     corpora: tuple[str, ...] = ()
     """All that a table shows side by side, of which `corpus` is one."""
+    records: Path = Path()
+    """The folder of its result records."""
 
     @property
     def name(self) -> str:
@@ -106,12 +109,13 @@ def load_sweep(
     path = Path("sweep") if isinstance(name, Mapping) else find_toml(name, "sweeps")
     written = dict(name) if isinstance(name, Mapping) else read_toml(path)
     file = validate(_SweepFile, written | ({"corpus": corpus} if corpus else {}), path)
+    records = path.parent / (Path("records", path.stem) if file.records is None else Path(file.records).expanduser())
     loaded = plugin_sections(plugins)
     for named in plugin_paths(file.plugins or [], path):
         if named.exists():
             loaded += plugin_sections([named])
         elif not any(plugin.source and plugin.source.file == named.name for plugin in loaded):
-            loaded += stored_plugins(workspace or Workspace(), named, path)
+            loaded += stored_plugins(workspace or Workspace(), named, path, records)
     if isinstance(file.recipe, Recipe):
         recipe = file.recipe.with_plugins(loaded)
     else:
@@ -124,7 +128,9 @@ def load_sweep(
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}
     _warn_of_idle_plugins(recipe, sections)
     title = (file.title or path.stem) + (f" ({_as_arguments(given)})" if given else "")
-    return Sweep(path, title, file.corpus[0], recipe, sections, changes, recipe_name(file.recipe), given, file.corpus)
+    return Sweep(
+        path, title, file.corpus[0], recipe, sections, changes, recipe_name(file.recipe), given, file.corpus, records
+    )
 
 
 def _warn_of_idle_plugins(recipe: Recipe, sections: Mapping[str, Any]) -> None:
