@@ -12,9 +12,10 @@ from lowres.core.errors import InputError
 from lowres.core.messages import note
 from lowres.data.corpora.catalog import prepare_named
 from lowres.data.corpora.checks import Droppable
+from lowres.data.corpora.monolingual import add_monolingual, read_monolingual
 from lowres.data.corpora.preparation import Finding, Prepared, Selection, prepare_files
 from lowres.data.corpora.storing import prepared_corpus
-from lowres.store.corpora import SPLITS, BleuTokenizer, CorpusInfo, Split, Step
+from lowres.store.corpora import SPLITS, BleuTokenizer, Corpus, CorpusInfo, Split, Step
 from lowres.store.workspace import Workspace
 
 
@@ -58,6 +59,7 @@ class PrepareResult(Result):
         counts = ", ".join(f"{info.pairs[split]:,} {split}" for split in SPLITS)
         return [
             f"{info.name}: {' to '.join(info.languages)}, {counts} pairs",
+            *([f"{text.sentences:,} monolingual {info.languages[1]} sentences"] if (text := info.monolingual) else []),
             f"{info.form} text, BLEU tokenizer {info.bleu_tokenizer}",
             *filter(None, map(info.overlap_note, SPLITS)),
             f"digest {info.digest}",
@@ -76,6 +78,7 @@ def prepare(
     train: PathArgument | None = None,
     valid: PathArgument | None = None,
     test: PathArgument | None = None,
+    monolingual: PathArgument | None = None,
     held_out: int | None = None,
     drop: Sequence[Droppable] | Droppable = (),
     keep_overlap: bool = False,
@@ -92,8 +95,13 @@ def prepare(
     steps = [step for step, wanted in flags.items() if wanted]
     paths = {split: as_path(path) for split, path in zip(SPLITS, (train, valid, test), strict=True) if path is not None}
     earlier = _earlier_corpus(home, name)
+    text_file = optional_path(monolingual)
+    sentences = read_monolingual(text_file) if text_file else {}
     if not (langs or paths or nfc or tokenize or lowercase or drop or skip_bad_rows or held_out is not None):
-        prepared = prepare_named(home, name, optional_path(archive), bleu_tokenizer)
+        if text_file and earlier and earlier.name == name and not (archive or bleu_tokenizer):
+            prepared = Prepared(Corpus(earlier, home))
+        else:
+            prepared = prepare_named(home, name, optional_path(archive), bleu_tokenizer)
     elif archive:
         raise InputError("--archive is for a defined corpus, which takes none of the options for your own files")
     elif not (langs and train):
@@ -101,7 +109,13 @@ def prepare(
     else:
         selection = Selection([drop] if isinstance(drop, str) else drop, held_out, keep_overlap, skip_bad_rows)
         prepared = prepare_files(home, name, langs, paths, steps, selection, bleu_tokenizer)
+    if text_file:
+        prepared.corpus, notes = add_monolingual(prepared.corpus, text_file, sentences)
+        prepared.notes += notes
     info = prepared.corpus.info
+    if earlier and earlier.monolingual not in (None, info.monolingual):
+        change = "other monolingual text" if info.monolingual else "no monolingual text; --monolingual adds it again"
+        prepared.notes.append(f"{info.name} now has {change}")
     if earlier and (earlier.digest, earlier.bleu_tokenizer) != (info.digest, info.bleu_tokenizer):
         prepared.notes.append(_replacement_note(earlier, info))
     if info.bleu_tokenizer == "none" and not bleu_tokenizer:

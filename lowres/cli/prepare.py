@@ -21,6 +21,7 @@ def prepare(
     train: Path | None = None,
     valid: Path | None = None,
     test: Path | None = None,
+    monolingual: Path | None = None,
     held_out: int | None = None,
     drop: Annotated[list[Droppable] | None, Parameter(consume_multiple=True)] = None,
     keep_overlap: bool = False,
@@ -47,6 +48,8 @@ def prepare(
         As --train. Held out of the training pairs if not given.
     test
         As --train. Held out of the training pairs if not given.
+    monolingual
+        Text in the target language, a sentence a line, for back-translation. Alone, it adds to a prepared corpus.
     held_out
         Pairs in each held-out set; by default a tenth, at most 1,000.
     drop
@@ -71,6 +74,7 @@ def prepare(
         train=train,
         valid=valid,
         test=test,
+        monolingual=monolingual,
         held_out=held_out,
         drop=drop or (),
         keep_overlap=keep_overlap,

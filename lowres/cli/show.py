@@ -100,12 +100,13 @@ def _changes(info: RunInfo, recipes: Sequence[str]) -> str:
 
 
 def _run_facts(info: RunInfo) -> dict[str, Any]:
-    corpus = info.corpus
+    corpus, made = info.corpus, info.back_translation
     facts: dict[str, Any] = {
         "corpus": f"{corpus.name}, {'-'.join(corpus.languages)}, {corpus.form} text",
         "data": f"{info.size:,} pairs, sample {info.sample}, seed {info.spec.seed}",
         "helpers": ", ".join(f"{helper.corpus} ({helper.pairs:,} pairs)" for helper in info.helpers),
         "parent": info.spec.parent,
+        "back-translated": f"{made.sentences:,} sentences, by run {made.reverse_run}" if made else "",
     }
     if not isinstance(info, RunResult):
         return facts

@@ -101,6 +101,8 @@ def _borrowed(result: RunResult) -> list[str]:
         f"{' to '.join(map(_code, helper.languages))}."
         for helper in result.helpers
     ]
+    if made := result.back_translation:
+        lines.append(f"It also trained on {made.sentences:,} sentences that run `{made.reverse_run}` back-translated.")
     if result.spec.parent:
         lines.append(f"It started from the weights of run `{result.spec.parent}`.")
     return lines

@@ -60,7 +60,7 @@ def check_scorable(workspace: Workspace, run: RunResult, corpus: Corpus, split: 
             f"{info.name} is {source} to {target}; prepare it with the run's --langs, or use `lowres translate`"
         )
     is_own = _leads_to(corpus, run)
-    if is_own and not (run.helpers or run.spec.parent):
+    if is_own and not run.spec.recipe.transfer.uses_outside_text:
         return info.overlap_note(split)
     if not (is_own or is_same_text or info.name in (helper.corpus for helper in run.helpers)):
         _check_form(run, info)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from lowres.core.errors import InputError, RunFailed
 from lowres.core.failures import UnfitSettings
@@ -10,10 +11,12 @@ from lowres.core.messages import note
 from lowres.core.plugins.sources import Named
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.runtime import Runtime
+from lowres.data.corpora.borrowing import Borrowed, turned_around
 from lowres.data.corpora.storing import stored_corpus
 from lowres.data.corpora.subsets import Subset, select_subset
 from lowres.data.corpora.transfer import Transfer
 from lowres.metrics.catalog import extra_metrics
+from lowres.runs.back_translation import synthetic_pairs
 from lowres.runs.earlier_defaults import earlier_run, warn_of_earlier
 from lowres.store.identity import RunSpec
 from lowres.store.origins import Origin
@@ -110,16 +113,13 @@ def get_or_train(
             extra_metrics=extra_metrics(request.recipe),
             plain_scores=request.is_scored_plainly(workspace),
         )
+        train_first = partial(_train_first, workspace, info, request.origin, runtime)
         if transfer.parent_data:
-            parent_subset = select_subset(transfer.store_parent_corpus())
-            parent = RunRequest(transfer.parent_recipe, parent_subset, request.seed, request.origin)
-            try:
-                get_or_train(workspace, parent, runtime)
-            except (RunFailed, UnfitSettings) as error:
-                with suppress(OSError):  # the disk may be full
-                    info.write(folder.info)
-                    RunProgress(state="failed", message=f"the parent of run {run_id}: {error}").write(folder.progress)
-                raise
+            train_first("parent", transfer.parent_recipe, transfer.parent_data)
+        if count := request.recipe.transfer.back_translation:
+            reverse_run = partial(train_first, "reverse", request.recipe.of_reverse_model(), turned_around(subset))
+            transfer.synthetic, made = synthetic_pairs(folder, subset, count, runtime, reverse_run)
+            info = info.model_copy(update={"back_translation": made})
         runtime = runtime.model_copy(update={"idle_settings": request.recipe.idle_settings()})
         with DeferredStop() as stop:
             result = fit(workspace, info, subset, runtime, should_prune, stop, transfer)
@@ -150,6 +150,27 @@ def finish_stored_run(workspace: Workspace, name: str, runtime: Runtime, plugins
                 subset.read()  # the record goes only if the run can be repeated
                 folder.result.unlink()
     return get_or_train(workspace, request, runtime)
+
+
+def _train_first(
+    workspace: Workspace,
+    info: RunInfo,
+    origin: Origin | None,
+    runtime: Runtime,
+    role: str,
+    recipe: Recipe,
+    data: Borrowed,
+) -> RunResult:
+    """A run that the run of `info` needs. If it fails, so does that one."""
+    request = RunRequest(recipe, select_subset(data.store(role)), info.spec.seed, origin)
+    try:
+        return get_or_train(workspace, request, runtime).result
+    except (RunFailed, UnfitSettings) as error:
+        folder, what = run_folder(workspace, info.id), role if role == "parent" else f"{role} model"
+        with suppress(OSError):  # the disk may be full
+            info.write(folder.info)
+            RunProgress(state="failed", message=f"the {what} of run {info.id}: {error}").write(folder.progress)
+        raise
 
 
 def _warn_of_earlier_run(workspace: Workspace, request: RunRequest) -> None:

@@ -49,7 +49,7 @@ class Cache:
             if arrays := _read(path):
                 return arrays
             arrays = compute()
-            originals = [corpus.folder / "train.source" for corpus in self.corpora]
+            originals = [file for corpus in self.corpora for file in corpus.training_files]
             with suppress(OSError), atomic_file(path, originals) as file:
                 content = safetensors.numpy.save({name: np.ascontiguousarray(one) for name, one in arrays.items()})
                 file.writelines([_seal(path, content), content])

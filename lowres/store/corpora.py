@@ -1,9 +1,13 @@
 """Prepared corpora. Content is stored once and never changes; a name only points at it."""
 
+import operator
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, NamedTuple, get_args
+
+from pydantic import BaseModel, ConfigDict, Field
 
 from lowres.store.identity import ID_LENGTH, digest_of, digest_of_pairs
 from lowres.store.lengths import Lengths
@@ -32,6 +36,15 @@ class Survey(Stored):
     """By metric, how validation scores may depart from sacrebleu's. None if the text has not been surveyed."""
 
 
+class Monolingual(BaseModel):
+    """Text in the target language alone."""
+
+    model_config = ConfigDict(frozen=True)
+
+    sentences: int
+    digest: str
+
+
 class CorpusInfo(Survey):
     """A corpus without its text."""
 
@@ -49,6 +62,7 @@ class CorpusInfo(Survey):
     """The source side follows Moses's rules, whoever tokenized it, so raw input needs them too."""
     options: tuple[str, ...] = ()
     """The arguments of `prepare` that decided which pairs there are, beside `--tokenize` and `--lowercase`."""
+    monolingual: Monolingual | None = Field(default=None, exclude_if=operator.not_)
 
     @classmethod
     def remedy(cls, path: Path) -> str:
@@ -99,6 +113,7 @@ class Bitext(NamedTuple):
 
     pairs: Sequence[Pair]
     languages: tuple[str, str] = ("", "")
+    is_synthetic: bool = False  # its sources are back-translations
 
 
 @dataclass(frozen=True)
@@ -109,6 +124,23 @@ class Corpus:
     @property
     def folder(self) -> Path:
         return self.workspace.corpora / self.info.key
+
+    @property
+    def monolingual_file(self) -> Path:
+        assert self.info.monolingual
+        return self.folder / f"monolingual-{self.info.monolingual.digest[:ID_LENGTH]}"
+
+    @property
+    def training_files(self) -> list[Path]:
+        """What is learned from them is kept as private as they are."""
+        return [self.folder / "train.source", *([self.monolingual_file] if self.info.monolingual else [])]
+
+    def read_monolingual(self) -> list[str]:
+        with suppress(FileNotFoundError, ValueError):
+            if (text := self.info.monolingual) and digest_of(lines := read_lines(self.monolingual_file)) == text.digest:
+                return lines
+        remedy = f"restore it, or add it again with `lowres prepare {self.info.name} --monolingual FILE`"
+        raise Damaged(self.monolingual_file, remedy, "is missing or was changed")
 
     def read(self, split: Split) -> list[Pair]:
         try:

@@ -51,7 +51,8 @@ def with_limits(recipe: Recipe, lengths: Lengths | None) -> Recipe:
     lengths, train, changes = lengths or Lengths(), recipe.train, {}
     if not train.output_ratio:
         changes["train.output_ratio"] = lengths.output_ratio
-    if not train.max_length and lengths.longest <= SHORT_CHARACTERS and not recipe.transfer.helpers:
+    has_more_text = recipe.transfer.helpers or recipe.transfer.back_translation
+    if not train.max_length and lengths.longest <= SHORT_CHARACTERS and not has_more_text:
         changes["train.max_length"] = SHORT_LIMIT  # it leaves out nothing either: one computation, so one run id
     return recipe.override(changes) if changes else recipe
 

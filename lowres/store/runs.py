@@ -103,6 +103,16 @@ class HelperInfo(BaseModel):
     """For sharing text with the main pair's validation or test set."""
 
 
+class BackTranslation(BaseModel):
+    """The synthetic pairs that a run trains on."""
+
+    model_config = ConfigDict(frozen=True)
+
+    reverse_run: str
+    sentences: int
+    digest: str
+
+
 class RunInfo(Stored):
     """What a run is; written before it starts."""
 
@@ -112,6 +122,7 @@ class RunInfo(Stored):
     size: int
     sample: int
     helpers: list[HelperInfo] = []
+    back_translation: BackTranslation | None = Field(default=None, exclude_if=operator.not_)
     extra_metrics: list[MetricInfo] = Field(default=[], exclude_if=operator.not_)
     """What its validations measure beside the loss and the standard metrics."""
     plain_scores: bool = Field(default=False, exclude_if=operator.not_)
@@ -205,6 +216,7 @@ class RunFolder:
         self.progress = path / "progress.json"
         self.result = path / "result.json"
         self.subwords = path / "subwords.model"
+        self.back_translations = path / "back_translations.txt"
         self.checkpoint = path / "checkpoint.pt"
         self.weights = path / "weights.safetensors"
         self.name_files = path / "names"

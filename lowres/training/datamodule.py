@@ -51,6 +51,8 @@ class TranslationDataModule(LightningDataModule):
             raise InputError(f"there are no {'validation' if train else 'training'} pairs")
         if _transfer is None and recipe.transfer != TransferSettings():
             raise InputError("a recipe with [transfer] settings names corpora or a run, so use `from_corpus` for it")
+        if _transfer and recipe.transfer.back_translation and not _transfer.synthetic:
+            raise InputError("transfer.back_translation needs a reverse model, so use `lowres train` for it")
         self.recipe, self.seed = recipe, seed
         self.given_pairs: dict[Split, Sequence[Pair]] = {"train": train, "valid": valid}
         self.subset: Subset | None = None  # where `from_corpus` took them from

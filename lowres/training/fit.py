@@ -85,7 +85,7 @@ def fit(
         if not history.update:
             folder.checkpoint.unlink(missing_ok=True)
         corpora = [subset.corpus, *(helper.corpus for helper in transfer.helpers)]
-        write_bytes(folder.subwords, data.subword_model, [corpus.folder / "train.source" for corpus in corpora])
+        write_bytes(folder.subwords, data.subword_model, [file for one in corpora for file in one.training_files])
         for name, text in info.spec.recipe.plugin_files().items():
             write_bytes(folder.path / name, text)
         info.write(folder.info)

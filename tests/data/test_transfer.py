@@ -164,7 +164,7 @@ def test_a_passage_of_eight_words_is_found_in_a_sentence_that_was_cut_elsewhere(
 def test_a_parents_checkpoint_is_not_chosen_on_the_main_pairs_test_sentences(corpora, workspace):
     splits = {"train": NUMBERS[200:300], "valid": NUMBERS[645:655], "test": NUMBERS[660:]}
     store_corpus(workspace, "leaky", ("de", "en"), {key: counting(("de", "en"), one) for key, one in splits.items()})
-    stored = request(workspace, parent_corpus="leaky").transfer.store_parent_corpus()
+    stored = request(workspace, parent_corpus="leaky").transfer.parent_data.store("parent")
     assert stored.read("valid") == counting(("de", "en"), NUMBERS[650:655])
 
 

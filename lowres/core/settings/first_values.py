@@ -56,6 +56,8 @@ _RECIPE: dict[str, Any] = {
     "regularization.phrase_swap": 0.0,
     "regularization.concatenation": 0.0,
     "regularization.word_copy": 0.0,
+    "transfer.back_translation": 0,
+    "transfer.reverse_settings": "",
 }
 
 _NETWORKS: dict[str, dict[str, Any]] = {

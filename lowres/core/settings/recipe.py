@@ -76,8 +76,10 @@ class Recipe(Settings):
             ignored["train.decay_share"] = "train.schedule is not wsd"
         if train.ema_decay:
             ignored["train.average_last"] = "train.ema_decay already averages the weights"
-        if not self.transfer.helpers:
-            ignored["transfer.temperature"] = "transfer.helpers names no corpus"
+        if not self.transfer.back_translation:
+            ignored["transfer.reverse_settings"] = "transfer.back_translation is 0"
+            if not self.transfer.helpers:
+                ignored["transfer.temperature"] = "transfer.helpers names no corpus"
         if self.transfer.parent:
             ignored["transfer.parent_corpus"] = "transfer.parent already names the parent"
         model = self.model
@@ -125,6 +127,17 @@ class Recipe(Settings):
                 if short in (flat := flatten(changes)) and first not in flat:
                     message = message.replace(first, short)
             raise InputError(message) from None
+
+    def of_reverse_model(self) -> "Recipe":
+        """The recipe of the run that back-translates for this one."""
+        changes = parse_overrides(filter(None, self.transfer.reverse_settings.split(", ")))
+        for key in changes:  # no id would cover a plug-in that only the reverse model uses
+            if key.partition(".")[0] not in ("subwords", "model", "regularization", "train"):
+                raise InputError(
+                    f"transfer.reverse_settings takes [subwords], [model], [regularization] and [train], not {key}"
+                )
+        alone = self.model_copy(update={"transfer": TransferSettings()})
+        return alone.override({"train.output_ratio": 0} | changes, "transfer.reverse_settings")
 
     def with_plugins(self, plugins: Iterable[Named | Loaded]) -> "Recipe":
         """A copy that also has the settings of these plug-ins: Python files, which this runs, or classes."""
@@ -285,6 +298,8 @@ def _build(
         others = ["loss", *(metric.name for metric in metrics if metric.source)]
         if (name := recipe.train.validation_metric) not in (*shipped_metric_names(), *others):
             raise InputError(f"train.validation_metric {unknown_metric(name, others)}")
+        if recipe.transfer.reverse_settings:
+            recipe.of_reverse_model()
         for plugin in plugins:
             if plugin.is_on and plugin.source.may_run:
                 plugin.build().check_network(recipe.model)

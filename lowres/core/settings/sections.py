@@ -217,11 +217,24 @@ class TransferSettings(Settings):
     """Start from the weights of this finished run."""
     parent_corpus: str = ""
     """Or first train this same recipe on CORPUS[:SIZE[:DIRECTION]], and start from that run."""
+    back_translation: CountOrZero = 0
+    """Also train on this many of the corpus's monolingual sentences at most, with sources from a reverse model."""
+    reverse_settings: str = ""
+    """That model has this same recipe, but for these changes: KEY=VALUE, between commas."""
 
-    @field_validator("helpers", mode="before")
+    @property
+    def uses_outside_text(self) -> bool:
+        return bool(self.helpers or self.parent or self.parent_corpus or self.back_translation)
+
+    @field_validator("helpers", "reverse_settings", mode="before")
     @classmethod
     def _list_or_text(cls, value: Any) -> Any:
         return ",".join(map(str, value)) if isinstance(value, list) else value
+
+    @field_validator("reverse_settings")
+    @classmethod
+    def _in_one_spelling(cls, value: str) -> str:
+        return ", ".join(sorted(filter(None, ("".join(part.split()) for part in value.split(",")))))
 
     @field_validator("helpers", "parent_corpus")
     @classmethod

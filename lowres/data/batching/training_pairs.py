@@ -19,13 +19,14 @@ from lowres.data.batching.examples import EncodedCorpus, Example, Rewrite, Rewri
 from lowres.data.batching.gender_tags import Annotator, annotators
 from lowres.data.batching.guides import fit_guides, resegment
 from lowres.data.batching.packing import Tokens
-from lowres.data.batching.subwords import Subwords
+from lowres.data.batching.subwords import START, Subwords
 from lowres.store.cache import NO_CACHE, Arrays, Cache, code_of
 from lowres.store.corpora import Bitext
 from lowres.store.identity import digest_of
 from lowres.store.lengths import MAX_TRAINED_CHARACTERS
 
 POOL_PAIRS = 20_000  # pairs sorted together: enough for even batches, few enough to segment anew in seconds
+SYNTHETIC_TAG = START  # no other source holds it, no dropout touches it, and no search writes it
 ENCODE_LINES = 10_000  # encoded at a time, since lists of Python integers are ten times the size of an array
 CODE = (code_of(*sorted(Path(__file__).parent.glob("[a-z]*.py"))), np.__version__, sentencepiece.__version__)
 
@@ -38,12 +39,13 @@ def sampling_shares(sizes: Sequence[int], temperature: float) -> NDArray[np.floa
 
 def learn_subwords(bitexts: Sequence[Bitext], recipe: Recipe, cache: Cache = NO_CACHE) -> Subwords:
     """On the main pair, which comes first, and its helpers. A small corpus is repeated up to its share of training."""
+    bitexts = [bitext for bitext in bitexts if not bitext.is_synthetic]  # so that all seeds share one vocabulary
     sizes = [len(bitext.pairs) for bitext in bitexts]
     shares = sampling_shares(sizes, recipe.transfer.temperature)
     counts = [max(size, round(share * sum(sizes))) for size, share in zip(sizes, shares, strict=True)]
     lines = [
         pairs[row % len(pairs)][side]
-        for (pairs, _), count in zip(bitexts, counts, strict=True)
+        for (pairs, *_), count in zip(bitexts, counts, strict=True)
         for side in (0, 1)
         for row in range(count)
     ]
@@ -123,10 +125,13 @@ class _Encoded:
                 source, target = plain  # a hook's tokens need not spell a text that can be cut anew
             elif guide is not None:
                 guide = resegment(guide, plain, (source, target), self.subwords.widths)
+        is_reversed &= not self.bitext.is_synthetic  # no model learns to write another's output
         if is_reversed:
             source, target, guide = target, source, None if guide is None else guide.T
         elif self.annotator and guide is not None:
             source = self.annotator.tagged(source, target, guide, generator)
+        if self.bitext.is_synthetic and len(source) + len(self.subwords.tag()) + 1 < MAX_TOKENS:
+            source = [SYNTHETIC_TAG, *source]
         if self.subwords.tags:
             source = [*self.subwords.tag(self.bitext.languages[not is_reversed]), *source]
         return Example(source, target, guide)
@@ -151,7 +156,7 @@ class _Encoded:
 
 
 class TrainingPairs:
-    """The main pair's corpus, then those of its helpers."""
+    """The main pair's corpus, then those of its helpers, then its back-translations."""
 
     def __init__(
         self,

@@ -8,13 +8,15 @@ from lowres.core.messages import note, warn
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.forms import fitting_bleu_tokenizer
 from lowres.data.corpora.overlap import SharedText, find_labels
-from lowres.data.corpora.subsets import select_subset
+from lowres.data.corpora.storing import store_corpus
+from lowres.data.corpora.subsets import Subset, select_subset
 from lowres.data.corpora.survey import validation_scoring
 from lowres.store.corpora import (
     SPLITS,
     Corpus,
     CorpusInfo,
     Pair,
+    Split,
 )
 from lowres.store.identity import digest_of_pairs
 from lowres.store.lengths import Lengths
@@ -41,7 +43,7 @@ class Borrowed:
 
     @cached_property
     def as_parent(self) -> CorpusInfo:
-        """What a parent's run id takes from the corpus that `store_parent_corpus` will make."""
+        """What a parent's run id takes from the corpus that `store` will make."""
         info, tokenizer = self.corpus.info, self.corpus.info.bleu_tokenizer
         if self.is_reversed:
             tokenizer = fitting_bleu_tokenizer([target for _, target in self.pairs], self.languages[1], info.tokenized)
@@ -52,6 +54,15 @@ class Borrowed:
             "scoring": validation_scoring(self.pairs, self.valid, tokenizer),
         }
         return info.model_copy(update=values)
+
+    def store(self, role: str) -> Corpus:
+        """These pairs as a corpus of their own, which makes a parent or a reverse model an ordinary run."""
+        info, test = self.as_parent, oriented(self.corpus.read("test"), self.is_reversed)
+        splits: dict[Split, list[Pair]] = {"train": self.pairs, "valid": self.valid, "test": test}
+        labels = info.model_dump(include={"tokenized", "lowercased", "generated", "bleu_tokenizer", "processing"})
+        labels["moses_source"] = "tokenize" in info.processing if self.is_reversed else info.moses_source
+        name, originals = f"{role}-{self.digest[:8]}", [self.corpus.folder / "train.source"]
+        return store_corpus(self.corpus.workspace, name, self.languages, splits, originals, **labels)
 
     def report(self, role: str, main: Corpus) -> None:
         info = self.corpus.info
@@ -92,6 +103,11 @@ def _borrow(corpus: Corpus, size: int | str, sample: int, is_reversed: bool, mai
         kept, valid = (oriented(held_out.absent_from(part), is_reversed) for part in (pairs, corpus.read("valid")))
         _BORROWED[key] = Borrowed(corpus, is_reversed, kept, len(pairs) - len(kept), valid)
     return _BORROWED[key]
+
+
+def turned_around(subset: Subset) -> Borrowed:
+    """What a reverse model trains on."""
+    return Borrowed(subset.corpus, True, oriented(subset.read(), True), 0, oriented(subset.corpus.read("valid"), True))
 
 
 def oriented(pairs: list[Pair], is_reversed: bool) -> list[Pair]:

@@ -32,12 +32,17 @@ class Finding:
     dropped: bool
 
     def __str__(self) -> str:
-        shown = ", ".join(map(str, self.lines[:SHOWN_LINES])) + (", ..." if len(self.lines) > SHOWN_LINES else "")
         plural = "s" if len(self.lines) > 1 else ""
         return (
             f"{'dropped' if self.dropped else 'kept'} {len(self.lines):,} {self.split} pair{plural}: "
-            f"{checks.DESCRIPTIONS[self.problem]}; {self.file}, line{plural} {shown}"
+            f"{checks.DESCRIPTIONS[self.problem]}; {self.file}, {listed_lines(self.lines)}"
         )
+
+
+def listed_lines(lines: Sequence[int]) -> str:
+    return (
+        f"line{'s' * (len(lines) > 1)} {', '.join(map(str, lines[:SHOWN_LINES]))}{', ...' * (len(lines) > SHOWN_LINES)}"
+    )
 
 
 @dataclass

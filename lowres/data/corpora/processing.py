@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Collection, Sequence
 
 from lowres.data.corpora import moses
-from lowres.data.corpora.forms import unicode_form
+from lowres.data.corpora.forms import is_moses_tokenized, is_tokenized, unicode_form
 from lowres.data.readers.languages import base_language
 from lowres.store.corpora import CorpusInfo, Step, UnicodeForm
 
@@ -31,6 +31,17 @@ def apply_processing(info: CorpusInfo, lines: Sequence[str]) -> list[str]:
     wanted: dict[Step, bool] = {"tokenize": info.moses_source, "lowercase": info.lowercased}
     steps = [step for step, needed in wanted.items() if needed]
     return normalize(info, process(normalize(info, lines), info.languages[0], steps, "tokenize" not in info.processing))
+
+
+def in_target_form(info: CorpusInfo, lines: Sequence[str], references: Sequence[str]) -> list[str]:
+    """Text of the target language in the form that the corpus's `references` have, whoever gave them that."""
+    language, pretokenized = info.languages[1], bool(is_tokenized(lines))
+    wanted: dict[Step, bool] = {
+        "nfc": "nfc" in info.processing,
+        "tokenize": "tokenize" in info.processing or (not pretokenized and is_moses_tokenized(references, language)),
+        "lowercase": info.lowercased,
+    }
+    return process(lines, language, [step for step, needed in wanted.items() if needed], pretokenized)
 
 
 def normalize(info: CorpusInfo, lines: Sequence[str]) -> list[str]:

@@ -9,10 +9,11 @@ from lowres.core.messages import counted, warn
 from lowres.core.settings.loading import validate
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import TransferSettings
-from lowres.data.corpora.borrowing import Borrowed, borrow, held_out_text, labels_of, oriented
+from lowres.data.corpora.borrowing import Borrowed, borrow, held_out_text, labels_of
 from lowres.data.corpora.catalog import warn_of_unknown
+from lowres.data.corpora.monolingual import chosen_sentences
 from lowres.data.corpora.overlap import count_shared
-from lowres.data.corpora.storing import prepared_corpus, store_corpus, stored_corpus
+from lowres.data.corpora.storing import prepared_corpus, stored_corpus
 from lowres.data.corpora.subsets import select_subset
 from lowres.store.corpora import Bitext, Corpus, CorpusInfo, Pair, Split
 from lowres.store.identity import ID_LENGTH, RunSpec, digest_of
@@ -38,8 +39,11 @@ def named_corpora(settings: TransferSettings) -> list[str]:
     return [part.partition(":")[0] for part in [*_parts(settings.helpers), *_parts(settings.parent_corpus)]]
 
 
-def missing_sources(settings: TransferSettings, workspace: Workspace) -> bool:
-    """Whether a corpus that `settings` name is not prepared, or their parent run is not to be found."""
+def missing_sources(settings: TransferSettings, main: Corpus) -> bool:
+    """Whether a corpus, a parent run or the monolingual text that `settings` ask for is not to be found."""
+    workspace = main.workspace
+    if settings.back_translation and not main.info.monolingual:
+        return True
     if settings.parent:
         try:
             find_finished_run(workspace, settings.parent)
@@ -51,6 +55,11 @@ def missing_sources(settings: TransferSettings, workspace: Workspace) -> bool:
 def warn_of_missing(workspace: Workspace, corpus: str, transfers: Sequence[TransferSettings]) -> None:
     """For a dry run, which may come before its corpora are prepared and its parents trained."""
     warn_of_unknown(workspace, chain([corpus], *map(named_corpora, transfers)))
+    if (main := prepared_corpus(workspace, corpus)) and any(settings.back_translation for settings in transfers):
+        try:
+            monolingual_digest(main)
+        except InputError as error:
+            warn(str(error))
     for parent in sorted({settings.parent for settings in transfers if settings.parent}):
         try:
             _named_parent(parent, workspace)
@@ -59,10 +68,10 @@ def warn_of_missing(workspace: Workspace, corpus: str, transfers: Sequence[Trans
 
 
 def resolves_to(named: RunSpec, resolved: RunSpec) -> bool:
-    """Whether `resolved` is what `named`, which has no helper digest and no parent id, became in some workspace."""
+    """Whether `resolved` is what `named`, which has no digest or id of what it borrows, became in some workspace."""
     wanted, found = named.recipe.transfer, resolved.recipe.transfer
     return (
-        resolved.model_copy(update={"helper_digest": "", "parent": ""}).id == named.id
+        resolved.model_copy(update={"helper_digest": "", "parent": "", "monolingual_digest": ""}).id == named.id
         and (wanted.helpers, wanted.parent_corpus) == (found.helpers, found.parent_corpus)
         and (found.parent.startswith(wanted.parent) if wanted.parent else not found.parent)
     )
@@ -82,7 +91,18 @@ def source_digests(settings: TransferSettings, main: Corpus) -> dict[str, str]:
     digests = {part: borrow(part, main, key).digest[:ID_LENGTH] for key, part in named}
     if settings.parent:
         digests[settings.parent] = _clean_parent(settings.parent, main).id
+    if settings.back_translation:
+        digests["the monolingual text"] = monolingual_digest(main)[:ID_LENGTH]
     return digests
+
+
+def monolingual_digest(main: Corpus) -> str:
+    if not (text := main.info.monolingual):
+        raise InputError(
+            f"transfer.back_translation needs text in {main.info.languages[1]}; add it with "
+            f"`lowres prepare {main.info.name} --monolingual FILE`"
+        )
+    return text.digest
 
 
 class Transfer:
@@ -93,6 +113,9 @@ class Transfer:
         settings = recipe.transfer
         self.helpers = [borrow(part, main, "helpers") for part in _parts(settings.helpers)]
         self.parent_data = borrow(settings.parent_corpus, main, "parent_corpus") if settings.parent_corpus else None
+        self._monolingual = monolingual_digest(main) if settings.back_translation else ""
+        self.synthetic: list[Pair] = []
+        """The back-translated pairs, once the reverse model has made them."""
         self._lengths = main.info.lengths or Lengths()
         if self.parent_data:  # the limits fit both, so that the stored recipe repeats both
             self._lengths = Lengths.of_both(self._lengths, self.parent_data.as_parent.lengths or Lengths())
@@ -102,11 +125,12 @@ class Transfer:
         recipe, parent = self.recipe, self.parent_id()
         if recipe.transfer.parent:  # a record holds the parent's id, never the path of an exported folder
             recipe = recipe.override({"transfer.parent": parent})
-        helper_digest = _helper_digest(info, self.helpers)
-        return run_spec(recipe, info, train_digest, self.seed, helper_digest=helper_digest, parent=parent)
+        texts = {"helper_digest": _helper_digest(info, self.helpers), "monolingual_digest": self._monolingual}
+        return run_spec(recipe, info, train_digest, self.seed, parent=parent, **texts)
 
     def bitexts(self) -> list[Bitext]:
-        return [Bitext(helper.pairs, helper.languages) for helper in self.helpers]
+        synthetic = [Bitext(self.synthetic, self.main.info.languages, is_synthetic=True)] if self.synthetic else []
+        return [Bitext(helper.pairs, helper.languages) for helper in self.helpers] + synthetic
 
     def helper_infos(self) -> list[HelperInfo]:
         return [
@@ -130,18 +154,6 @@ class Transfer:
         if self.parent_data:
             return run_folder(self.main.workspace, self.parent_id())
         return _named_parent(self.recipe.transfer.parent, self.main.workspace) if self.parent_id() else None
-
-    def store_parent_corpus(self) -> Corpus:
-        """The parent's pairs as a corpus of their own, which makes the parent an ordinary run."""
-        data = self.parent_data
-        assert data is not None
-        info = data.as_parent
-        test = oriented(data.corpus.read("test"), data.is_reversed)
-        splits: dict[Split, list[Pair]] = {"train": data.pairs, "valid": data.valid, "test": test}
-        labels = info.model_dump(include={"tokenized", "lowercased", "generated", "bleu_tokenizer", "processing"})
-        labels["moses_source"] = "tokenize" in info.processing if data.is_reversed else info.moses_source
-        name, originals = f"parent-{data.digest[:8]}", [data.corpus.folder / "train.source"]
-        return store_corpus(self.main.workspace, name, data.languages, splits, originals, **labels)
 
     def report(self) -> None:
         """Say what is borrowed and what is left out."""
@@ -172,7 +184,11 @@ def _training_text(workspace: Workspace, result: RunResult) -> Iterator[tuple[st
             f"its corpus {corpus.info.name} is not here; prepare that from the same files"
             + (f", with{options}" if options else "")
         )
-    yield corpus.info.digest, select_subset(corpus, result.size, result.sample).read()
+    pairs = select_subset(corpus, result.size, result.sample).read()
+    yield corpus.info.digest, pairs
+    if count := result.spec.recipe.transfer.back_translation:
+        targets = chosen_sentences(corpus, [target for _, target in pairs], count)
+        yield corpus.info.digest, [("", target) for target in targets]
     if result.spec.helper_digest:
         names = [helper.corpus for helper in result.helpers]
         parts = _parts(result.spec.recipe.transfer.helpers)

@@ -53,7 +53,7 @@ def check_sources(workspace: Workspace, design: Design) -> None:
     transfers, corpus = design.transfers(), prepared_corpus(workspace, design.sweep.corpus)
     warn_of_missing(workspace, design.sweep.corpus, transfers)
     for transfer in transfers:
-        if corpus and not missing_sources(transfer, workspace):
+        if corpus and not missing_sources(transfer, corpus):
             source_digests(transfer, corpus)
 
 

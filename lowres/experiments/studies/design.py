@@ -134,13 +134,15 @@ class Design:
         return [one for one in dict.fromkeys([*self.settings.objectives, self.pruned_by]) if one not in COSTS]
 
     def transfers(self) -> list[TransferSettings]:
-        """Settings that between them name every corpus and parent that a trial may borrow from."""
+        """Settings that between them name every text and parent that a trial may borrow from."""
         named = [
             TransferSettings.model_validate({dimension.key.removeprefix("transfer."): value})
             for dimension in self.space.dimensions
             if dimension.key in ("transfer.helpers", "transfer.parent", "transfer.parent_corpus")
             for value in dimension.values()
         ]
+        if any(dimension.key == "transfer.back_translation" for dimension in self.space.dimensions):
+            named.append(TransferSettings(back_translation=1))
         return [self.sweep.recipe.transfer, *named]
 
     @property

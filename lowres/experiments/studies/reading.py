@@ -92,7 +92,7 @@ def stored_finalists(workspace: Workspace, study: StoredStudy) -> list[Finalist]
     if corpus.info.digest != study.corpus.digest:
         return []
     recipes = [design.recipe(trial.params) for trial in choose_finalists(design, study.trials)]
-    if any(missing_sources(recipe.transfer, workspace) for recipe in recipes):
+    if any(missing_sources(recipe.transfer, corpus) for recipe in recipes):
         return []
     subset = select_subset(corpus, study.size, design.settings.sample)
     plain = scores_plainly(design, study.info, subset.corpus)

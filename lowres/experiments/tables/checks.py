@@ -7,7 +7,7 @@ from lowres.core.messages import warn
 from lowres.core.settings.recipe import SHORTHANDS, Recipe
 from lowres.core.settings.sections import Regularization
 from lowres.data.corpora.subsets import select_subset
-from lowres.data.corpora.transfer import Transfer
+from lowres.data.corpora.transfer import Transfer, monolingual_digest
 from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.runs.earlier_defaults import warn_of_earlier
@@ -78,6 +78,8 @@ def check_plan(plan: TablePlan, training: bool) -> None:
     if plan.precision != "auto":
         _check_precision(plan)
     if training and plan.corpus:
+        if any(recipe.transfer.back_translation for entry in plan.unscored() for recipe in entry.recipes):
+            monolingual_digest(plan.corpus)
         check_finished_runs(plan.workspace, (run_id for entry in plan.entries for run_id in entry.run_ids))
         for column in dict.fromkeys(
             (entry.size, entry.sample) for entry in plan.unscored() if not plan.is_trained(entry)

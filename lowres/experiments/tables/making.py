@@ -82,5 +82,5 @@ def _note_origins(plan: TablePlan) -> None:
 
 def _is_at_hand(plan: TablePlan, entry: Entry) -> bool:
     """Scoring looks up a run's helpers and parent, and would download a corpus that is not prepared."""
-    lacking = any(missing_sources(recipe.transfer, plan.workspace) for recipe in entry.recipes)
+    lacking = not plan.corpus or any(missing_sources(recipe.transfer, plan.corpus) for recipe in entry.recipes)
     return plan.is_trained(entry) and not lacking

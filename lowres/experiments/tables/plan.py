@@ -319,7 +319,7 @@ class TablePlan:
         spec = run_spec(recipe, self.info, train_digest, seed)
         if recipe.transfer == TransferSettings():
             return spec
-        if self.corpus and not missing_sources(recipe.transfer, self.workspace):
+        if self.corpus and not missing_sources(recipe.transfer, self.corpus):
             return Transfer(recipe, self.corpus, seed).run_spec(train_digest)
         for recorded in (run.spec for record in self.imported.values() for run in record.runs):
             named = spec

@@ -58,6 +58,7 @@ def _differing_settings(runs: Sequence[RunResult]) -> dict[str, list[Any]]:
             "train_digest": run.spec.train_digest[:12],
             "valid_digest": run.spec.valid_digest[:12],
             "helper_digest": run.spec.helper_digest[:12],
+            "monolingual_digest": run.spec.monolingual_digest[:12],
             "parent": run.spec.parent,
             "adopted": run.spec.adopted[:12],
             "seed": run.spec.seed,

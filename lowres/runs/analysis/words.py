@@ -64,8 +64,8 @@ def accuracy_by_frequency(corpus: Corpus, split: Split, systems: Sequence[System
     note = f"A {unit}'s frequency is its count in the targets of the {len(training):,} training pairs"
     if len({frozenset(run.spec.train_digest for run in system.runs) for system in systems}) > 1:
         note += f" of {counted.name}, which are not every system's"
-    if any(run.helpers or run.spec.parent for system in systems for run in system.runs):
-        note += ", without the text of helpers and parents"
+    if any(run.spec.recipe.transfer.uses_outside_text for system in systems for run in system.runs):
+        note += ", without outside text"
     return WordAccuracy(names, bands, unit, f"{note}.")
 
 
