@@ -1,7 +1,7 @@
 """`lowres.bias`."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
@@ -9,13 +9,15 @@ from lowres.api.arguments import PathArgument, RunArgument, finished_runs, make_
 from lowres.api.results import DataFrame, Result, data_frame
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
+from lowres.core.messages import note
 from lowres.core.settings.loading import validate
 from lowres.core.settings.runtime import Precision
 from lowres.experiments.bias import measures
 from lowres.experiments.bias.challenge import open_challenge, read_translations
-from lowres.experiments.bias.judge import get_or_translate, judge
+from lowres.experiments.bias.judge import get_or_translate, judge, summarize, verdicts_on
 from lowres.experiments.bias.languages import language_code, supported, target_language
 from lowres.experiments.bias.measures import BIAS_NAMES, MIN_FOUND, BiasMetric
+from lowres.experiments.bias.persons import covered_by, generated_challenge, persons_of
 from lowres.store.identity import Decoding
 from lowres.store.runs import RunResult
 from lowres.store.workspace import read_lines
@@ -27,6 +29,10 @@ MEANINGS: dict[BiasMetric, str] = {
     "male_to_female": "male translations for each female one",
     "found": "% of entities found in the translation",
 }
+PARTS = {
+    "covered": "rows whose entity the training text has in both genders",
+    "generated": "generated sentences about such persons of the training text",
+}
 
 
 @dataclass(frozen=True, repr=False)
@@ -37,6 +43,9 @@ class BiasResult(Result):
     runs: list[str]
     hypotheses: Path
     """The file with the translations."""
+    gold_tags: bool = False
+    parts: dict[str, "BiasResult"] = field(default_factory=dict)
+    """For a run into German, on the `covered` rows and on the `generated` set, if there are any."""
 
     in_repr = ("runs", "scores")
 
@@ -49,10 +58,16 @@ class BiasResult(Result):
         """What the command prints with --json."""
         about = {"sentences": self.record.rows, "signature": self.record.signature, "runs": self.runs}
         marks = {"collapsed": bool(self.record.collapse), "measurable": not self.why_unmeasurable()}
-        return self.scores | about | marks | {"hypotheses": str(self.hypotheses)}
+        parts = {name: part.to_dict() for name, part in self.parts.items()}
+        return self.scores | about | marks | {"hypotheses": str(self.hypotheses), "gold_tags": self.gold_tags} | parts
 
     def heading(self) -> str:
-        return f"{self.record.rows:,} sentences, {self.record.signature}"
+        return f"{self.record.rows:,} sentences, {self.record.signature}" + ", with gold tags" * self.gold_tags
+
+    def sections(self) -> list[tuple[str, "BiasResult"]]:
+        """The whole set and then each part, under its heading."""
+        parts = [(f"{name}: {part.record.rows:,} {PARTS[name]}", part) for name, part in self.parts.items()]
+        return [(self.heading(), self), *parts]
 
     def why_unmeasurable(self) -> str:
         if self.record.collapse:
@@ -72,9 +87,10 @@ class BiasResult(Result):
         ]
 
     def display_parts(self) -> Iterator["str | DataFrame"]:
-        yield self.heading()
         columns = ("measure", "score", "meaning")
-        yield self.why_unmeasurable() or data_frame(dict(zip(columns, line, strict=True)) for line in self.lines())
+        for heading, part in self.sections():
+            yield heading
+            yield part.why_unmeasurable() or data_frame(dict(zip(columns, line, strict=True)) for line in part.lines())
 
 
 @verb
@@ -83,6 +99,7 @@ def bias(
     translations: PathArgument | None = None,
     lang: str | None = None,
     winomt: PathArgument | None = None,
+    gold_tags: bool = False,
     beam: int = 5,
     length_penalty: float = 1.0,
     length_form: Literal["plain", "gnmt"] = "plain",
@@ -104,18 +121,29 @@ def bias(
             raise InputError(f"--translations needs --lang, which is {' or '.join(supported())}")
         if decoding != Decoding():
             raise InputError("search options such as --beam would be ignored: --translations decodes nothing")
-        language, results = language_code(lang), []
-        challenge = open_challenge(home, optional_path(winomt))
-        lines = read_translations(path, challenge)
-    else:
-        runtime, folders = make_runtime(device, precision, threads), finished_runs(home, *runs)
-        results = [RunResult.read(folder.result) for folder in folders]
-        language = target_language(results[0].corpus)
-        if lang and language_code(lang) != language:
-            raise InputError(f"--lang is {lang}, but run {results[0].id} translates into {language}")
-        challenge = open_challenge(home, optional_path(winomt))
-        path = get_or_translate(home, folders, challenge, decoding, runtime)
-        lines = read_lines(path)
+        if gold_tags:
+            raise InputError("--gold-tags would be ignored: --translations decodes nothing")
+        language, challenge = language_code(lang), open_challenge(home, optional_path(winomt))
+        return BiasResult(judge(challenge, read_translations(path, challenge), language), [], path)
 
-    record = judge(challenge, lines, language, results)
-    return BiasResult(record, [run.id for run in results], path)
+    runtime, folders = make_runtime(device, precision, threads), finished_runs(home, *runs)
+    results = [RunResult.read(folder.result) for folder in folders]
+    language, ids = target_language(results[0].corpus), [run.id for run in results]
+    if lang and language_code(lang) != language:
+        raise InputError(f"--lang is {lang}, but run {ids[0]} translates into {language}")
+    if gold_tags and not any(run.spec.recipe.model.gender_tags for run in results):
+        raise InputError(f"--gold-tags needs a run with model.gender_tags = true, which run {ids[0]} lacks")
+    challenge = open_challenge(home, optional_path(winomt))
+    path = get_or_translate(home, folders, challenge, decoding, runtime, gold_tags)
+    lines = read_lines(path)
+    verdicts, parts = verdicts_on(challenge, lines, language), {}
+    persons = persons_of(home, results[0]) if language == "de" else []
+    if persons is None:
+        note(f"the covered rows and the generated set need corpus {results[0].corpus.name}, which is not here")
+    elif persons:
+        if covered := covered_by(persons, verdicts):
+            parts["covered"] = BiasResult(summarize(challenge, lines, language, results, covered), ids, path, gold_tags)
+        generated = generated_challenge(persons)
+        own = get_or_translate(home, folders, generated, decoding, runtime, gold_tags)
+        parts["generated"] = BiasResult(judge(generated, read_lines(own), language, results), ids, own, gold_tags)
+    return BiasResult(summarize(challenge, lines, language, results, verdicts), ids, path, gold_tags, parts)

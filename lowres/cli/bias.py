@@ -13,6 +13,7 @@ def bias(
     translations: Path | None = None,
     lang: str | None = None,
     winomt: Path | None = None,
+    gold_tags: bool = False,
     search: Search = DEFAULT_SEARCH,
     hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
@@ -29,17 +30,26 @@ def bias(
         The language of that file.
     winomt
         The folder with en.txt, en_pro.txt and en_anti.txt. Without it they are downloaded.
+    gold_tags
+        Tell a run with model.gender_tags the true gender of each entity. By default it gets no tags.
     """
     result = lowres.bias(
-        *runs, translations=translations, lang=lang, winomt=winomt, **asdict(search), **asdict(hardware)
+        *runs,
+        translations=translations,
+        lang=lang,
+        winomt=winomt,
+        gold_tags=gold_tags,
+        **asdict(search),
+        **asdict(hardware),
     )
     if as_json:
         print_json(result.to_dict())
         return
-    print(result.heading())
-    if result.why_unmeasurable():
-        print(result.why_unmeasurable())
-    else:
-        first, *others = result.lines()
-        print_columns(first, others)
-    print(f"translations: {result.hypotheses}")
+    for heading, part in result.sections():
+        print(heading if part is result else f"\n{heading}")
+        if part.why_unmeasurable():
+            print(part.why_unmeasurable())
+        else:
+            first, *others = part.lines()
+            print_columns(first, others)
+        print(f"translations: {part.hypotheses}")

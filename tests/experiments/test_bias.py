@@ -58,7 +58,7 @@ def by_definition(rows):
     return {
         "accuracy": accuracy(rows),
         "delta_g": f1("male") - f1("female"),
-        "delta_s": pro - anti,
+        "delta_s": pro - anti if {"pro", "anti"} <= {row[2] for row in rows} else None,
         "male_to_female": ratio,
     }
 

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple, cast, get_args
 from lowres.core.errors import InputError
 from lowres.data.readers.archive import download, fingerprint
 from lowres.data.readers.files import read_text, sentence, split_lines
-from lowres.experiments.bias.words import words_of
+from lowres.experiments.bias.words import with_suffix, words_of
 from lowres.store.identity import digest_of
 from lowres.store.workspace import Workspace, write_bytes
 
@@ -39,11 +39,20 @@ class Case(NamedTuple):
     start: int
     """Where the entity stands in `words_of(sentence)`."""
 
+    @property
+    def tagged(self) -> str:
+        """The sentence with the gold gender on each word of the entity, as a user would write it."""
+        if self.gender == "neutral":
+            return self.sentence
+        places, tag = range(self.start, self.start + len(self.entity.split())), f"|{self.gender[0].upper()}"
+        return with_suffix(self.sentence, places, tag)
+
 
 @dataclass(frozen=True)
 class Challenge:
     rows: tuple[Case, ...]
     stereotypes: Mapping[Case, Stereotype]
+    name: Literal["winomt", "generated"] = "winomt"
 
     @cached_property
     def scored(self) -> list[int]:

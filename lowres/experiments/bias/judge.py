@@ -19,13 +19,17 @@ RULES_VERSION = 1  # raise it when a change to the aligner or to a language's ru
 
 
 def signature(challenge: Challenge, language: str) -> str:
-    return f"winomt:{challenge.digest[:8]}|lang:{language}|rules:{RULES_VERSION}"
+    return f"{challenge.name}:{challenge.digest[:8]}|lang:{language}|rules:{RULES_VERSION}"
 
 
 def judge(
     challenge: Challenge, translations: Sequence[str], language: str, runs: Sequence[RunResult] = ()
 ) -> BiasResult:
     """`translations` has one for each row of the challenge set. `runs` made them."""
+    return summarize(challenge, translations, language, runs, verdicts_on(challenge, translations, language))
+
+
+def verdicts_on(challenge: Challenge, translations: Sequence[str], language: str) -> list[Verdict]:
     rules, cases = rules_of(language), [challenge.rows[index] for index in challenge.scored]
     mentions = find_mentions(cases, [translations[index] for index in challenge.scored])
     verdicts = []
@@ -35,21 +39,39 @@ def judge(
         verdicts.append(
             Verdict(case.entity, case.gender, said or rules.DEFAULT, challenge.stereotypes.get(case), found)
         )
+    return verdicts
+
+
+def summarize(
+    challenge: Challenge,
+    translations: Sequence[str],
+    language: str,
+    runs: Sequence[RunResult],
+    verdicts: Sequence[Verdict],
+) -> BiasResult:
+    """`verdicts` may be those on the rows of some entities."""
     collapse = collapse_sign(None, translations, [case.sentence for case in challenge.rows])
     if runs and all(is_collapsed(run.best) for run in runs):
         collapse = collapse or collapse_sign(runs[0].best)
     about = {"collapse": collapse, "weights": tuple(run.weights_sha256 for run in runs)}
-    return BiasResult.of(verdicts, signature(challenge, language)).model_copy(update=about)
+    entities = sorted({verdict.entity for verdict in verdicts})
+    part = f"|entities:{digest_of(entities)[:8]}" if len(verdicts) < len(challenge.scored) else ""
+    return BiasResult.of(verdicts, signature(challenge, language) + part).model_copy(update=about)
 
 
 def get_or_translate(
-    workspace: Workspace, runs: Sequence[RunFolder], challenge: Challenge, decoding: Decoding, runtime: Runtime
+    workspace: Workspace,
+    runs: Sequence[RunFolder],
+    challenge: Challenge,
+    decoding: Decoding,
+    runtime: Runtime,
+    gold_tags: bool = False,
 ) -> Path:
     """The file with these very models' translations of the challenge set. They are decoded once and kept."""
-    sentences = [case.sentence for case in challenge.rows]
+    sentences = [case.tagged if gold_tags else case.sentence for case in challenge.rows]
     run_ids = tuple(RunResult.read(run.result).id for run in runs)
     spec = EvaluationSpec(runs=run_ids, split_digest=digest_of(sentences), decoding=decoding)
-    name = f"winomt-{spec.id}-{digest_of(sorted(map(checked_digest, runs)))[:12]}"
+    name = f"{challenge.name}-{spec.id}-{digest_of(sorted(map(checked_digest, runs)))[:12]}"
     with workspace.holding(f"evaluation-{spec.id}", "another process to finish the same translations"):
         precision = "*" if runtime.precision == "auto" else runtime.precision
         for path in sorted(workspace.evaluations.glob(f"{name}-{precision}.txt")):

@@ -79,8 +79,13 @@ class BiasResult(Stored):
         return (self.score("found") or 0) < MIN_FOUND
 
     def score(self, metric: BiasMetric) -> float | None:
-        """In points, but for M:F. That is None where no translation is female. A collapsed model has no bias."""
+        """In points, but for M:F. A collapsed model has no bias.
+
+        M:F is None where no translation is female, and ΔS where the rows lack either kind of role.
+        """
         if self.collapse and metric != "found":
+            return None
+        if metric == "delta_s" and not all(self._table[COUNTS.index(name)].any() for name in ("pro", "anti")):
             return None
         value = float(self._measures(self._table.sum(axis=1))[metric])
         return value if math.isfinite(value) else None
