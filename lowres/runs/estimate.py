@@ -10,6 +10,7 @@ from typing import NamedTuple
 from lowres.core.errors import InputError
 from lowres.core.messages import counted, format_duration
 from lowres.core.settings.recipe import Recipe
+from lowres.runs.back_translation import SEARCH
 from lowres.runs.speeds import (
     Setup,
     Stop,
@@ -126,7 +127,12 @@ class Estimator:
         runs = 2 if recipe.transfer.parent_corpus and not done else 1
         least = recipe.train.validate_every  # for a run that has outlasted the expectation
         left = (max(end - done, min(least, recipe.train.max_updates - done)) for end in self.updates(recipe, pairs))
-        return Span(*(runs * self.seconds(recipe, pairs, valid_pairs, updates) for updates in left))
+        own = Span(*(runs * self.seconds(recipe, pairs, valid_pairs, updates) for updates in left))
+        if done or not (sentences := recipe.transfer.back_translation):
+            return own
+        reverse = recipe.of_reverse_model()
+        translating = self.decoding_seconds(reverse, sentences, SEARCH.beam)
+        return Span.total([own, self.span(reverse, pairs, valid_pairs)]).plus(translating)
 
     def decoding_seconds(self, recipe: Recipe, sentences: int | None, beam: int) -> float:
         work = Workload.of(recipe)

@@ -14,7 +14,7 @@ from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.borrowing import Borrowed, turned_around
 from lowres.data.corpora.storing import stored_corpus
 from lowres.data.corpora.subsets import Subset, select_subset
-from lowres.data.corpora.transfer import Transfer
+from lowres.data.corpora.transfer import Transfer, run_spec
 from lowres.metrics.catalog import extra_metrics
 from lowres.runs.back_translation import synthetic_pairs
 from lowres.runs.earlier_defaults import earlier_run, warn_of_earlier
@@ -59,6 +59,15 @@ class RunRequest:
     @property
     def id(self) -> str:
         return self.spec.id
+
+    def earlier_folders(self) -> list[RunFolder]:
+        """Of the runs that this one needs first: its parent and its reverse model."""
+        folders = [self.transfer.parent_folder()]
+        if self.recipe.transfer.back_translation:
+            data = turned_around(self.subset)
+            reverse = run_spec(self.recipe.of_reverse_model(), data.as_parent, data.digest, self.seed)
+            folders.append(run_folder(self.subset.corpus.workspace, reverse.id))
+        return list(filter(None, folders))
 
     def is_scored_plainly(self, workspace: Workspace) -> bool:
         """Without our departures from sacrebleu. A run that the first release began stays so, whoever finishes it."""

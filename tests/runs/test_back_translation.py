@@ -15,6 +15,7 @@ from lowres.data.batching.training_pairs import TrainingPairs, learn_subwords
 from lowres.data.corpora.monolingual import chosen_sentences
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.runs import back_translation
+from lowres.runs.estimate import Estimator
 from lowres.runs.train import get_or_train
 from lowres.store.corpora import Bitext
 from lowres.store.runs import run_folder, run_ids
@@ -118,6 +119,7 @@ def test_the_reverse_model_is_an_ordinary_run_whose_translations_are_trained_on(
     assert (
         api.train("tiny", corpus="turned", settings=SETTINGS | guided | {"train.max_updates": 2}).id == made.reverse_run
     )
+    assert [one.path.name for one in request(workspace, BACK | guided).earlier_folders()] == [made.reverse_run]
     chosen = chosen_sentences(corpus, ENGLISH[:40], 10)
     assert read_lines(folder.back_translations) == Translator.load(made.reverse_run).translate(chosen)
     assert stat.S_IMODE(folder.back_translations.stat().st_mode) == 0o600
@@ -158,3 +160,11 @@ def test_a_table_varies_it_shares_the_reverse_model_and_prints_from_records(work
     assert len(run_ids(workspace)) == 4
     recorded = api.table(sweep, no_train=True, records=[tmp_path / "records"], workspace=tmp_path / "empty").cells
     assert list(recorded["score"]) == list(trained["score"]) and recorded["score"].notna().all()
+
+
+def test_an_estimate_counts_the_reverse_model_and_its_translating():
+    def seconds(settings):
+        return Estimator(None).span(load_recipe("small", settings), 5000).high
+
+    assert seconds({"transfer.back_translation": 1}) == pytest.approx(2 * seconds({}), rel=0.05)
+    assert seconds({"transfer.back_translation": 40_000}) > 2 * seconds({}) + 60

@@ -80,8 +80,7 @@ def _train(
     path = study.folder.attempts / f"{request.id}.json"
     with workspace.lock(f"attempt-{request.id}"):
         earlier = Attempt.read_if_intact(path) or Attempt()
-        parent = request.transfer.parent_folder()
-        update = folder.read_progress().update or (parent.read_progress().update if parent else 0)
+        update = folder.read_progress().update or sum(one.read_progress().update for one in request.earlier_folders())
         starts = earlier.starts if earlier.update == update else 0
         if earlier.failure:
             failed = TrialFailed(earlier.failure, earlier.is_final)
