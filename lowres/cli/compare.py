@@ -30,18 +30,18 @@ def compare(
     hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
-    """Show how two runs differ in settings, scores and translations.
+    """Show how two runs, or files of translations, differ in settings, scores and translations.
 
     Parameters
     ----------
     first
-        The baseline: a run's name, id, id prefix or exported folder.
+        The baseline: a run's name, id, id prefix or exported folder, or a file as `lowres score` takes it.
     second
-        The run to compare with it.
+        The run or file to compare with it.
     split
         The sentences to score.
     corpus
-        Score on this corpus instead of the one that the runs were trained on.
+        Score on this corpus instead of the one that the runs were trained on. Two files need it.
     beam
         Hypotheses kept at each step.
     metric
@@ -64,14 +64,15 @@ def compare(
         for one in shown:
             one[result.ranked.metric.name] = one.pop("scores")
         errors = {"examples": shown, "word_accuracy": result.words.rows(), "word_accuracy_note": result.words.note}
-        paths = {"hypotheses": [str(path) for path in result.hypotheses]}
+        paths = {"hypotheses": [str(path) for path in result.hypotheses], "processing": result.processing}
         print_json(asdict(comparison) | errors | about | paths | signatures)
         return
     scores = evaluation.all_scores()
     labels = {score.metric.name: score.metric.label for score in scores}
     print(*result.summary(), sep="\n")
     print(f"{result.overlap}\n" if result.overlap else "")
-    _print_settings(comparison)
+    if all(evaluation.spec.runs for evaluation in result.evaluations):
+        _print_settings(comparison)
     _print_scores(comparison, labels)
     print(*(f"{score.metric.label} {score.signature}" for score in scores), "", sep="\n")
     _print_lengths(comparison, labels)

@@ -126,3 +126,14 @@ def test_a_system_that_is_merely_bad_is_scored(file, seed):
     babble = [" ".join(rng.choices(words, k=12)) for _ in RAW]
     assert api.score(file(babble), corpus="raw").bleu < api.score(file(GOOD), corpus="raw").bleu
     assert api.score(file(RAW[seed : seed + 1] * LINES), corpus="raw").collapsed
+
+
+def test_two_files_are_compared_by_sacrebleus_paired_bootstrap(lowres, file):
+    first, second = file(GOOD, "a.txt"), file([*GOOD[:-3], *RAW[-3:]], "b.txt")
+    assert "name their corpus with --corpus" in lowres("compare", first, second).error
+    compared = lowres("compare", first, second, "--corpus", "raw", "--json").json
+    command = [sys.executable, "-m", "sacrebleu", file(RAW, "references"), "-i", first, second, "--paired-bs"]
+    expected = [system["BLEU"] for system in json.loads(subprocess.check_output(command, stderr=subprocess.DEVNULL))]
+    assert compared["metrics"]["bleu"]["scores"] == pytest.approx([system["score"] for system in expected])
+    assert compared["metrics"]["bleu"]["p_value"] == pytest.approx(expected[1]["p_value"])
+    assert (compared["runs"], compared["settings"]) == ([str(first), str(second)], {})

@@ -41,12 +41,21 @@ class RowSettings(Settings):
     set: dict[str, Any] = Field(default_factory=dict)
     decoding: dict[str, Any] = Field(default_factory=dict)
     ensemble: tuple[RowName, ...] = ()
+    translations: Any = None
     published: dict[str, Annotated[float, Field(strict=True)]] = Field(default_factory=dict)
 
     @field_validator("ensemble", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else [value]
+
+    @field_validator("translations")
+    @classmethod
+    def _names_files(cls, value: Any) -> Any:
+        names = value.values() if isinstance(value, dict) else [value]
+        if not value or not all(isinstance(name, str) for name in names):
+            raise ValueError('give a file, or one for each corpus, as in {first = "a.txt", second = "b.txt"}')
+        return value
 
 
 class PublishedSettings(Settings):
@@ -119,6 +128,8 @@ class Row:
     latex_label: str = ""
     tunings: Mapping[str, tuple[Tuning, ...]] = field(default_factory=dict)
     """By size: the studies whose winners its recipes are, or build on."""
+    translations: str | None = None
+    """The file of another system, with its placeholders, in a row without recipes. Empty if this corpus has none."""
 
 
 @dataclass(frozen=True)
@@ -143,7 +154,7 @@ class Ablation:
         for folder in given or []:
             if not folder.is_dir():
                 raise InputError(f"--records {folder} is not a folder")
-        return [self.sweep.path.parent / "records" / self.sweep.name] if given is None else given
+        return [self.sweep.records] if given is None else given
 
     def seeds(self, sample: int) -> list[int]:
         return self.settings.seeds or [sample if self.settings.seed is None else self.settings.seed]
@@ -254,6 +265,9 @@ class _RowBuilder:
         if written.published and not self.settings.published:
             raise InputError(f"{origin}: published figures need a [table.published] section that names their source")
         seeds: tuple[int, ...] = ()
+        if written.translations:
+            self.rows.append(self._other_system(number, written, origin))
+            return
         if written.ensemble:
             members = self._members(written, origin)
             tunings = tuple(one for member in members for one in member.tunings[self.size])
@@ -263,7 +277,7 @@ class _RowBuilder:
             else:
                 recipes, decoding, label = self._ensemble(members, written, origin)
         else:
-            if number == 1 or written.recipe or written.study:
+            if not self.parent_number or written.recipe or written.study:
                 system, label = self._start_group(number, written, origin)
             else:
                 baseline = self.parent_number
@@ -279,6 +293,31 @@ class _RowBuilder:
             number, label, {self.size: recipes}, decoding, baseline, published, origins, seeds, written.latex_label
         )
         self.rows.append(replace(row, tunings={self.size: tunings}))
+
+    def _other_system(self, number: int, written: RowSettings, origin: str) -> Row:
+        """It is tested against the last row that has replicates, since two single systems get no arrow."""
+        if others := written.model_fields_set - {"translations", "label", "latex_label", "published"}:
+            raise InputError(f"{origin}: a file of translations is scored as it is, so it takes no {min(others)}")
+        file, corpus = written.translations, self.sweep.corpus
+        label = Path(file).name if isinstance(file, str) and "{" not in file else "other system"
+        if isinstance(file, dict) and corpus not in file:
+            raise InputError(f'{origin}: translations has no file for {corpus}; for empty cells, add {corpus} = ""')
+        if isinstance(file, str) and len(self.sweep.corpora) > 1 and "{corpus}" not in file:
+            example = ", ".join(f'{name} = "FILE"' for name in self.sweep.corpora)
+            raise InputError(f"{origin}: translations needs a file for each corpus, as in {{{example}}}")
+        repeated = [row for row in self.rows if row.translations is None and not row.seeds] or self.rows
+        return Row(
+            number,
+            " ".join(written.label.split()) or label,
+            recipes={self.size: ()},
+            decoding=self.settings.decoding,
+            baseline=repeated[-1].number if repeated else None,
+            published=self._by_size(written.published, f"{origin}: published", "a figure"),
+            origins={self.size: ()},
+            latex_label=written.latex_label,
+            tunings={self.size: ()},
+            translations=file if isinstance(file, str) else file[corpus],
+        )
 
     def _start_group(self, number: int, written: RowSettings, origin: str) -> tuple[_System, str]:
         recipe = self.sweep.recipe
@@ -307,7 +346,7 @@ class _RowBuilder:
         for number, written in enumerate(self.settings.rows[first:], first + 1):
             if written.recipe or written.study:
                 break
-            if not written.ensemble:
+            if not (written.ensemble or written.translations):
                 group[number] = written
         return group
 
@@ -332,6 +371,8 @@ class _RowBuilder:
         if not self.rows:
             raise InputError(f"{origin}: an ensemble is made of earlier rows' runs, so it cannot come first")
         members = [find_row(name, self.rows, f"{origin}: ensemble") for name in written.ensemble]
+        if files := [member.number for member in members if member.translations is not None]:
+            raise InputError(f"{origin}: row {files[0]} is a file of translations, so it cannot join an ensemble")
         if pooled := [member.number for member in members if member.seeds]:
             raise InputError(f"{origin}: row {pooled[0]} is an ensemble of replicates, so it cannot join another")
         return members

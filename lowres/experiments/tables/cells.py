@@ -15,8 +15,8 @@ from lowres.experiments.tables.result_records import ResultRecord
 from lowres.metrics.significance import LEVEL, Difference, holm
 from lowres.store.corpora import CorpusInfo, Split
 
-Outcome = ResultRecord | Literal["missing", "failed"]
-CellState = Literal["complete", "partial", "failed", "missing"]
+Outcome = ResultRecord | Literal["missing", "failed", "n/a"]
+CellState = Literal["complete", "partial", "failed", "missing", "n/a"]
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Cell:
     """The smallest difference that would have earned a mark, had no other row of the column got one."""
     shows_difference: bool = False
     fixed: bool = False
-    """One system stands in every replicate, as the ensemble of them does."""
+    """One system stands in every replicate, as their ensemble or a file of translations does."""
 
     @property
     def records(self) -> list[ResultRecord]:
@@ -53,7 +53,7 @@ class Cell:
     def state(self) -> CellState:
         if self.records:
             return "complete" if len(self.records) == len(self.outcomes) else "partial"
-        return "failed" if self.failures else "missing"
+        return "failed" if self.failures else "n/a" if "n/a" in self.outcomes.values() else "missing"
 
     @property
     def scores(self) -> list[float]:
@@ -122,7 +122,8 @@ class TableRow:
     number: int
     label: str
     baseline: int | None
-    beam: int
+    beam: int | None
+    """None for another system's translations."""
     cells: Sequence[Cell]
     latex_label: str = ""
     """Written in LaTeX, unlike all other text."""
@@ -208,6 +209,7 @@ def mark_significance(rows: Sequence[TableRow]) -> None:
     by_number = {row.number: row for row in rows}
     for column in range(len(rows[0].cells)):
         pairs = [(row.cells[column], by_number[row.baseline].cells[column]) for row in rows if row.baseline]
+        pairs = [pair for pair in pairs if "n/a" not in (pair[0].state, pair[1].state)]
         for cell, baseline in pairs:
             if cell.ranked and baseline.ranked and cell.metric.name not in UNTESTED:
                 _compare(cell, baseline, [row.cells[column] for row in rows])
@@ -236,9 +238,9 @@ def _independent_of(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> list[
     """The cells that tell of training's noise: single runs, each counted once.
 
     Two decodings of the same runs differ by far less than that noise, so their comparison gets none. Nor does one
-    with a fixed system: what a replicate adds to every row does not cancel there.
+    with a fixed or another system: what a replicate adds to every row does not cancel there.
     """
-    if cell.run_ids & baseline.run_ids or cell.fixed or baseline.fixed:
+    if cell.run_ids & baseline.run_ids or any(one.fixed or not one.run_ids for one in (cell, baseline)):
         return []
     seen, independent = cell.run_ids | baseline.run_ids, []
     for other in column:

@@ -47,6 +47,7 @@ def plan_table(
     if training and plan.shows_bias and not challenge and plan.unscored():
         plan.challenge = open_challenge(workspace, winomt)
     check_plan(plan, training)
+    plan.outside.check(selection.rows, required=training)
     return plan
 
 

@@ -29,6 +29,7 @@ from lowres.experiments.tables.cells import (
     mark_significance,
 )
 from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
+from lowres.experiments.tables.outside import OutsideScores, recorded_corpora
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.experiments.tables.results import Found, TableResults
 from lowres.experiments.tables.tuned_rows import tuning_note
@@ -109,9 +110,12 @@ class TablePlan:
             for size, sample in self._subsets
             for seed in self.ablation.seeds(sample)
             for row in self.ablation.rows
+            if row.translations is None
         ]
         self._every_entry.sort(key=lambda entry: bool(entry.row.seeds))  # after the rows that train their runs
         self.entries = [entry for entry in self._every_entry if self._is_selected(entry.row)]
+        part = self.selection.sizes, self.selection.samples
+        self.outside = OutsideScores(self.workspace, self.ablation, *part, self.results.folders, self.info, self.corpus)
 
     def record(self, entry: Entry) -> ResultRecord | None:
         found = self._find(entry)
@@ -203,7 +207,8 @@ class TablePlan:
         """Rows outside the selection are not shown but still count, so selecting rows changes no mark."""
         settings, sweep, selection = self.ablation.settings, self.ablation.sweep, self.selection
         metric = metric or self.ablation.metrics[0]
-        check_comparable([found.record for found in self.every_found() if found.record.has(metric)], metric)
+        records = [found.record for found in self.every_found()] + self.outside.records()
+        check_comparable([record for record in records if record.has(metric)], metric)
         published = settings.published if with_published else None
         if published and published.metric != metric.name:
             published, with_published = None, False
@@ -213,10 +218,16 @@ class TablePlan:
         rows = []
         for row in self.ablation.rows:
             cells = [
-                self._cell(entries[row.number, size], metric, with_published, with_intervals)
+                self._cell(entries[row.number, size], metric)
+                if row.translations is None
+                else self.outside.cell(row, size, metric)
                 for size in selection.sizes
             ]
-            rows.append(TableRow(row.number, row.label, row.baseline, row.decoding.beam, cells, row.latex_label))
+            for cell in cells:
+                cell.published = row.published.get(cell.size) if with_published else None
+                cell.shows_difference = with_intervals
+            beam = row.decoding.beam if row.translations is None else None
+            rows.append(TableRow(row.number, row.label, row.baseline, beam, cells, row.latex_label))
         mark_significance(rows)
         shown = [row for row in rows if row.number in selection.rows]
         mark_best(shown)
@@ -250,13 +261,12 @@ class TablePlan:
         has_every_sample = len(self.selection.samples) == len(self.ablation.settings.samples)
         return row.number in self.selection.rows and (has_every_sample or not row.seeds)
 
-    def _cell(self, entries: Sequence[Entry], metric: MetricInfo, with_published: bool, with_intervals: bool) -> Cell:
+    def _cell(self, entries: Sequence[Entry], metric: MetricInfo) -> Cell:
         row, size = entries[0].row, entries[0].size
         replicates = {entry.seed if self.ablation.settings.seeds else entry.sample: entry for entry in entries}
         outcomes = {number: self._outcome(entry, metric) for number, entry in replicates.items()}
         imported = [number for number, entry in replicates.items() if (found := self._find(entry)) and found.imported]
-        published = row.published.get(size) if with_published else None
-        return Cell(size, metric, outcomes, published, imported, shows_difference=with_intervals, fixed=bool(row.seeds))
+        return Cell(size, metric, outcomes, imported=imported, fixed=bool(row.seeds))
 
     def _find(self, entry: Entry) -> Found | None:
         wanted = signature(self.challenge, self._language) if self.challenge and self._language else None
@@ -291,6 +301,7 @@ class TablePlan:
     def _recorded_corpus(self) -> CorpusInfo | None:
         name = self.ablation.sweep.corpus
         corpora = [record.evaluation.corpus for record in self.imported.values()]
+        corpora += recorded_corpora(self.results.folders)
         named = {info.digest: info for info in corpora if info.name == name}
         if len(named) > 1:
             raise InputError(

@@ -39,10 +39,12 @@ class Comparison:
     by_length: list[LengthBand]
 
 
-def compare_runs(runs: Sequence[RunResult], sides: Sequence[SentenceStatistics]) -> Comparison:
+def compare_runs(systems: Sequence[RunResult | str], sides: Sequence[SentenceStatistics]) -> Comparison:
+    """A string names a file of translations, which has no settings."""
+    runs = [system for system in systems if isinstance(system, RunResult)]
     return Comparison(
-        runs=[run.id for run in runs],
-        settings=_differing_settings(runs),
+        runs=[system if isinstance(system, str) else system.id for system in systems],
+        settings=_differing_settings(runs) if len(runs) == len(systems) else {},
         metrics=_compare_metrics(sides),
         by_length=_by_length(sides),
     )

@@ -6,6 +6,7 @@ from lowres.core.settings.labels import split_name
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
 from lowres.experiments.tables.cells import Table
 from lowres.experiments.tables.metrics import BALANCE, LOSS_PER_CHARACTER
+from lowres.experiments.tables.outside import OutsideRecord
 from lowres.metrics.significance import LEVEL
 from lowres.reports.tables.columns import metric_heading
 
@@ -58,6 +59,8 @@ def _subject(tables: Sequence[Table]) -> Iterator[str]:
     is_whole = all(table.whole_sizes == list(table.sizes) for table in corpora)
     pairs = f"trained on {everything}pairs" if is_whole else "by training pairs"
     yield f"{subject} {_and(titles)}{beam}, {pairs}; {_replicates(first, is_whole)}."
+    if outside := [row.number for row in first.rows if row.beam is None]:
+        yield f"Trained and decoded elsewhere: {_rows(outside)}."
     if not is_whole and "full" in first.sizes:
         seeds = ", so its samples differ in their seeds alone" * (len(first.samples) > 1 and first.seed is None)
         yield f"full: {everything}pairs{seeds}."
@@ -167,6 +170,8 @@ def _gaps(table: Table) -> Iterator[str]:
     states = {cell.state for cell in table.cells}
     if "partial" in states:
         yield f"[k/n]: only k of the n {table.replicate_name}s have a score, so the cell is neither ranked nor tested."
+    if "n/a" in states:
+        yield "n/a: the other system has no such score."
     if "missing" in states:
         yield f"missing: {table.lacking_note or 'not run yet.'}"
 
@@ -174,6 +179,13 @@ def _gaps(table: Table) -> Iterator[str]:
 def _conditions(table: Table) -> Iterator[str]:
     if table.tuning_note:
         yield table.tuning_note
+    for row in (row for row in table.rows if row.beam is None):
+        records = [record for cell in row.cells for record in cell.records if isinstance(record, OutsideRecord)]
+        steps = dict.fromkeys(step for record in records for step in record.steps)
+        is_repeated = len(row.cells) > 1 and len({record.place for record in records}) == 1
+        facts = ["the same at every size"] * is_repeated + [f"{_and(steps)} for scoring"] * bool(steps)
+        if facts:
+            yield f"The translations of row {row.number} were {', '.join(facts)}."
     if note := table.overlap_note:
         yield f"{note[0].upper()}{note[1:].rstrip('.')}."
     if any(count for cell in table.cells for count in cell.left_out):

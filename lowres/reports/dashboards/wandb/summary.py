@@ -55,7 +55,7 @@ def log_study(workspace: Workspace, runtime: Runtime, design: "Design", answer: 
 def log_table(workspace: Workspace, runtime: Runtime, group: str, table: Table) -> None:
     """`table` is as a paper prints it, and `cells` has the same as numbers, to chart."""
     for row in table.rows:  # scored by an earlier command, perhaps
-        for record in (record for cell in row.cells for record in cell.records):
+        for record in (record for cell in row.cells for record in cell.records if record.runs):
             # The loss is of the validation set, whatever the evaluation's split.
             extra = tuple(one.score for one in record.further.values() if one.score.metric != LOSS_PER_CHARACTER)
             log_scores(workspace, runtime, row.number, row.label, record.evaluation.model_copy(update={"extra": extra}))
