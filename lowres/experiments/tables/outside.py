@@ -6,8 +6,9 @@ an imported one also stands in for a file that is absent.
 
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 from pydantic import Field
 
@@ -48,6 +49,20 @@ class OutsideRecord(ResultRecord):
         self.write(_path(folder, self.place))
 
 
+class _File(NamedTuple):
+    written: str
+    portable: str
+
+
+def portable_path(written: str) -> str:
+    """A row's `translations` as an exported sweep has it: a relative path, which finds the same records."""
+    path = Path(written)
+    if not written.startswith(("/", "~")):
+        return written
+    fixed = list(takewhile(lambda part: "{" not in part, path.parent.parts))
+    return str(Path(f"translations-{digest_of(fixed)[:6]}", *path.parts[len(fixed) :]))
+
+
 def applies_to_files(metric: MetricInfo) -> bool:
     """The others need a model."""
     return metric != LOSS_PER_CHARACTER and not is_bias(metric.name)
@@ -70,7 +85,7 @@ class OutsideScores:
     """Of imported records."""
     info: CorpusInfo | None
     corpus: Corpus | None
-    _found: dict[str, Found | InputError] = field(default_factory=dict)
+    _found: dict[_File, Found | InputError] = field(default_factory=dict)
 
     @property
     def metrics(self) -> list[MetricInfo]:
@@ -78,7 +93,9 @@ class OutsideScores:
 
     def cell(self, row: Row, size: str, metric: MetricInfo) -> Cell:
         files = self._files(row, size)
-        found = {number: self._find(file) for number, file in files.items() if file and applies_to_files(metric)}
+        found = {
+            number: self._find(file) for number, file in files.items() if file.written and applies_to_files(metric)
+        }
         outcomes: dict[int, Outcome] = dict.fromkeys(files, "missing" if found else "n/a")
         outcomes |= {number: one.record for number, one in found.items() if one and one.record.has(metric)}
         imported = [number for number, one in found.items() if one and one.imported]
@@ -90,25 +107,25 @@ class OutsideScores:
 
     def check(self, rows: Collection[int], required: bool) -> None:
         """What is wrong with a file is refused; that it is lacking, only if it is `required`."""
-        for written, row in self._files_of(rows).items():
-            if isinstance(error := self._look_up(written), InputError):
+        for file, row in self._files_of(rows).items():
+            if isinstance(error := self._look_up(file), InputError):
                 if required or not isinstance(error, _Lacking):
                     raise InputError(f"row {row}: {error}")
                 warn(f"row {row}: {error}")
 
-    def _files(self, row: Row, size: str) -> dict[int, str]:
+    def _files(self, row: Row, size: str) -> dict[int, _File]:
         """By replicate, as the sweep names them, with the placeholders filled in."""
         settings, files = self.ablation.settings, {}
         for sample in self.samples:
             for seed in self.ablation.seeds(sample):
-                name = row.translations or ""
+                names = [row.translations or "", portable_path(row.translations or "")]
                 values = {"corpus": self.ablation.sweep.corpus, "split": settings.split, "size": size, "seed": seed}
                 for key, value in values.items():
-                    name = name.replace(f"{{{key}}}", str(value))
-                files[seed if settings.seeds else sample] = name
+                    names = [name.replace(f"{{{key}}}", str(value)) for name in names]
+                files[seed if settings.seeds else sample] = _File(*names)
         return files
 
-    def _files_of(self, rows: Collection[int] | None) -> dict[str, int]:
+    def _files_of(self, rows: Collection[int] | None) -> dict[_File, int]:
         """Each with its row's number."""
         chosen = [row for row in self.ablation.rows if self.metrics and (rows is None or row.number in rows)]
         return {
@@ -116,25 +133,25 @@ class OutsideScores:
             for row in chosen
             for size in self.sizes
             for file in self._files(row, size).values()
-            if file
+            if file.written
         }
 
-    def _find(self, written: str) -> Found | None:
-        found = self._look_up(written)
+    def _find(self, file: _File) -> Found | None:
+        found = self._look_up(file)
         return found if isinstance(found, Found) else None
 
-    def _look_up(self, written: str) -> Found | InputError:
-        if written not in self._found:
+    def _look_up(self, file: _File) -> Found | InputError:
+        if file not in self._found:
             try:
-                self._found[written] = self._recorded_or_scored(written)
+                self._found[file] = self._recorded_or_scored(file)
             except InputError as error:
-                self._found[written] = error
-        return self._found[written]
+                self._found[file] = error
+        return self._found[file]
 
-    def _recorded_or_scored(self, written: str) -> Found:
+    def _recorded_or_scored(self, file: _File) -> Found:
         sweep, split, info = self.ablation.sweep, self.ablation.settings.split, self.info
-        path = sweep.path.parent / Path(written).expanduser()
-        place = digest_of([written, info and info.digests[split], info and info.bleu_tokenizer])[:ID_LENGTH]
+        path = sweep.path.parent / Path(file.written).expanduser()
+        place = digest_of([file.portable, info and info.digests[split], info and info.bleu_tokenizer])[:ID_LENGTH]
         stored = (OutsideRecord.read_if_intact(_path(folder, place)) for folder in self.folders)
         imported = [Found(record, imported=True) for record in stored if record]
         if not path.exists():  # the workspace's own record may be of another sweep's file of this name
