@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from lowres.api.study import StudyResult, study
     from lowres.api.table import TableResult, table
     from lowres.api.train import Run, train
+    from lowres.api.train_cost import RunCost
     from lowres.api.verdict import VerdictResult, verdict
     from lowres.core.errors import InputError, LowresError
     from lowres.core.settings.recipe import Recipe, load_recipe
@@ -53,6 +54,7 @@ __all__ = [
     "Regularizer",
     "ReportResult",
     "Run",
+    "RunCost",
     "ScoreResult",
     "StudyResult",
     "TableResult",
@@ -98,6 +100,7 @@ _HOMES = {
     "api.study": ("StudyResult", "study"),
     "api.table": ("TableResult", "table"),
     "api.train": ("Run", "train"),
+    "api.train_cost": ("RunCost",),
     "api.verdict": ("VerdictResult", "verdict"),
     "data.batching.examples": ("Example",),
     "core.errors": ("InputError", "LowresError"),

@@ -1,10 +1,11 @@
 """`lowres.train`."""
 
 import re
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, TypedDict, Unpack, overload
 
 from lowres.api.arguments import (
     Changes,
@@ -14,10 +15,11 @@ from lowres.api.arguments import (
     as_written,
     make_runtime,
     named_plugins,
-    open_recipe,
     open_workspace,
 )
+from lowres.api.asked_recipe import AskedRecipe, PlannedData
 from lowres.api.results import DataFrame, StoredModel, data_frame
+from lowres.api.train_cost import RunCost
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
 from lowres.core.messages import format_duration
@@ -116,6 +118,28 @@ class Run(StoredModel):
         yield self.curve
 
 
+class _Options(TypedDict, total=False):
+    corpus: str | None
+    settings: Changes
+    size: int | str
+    sample: int
+    seed: int
+    minutes: float | None
+    name: str | None
+    plugins: Plugins
+    processes: int
+    device: str
+    precision: Precision
+    threads: int | None
+    workspace: PathArgument | None
+
+
+@overload
+def train(recipe: RecipeArgument | Run, *, dry_run: Literal[False] = False, **options: Unpack[_Options]) -> Run: ...
+@overload
+def train(recipe: RecipeArgument | Run, *, dry_run: Literal[True], **options: Unpack[_Options]) -> RunCost: ...
+@overload
+def train(recipe: RecipeArgument | Run, *, dry_run: bool, **options: Unpack[_Options]) -> Run | RunCost: ...
 @verb
 def train(
     recipe: RecipeArgument | Run,
@@ -125,43 +149,50 @@ def train(
     size: int | str = "full",
     sample: int = 1,
     seed: int = 1,
+    minutes: float | None = None,
     name: str | None = None,
     plugins: Plugins = (),
+    dry_run: bool = False,
     processes: int = 1,
     device: str = "auto",
     precision: Precision = "auto",
     threads: int | None = None,
     workspace: PathArgument | None = None,
-) -> Run:
+) -> Run | RunCost:
     """Train one run, resume it, or return it if it has finished. `lowres train --help` explains the options.
 
-    `recipe` is a shipped recipe's name, a TOML file, a dict with what such a file would hold, a `Recipe`, or a
+    `recipe` is `auto`, a shipped recipe's name, a TOML file, a dict with what such a file would hold, a `Recipe`, or a
     `Run` whose recipe to take. `settings` are changes to it, such as `{"regularization.dropout": 0.3}`.
-    Without `corpus` it is a run to finish or repair.
+    Without `corpus` it is a run to finish or repair. A dry run returns a `RunCost`.
     """
+    started = time.monotonic()
     if isinstance(recipe, Run):
         workspace, recipe = workspace or recipe.workspace, recipe.id if corpus is None else recipe.recipe
-    home = open_workspace(workspace)
-    runtime = make_runtime(
-        device, precision, threads, processes=processes, varied=tuple(flatten(as_written(settings or {})))
-    )
-    if corpus is not None:
-        resolved = open_recipe(recipe, settings, plugins)
-        resolved.warn_of_idle_plugins()
-        subset = select_subset(open_corpus(home, corpus), size, sample)
-        request = RunRequest(resolved, subset, seed, Origin(recipe=recipe_name(recipe)))
-        if name is not None:  # first, so that a taken name costs no training and a stopped run answers to it
-            add_name(home, request.id, name)
-        outcome = get_or_train(home, request, runtime)
-        check_model(run_folder(home, outcome.result.id), outcome.result)
-        measured = revalidate(home, outcome.result, subset.corpus, extra_metrics(resolved), runtime)
-        outcome = replace(outcome, result=measured)
-    elif not (isinstance(recipe, str) and (re.fullmatch(ID_PREFIX, recipe) or runs_named(home, recipe))):
-        raise InputError(f"name the corpus to train {recipe_name(recipe) or 'the recipe'} on with --corpus")
-    elif settings or (size, sample, seed) != ("full", 1, 1):
-        raise InputError(f"run {recipe} has its own settings, subset and seed; for others, give a recipe and --corpus")
-    else:
+    home, varied = open_workspace(workspace), tuple(flatten(as_written(settings or {})))
+    runtime = make_runtime(device, precision, threads, processes=processes, varied=varied)
+    if corpus is None:
+        if not (isinstance(recipe, str) and (re.fullmatch(ID_PREFIX, recipe) or runs_named(home, recipe))):
+            raise InputError(f"name the corpus to train {recipe_name(recipe) or 'the recipe'} on with --corpus")
+        if settings or (size, sample, seed, minutes) != ("full", 1, 1, None):
+            raise InputError(
+                f"run {recipe} has its own settings, subset and seed; for others, give a recipe and --corpus"
+            )
+        if dry_run:
+            return RunCost.of_stored(home, find_run(home, recipe), runtime)
         if name is not None:
             add_name(home, find_run(home, recipe).path.name, name)
-        outcome = finish_stored_run(home, recipe, runtime, named_plugins(plugins))
-    return Run.of(home, outcome)
+        return Run.of(home, finish_stored_run(home, recipe, runtime, named_plugins(plugins)))
+
+    asked = AskedRecipe.of(recipe, settings, plugins, minutes, started)
+    if dry_run:
+        data = PlannedData.of(home, corpus, size, sample, asked.recipe)
+        return RunCost.of_planned(home, asked.expected(home, data, runtime), data, seed, runtime)
+    subset = select_subset(open_corpus(home, corpus), size, sample)
+    resolved = asked.fitted(home, subset, runtime)
+    request = RunRequest(resolved, subset, seed, Origin(recipe=recipe_name(recipe)))
+    if name is not None:  # first, so that a taken name costs no training and a stopped run answers to it
+        add_name(home, request.id, name)
+    outcome = get_or_train(home, request, runtime)
+    check_model(run_folder(home, outcome.result.id), outcome.result)
+    measured = revalidate(home, outcome.result, subset.corpus, extra_metrics(resolved), runtime)
+    return Run.of(home, replace(outcome, result=measured))

@@ -7,7 +7,11 @@ EXAMPLES = {
         "study quickstart --corpus mine",
     ),
     "prepare": ("prepare mine --langs de en --train train --valid valid --test test", "prepare iwslt14-de-en"),
-    "train": ("train small --corpus mine --size 5k --name light regularization.dropout=0.1", "train light"),
+    "train": (
+        "train auto --corpus mine --minutes 30",
+        "train small --corpus mine --size 5k --name light regularization.dropout=0.1",
+        "train light",
+    ),
     "translate": ("translate light < input.de > output.en",),
     "evaluate": ("evaluate light --split valid",),
     "score": ("score nllb.txt --corpus mine",),

@@ -15,9 +15,11 @@ def train(
     size: str = "full",
     sample: int = 1,
     seed: int = 1,
+    minutes: float | None = None,
     name: str | None = None,
     processes: int = 1,
     plugin: tuple[str, ...] = (),
+    dry_run: bool = False,
     hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
 ) -> None:
@@ -26,7 +28,8 @@ def train(
     Parameters
     ----------
     recipe
-        A TOML file, or the name of a shipped recipe. Or a run's id or name alone, to finish that run or repair it.
+        A TOML file, the name of a shipped recipe, or auto, which suits the corpus and --minutes. auto:30 is for 30
+        minutes of two bf16 cores, on any machine. Or a run's id or name alone, to finish that run or repair it.
     settings
         KEY=VALUE changes to the recipe, such as regularization.dropout=0.3.
     corpus
@@ -37,12 +40,16 @@ def train(
         Which random subset of that size.
     seed
         Decides the initial weights, the batch order and the noise.
+    minutes
+        Time this machine, and fit the schedule so that the whole command takes this long.
     name
         A name for the run, which then works wherever its id does.
     processes
         Share each batch among this many processes (DDP), one per GPU.
     plugin
         A Python file with plug-ins of your own; may be repeated.
+    dry_run
+        Check the recipe and estimate the cost, without training.
     """
     run = lowres.train(
         recipe,
@@ -51,13 +58,19 @@ def train(
         size=size,
         sample=sample,
         seed=seed,
+        minutes=minutes,
         name=name,
         plugins=plugin,
+        dry_run=dry_run,
         processes=processes,
         **asdict(hardware),
     )
-    result = run.record
-    if as_json:
+    if not as_json:
+        print(*run.summary(), sep="\n")
+    elif isinstance(run, lowres.RunCost):
+        print_json(run.to_dict())
+    else:
+        result = run.record
         print_json(
             {
                 "run": result.id,
@@ -75,7 +88,6 @@ def train(
                 "vocabulary_size": result.vocabulary_size,
                 "left_out": result.left_out,
                 "precision": result.provenance[-1].precision,
+                "settings": run.settings,
             }
         )
-    else:
-        print(*run.summary(), sep="\n")

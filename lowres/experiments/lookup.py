@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lowres.core.errors import InputError, did_you_mean
+from lowres.core.settings.auto_name import refuse_auto
 from lowres.core.settings.loading import find_toml, read_toml, shipped_names
 from lowres.experiments.shipped import shipped_record_folders
 from lowres.experiments.tables.result_records import ResultRecord, read_record, read_records, record_path
@@ -51,6 +52,7 @@ def look_up(workspace: Workspace, word: str) -> RunFolder | RecordFile | RecipeF
             f"{word} is a study; `lowres report` shows it by its sweep, with the --name, --corpus and KEY=VALUE "
             "that `lowres study` was given"
         )
+    refuse_auto(word)
     names = [name for run_id in ids for name in run_folder(workspace, run_id).read_names()]
     own = [path.name for path in Path().glob("*.toml")]
     hint = did_you_mean(word, [*names, *own, *shipped_names("recipes"), *shipped_names("sweeps")])

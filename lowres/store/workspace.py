@@ -21,7 +21,19 @@ from lowres.core.version import FORMAT_VERSION
 
 PARTIAL_SUFFIX = ".partial"
 UNCLAIMED_SECONDS = 60  # a writer may take this long between creating its partial file and locking it
-OWN_FOLDERS = ("cache", "corpora", "downloads", "evaluations", "locks", "records", "runs", "slurm", "studies", "wandb")
+OWN_FOLDERS = (
+    "budgets",
+    "cache",
+    "corpora",
+    "downloads",
+    "evaluations",
+    "locks",
+    "records",
+    "runs",
+    "slurm",
+    "studies",
+    "wandb",
+)
 
 
 class Damaged(InputError):
@@ -40,6 +52,7 @@ class Workspace:
 
     def __init__(self, root: str | Path | None = None) -> None:
         self.root = Path(root or os.environ.get("LOWRES_HOME") or "workspace").expanduser().resolve()
+        self.budgets = self.root / "budgets"
         self.cache = self.root / "cache"
         self.corpora = self.root / "corpora"
         self.runs = self.root / "runs"

@@ -10,6 +10,7 @@ from pydantic import BaseModel, ConfigDict, ValidationError, model_validator
 from pydantic_core import ErrorDetails
 
 from lowres.core.errors import InputError, did_you_mean
+from lowres.core.settings.auto_name import refuse_auto
 
 MAX_TOML_CHARACTERS = 1_000_000
 MAX_TOML_DEPTH = 32
@@ -56,6 +57,8 @@ def find_toml(name: str | Path, folder: str, beside: Path = Path()) -> Path:
         return shipped_folder(folder) / f"{stem}.toml"
     if (beside / f"{name}.toml").is_file():
         return beside / f"{name}.toml"
+    if folder == "recipes":
+        refuse_auto(name)
     hint = did_you_mean(stem, names) or f"; those are {', '.join(names)}"
     raise InputError(f"{str(name)!r} is neither a file nor one of the {folder} that ship with lowres{hint}")
 

@@ -4,9 +4,12 @@ docs/budgets.md says which parts were chosen by experiment. The others are scale
 """
 
 import math
+from collections.abc import Collection
 from typing import Any, NamedTuple
 
+from lowres.core.errors import InputError
 from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.runs.budgets.changes import differences, expanded
 from lowres.runs.budgets.reference import (
     RESERVED_PIECES,
     aligning_seconds,
@@ -14,7 +17,7 @@ from lowres.runs.budgets.reference import (
     reference_pace,
     tokens_per_pair,
 )
-from lowres.runs.budgets.schedule import Pace, fitted_schedule
+from lowres.runs.budgets.schedule import FEWEST_UPDATES, Pace, fitted_schedule
 from lowres.runs.budgets.statistics import Statistics
 
 
@@ -75,6 +78,24 @@ def auto_recipe(statistics: Statistics, minutes: float, aligning_minutes: float 
     recipe = recipe.override(schedule)
     tokens = recipe.train.max_updates * batch_tokens(recipe, statistics)
     return recipe.override(_rates(recipe, tokens / (statistics.pairs * tokens_per_pair(recipe, statistics))))
+
+
+def named_recipe(statistics: Statistics, minutes: float) -> Recipe:
+    """What `auto:MINUTES` stands for."""
+    recipe = auto_recipe(statistics, minutes)
+    if recipe.train.max_updates < FEWEST_UPDATES:
+        raise InputError(f"auto:{minutes:g} is too little: it does not pay for {FEWEST_UPDATES} updates of any network")
+    return recipe
+
+
+def ruled(recipe: Recipe, rule: Recipe, kept: Collection[str]) -> Recipe:
+    """`recipe` with the settings of `rule`, but for the `kept` keys and those that they leave without a meaning."""
+    left_alone = expanded(kept)
+    if recipe.subwords.kind != "bpe":
+        left_alone |= {"regularization.subword_dropout", *["subwords.size"] * (recipe.subwords.kind == "char")}
+    if recipe.train.optimizer != "muon":
+        left_alone.add("train.muon_learning_rate")
+    return recipe.override({key: held for key, held in differences(recipe, rule).items() if key not in left_alone})
 
 
 def _unscheduled(size: Size, statistics: Statistics, aligns: bool) -> Recipe:

@@ -1,12 +1,14 @@
 """Stretching or shrinking a recipe's schedule to a time."""
 
 import math
+from collections.abc import Collection
 from typing import NamedTuple
 
 from lowres.core.settings.sections import TrainSettings
 
 VALIDATION_SHARE = 0.08  # of the time, at most, unless that leaves too few sentences
 FEWEST_SENTENCES = 100
+FEWEST_UPDATES = 20
 WARMUP_SHARE = 0.1  # a warm-up shrinks with the schedule, but not below this share of it
 MOST_UPDATES = 10**9
 
@@ -18,24 +20,35 @@ class Pace(NamedTuple):
     """Seconds that a validation spends on each."""
 
 
-def fitted_schedule(train: TrainSettings, pace: Pace, seconds: float, valid_pairs: int) -> dict[str, int]:
-    """The changes that make training last `seconds`. Where that pays for no update, `train.max_updates` is 0."""
+def fitted_schedule(
+    train: TrainSettings, pace: Pace, seconds: float, valid_pairs: int, kept: Collection[str] = ()
+) -> dict[str, int]:
+    """The changes that make training last `seconds`, but none to the `kept` keys.
+
+    Where that time pays for no update, `train.max_updates` is 0.
+    """
     validations = math.ceil(train.max_updates / train.validate_every)
     sentences = min(train.validation_sentences or valid_pairs, valid_pairs)
     affordable = max(FEWEST_SENTENCES, VALIDATION_SHARE * seconds / pace.sentence)
     changes = {}
     if validations * sentences > affordable:
-        validations = min(validations, int(affordable / min(sentences, FEWEST_SENTENCES)))
-        if (fewer := _rounded(affordable / validations)) < sentences:
+        fewest = sentences if "train.validation_sentences" in kept else min(sentences, FEWEST_SENTENCES)
+        validations = max(1, min(validations, int(affordable / fewest)))
+        if (fewer := max(fewest, _rounded(affordable / validations))) < sentences:
             changes["train.validation_sentences"] = sentences = fewer
-    updates = _rounded(min(MOST_UPDATES, max(0, seconds - validations * sentences * pace.sentence) / pace.update))
+    validation = sentences * pace.sentence
+    if "train.validate_every" in kept:
+        paid = (seconds - validation) / (pace.update + validation / train.validate_every)
+    else:
+        paid = (seconds - validations * validation) / pace.update
+    updates = _rounded(min(MOST_UPDATES, max(0, paid)))
     changes |= {"train.max_updates": updates, "train.validate_every": max(1, math.ceil(updates / validations))}
     shrunk = min(1, updates / train.max_updates)
     warmup = max(train.warmup_updates * shrunk, min(train.warmup_updates, WARMUP_SHARE * updates))
     changes["train.warmup_updates"] = math.ceil(warmup)
     if train.patience:
         changes["train.patience"] = math.ceil(train.patience * shrunk)
-    return changes
+    return {key: value for key, value in changes.items() if key not in kept}
 
 
 def _rounded(count: float) -> int:

@@ -1,0 +1,95 @@
+"""The rule of `auto`, and the fitting of a schedule to a time."""
+
+import math
+import random
+from dataclasses import replace
+
+import pytest
+
+from lowres import load_recipe
+from lowres.runs.budgets.auto import auto_recipe, ruled
+from lowres.runs.budgets.changes import differences
+from lowres.runs.budgets.reference import aligning_seconds, reference_pace
+from lowres.runs.budgets.schedule import Pace, fitted_schedule
+from lowres.runs.budgets.statistics import Statistics
+
+TED = Statistics()
+
+
+def seconds_of(train, pace, valid_pairs):
+    """Counted as the trainer goes: it validates at each multiple of the interval, and at the end."""
+    validations = len({*range(train.validate_every, train.max_updates + 1, train.validate_every), train.max_updates})
+    sentences = min(train.validation_sentences or valid_pairs, valid_pairs)
+    return train.max_updates * pace.update + validations * sentences * pace.sentence
+
+
+def test_statistics_count_what_a_reader_would():
+    train = [("Ein Hund.", "a d+g"), ("ein Kater, ja", "a cat's")]
+    found = Statistics.of(train, [("Ein Vogel und ein Hund", "a d+g")])
+    assert (found.pairs, found.source_length, found.target_length, found.valid_stretch) == (2, 11, 6, 2)
+    assert found.unseen_words == (2 / 5 + 0) / 2 and found.single_words == (3 / 5 + 2 / 4) / 2
+
+
+def test_the_unit_of_compute_is_the_recorded_time_of_lowres_5k():
+    recipe = load_recipe("lowres-5k")
+    assert seconds_of(recipe.train, reference_pace(recipe, TED), 1000) / 60 == pytest.approx(21, abs=0.3)
+
+
+def test_any_corpus_and_budget_give_a_recipe_that_costs_that_budget():
+    draw = random.Random(0)
+    for _ in range(25):
+        pairs, minutes = round(500 * 330 ** draw.random()), 0.5 * 2000 ** draw.random()
+        corpus = Statistics(
+            pairs,
+            *(draw.uniform(15, 200) for _ in range(2)),
+            alphabet=draw.choice([40, 200, 4000]),
+            word_length=draw.choice([5, 9, 40]),
+            unseen_words=draw.uniform(0, 0.5),
+            valid_pairs=draw.choice([50, 1000, 7000]),
+            valid_stretch=draw.uniform(0.5, 3),
+        )
+        recipe = auto_recipe(corpus, minutes)
+        aligning = aligning_seconds(corpus) if recipe.regularization.guided_alignment else 0
+        seconds = aligning + seconds_of(recipe.train, reference_pace(recipe, corpus), corpus.valid_pairs)
+        assert 0.88 < seconds / (60 * minutes) <= 1
+        assert recipe.subwords.size > 260 + corpus.alphabet and recipe.train.warmup_updates < recipe.train.max_updates
+
+
+def test_the_network_grows_with_text_and_time_and_the_regularization_with_epochs():
+    def widths(recipes):
+        return [recipe.model.width for recipe in recipes]
+
+    by_time = [auto_recipe(replace(TED, pairs=165_000), minutes) for minutes in (0.2, 3, 30, 300, 3000)]
+    by_text = [auto_recipe(replace(TED, pairs=pairs), 3000) for pairs in (500, 5000, 40_000, 165_000)]
+    assert widths(by_time) == [64, 128, 192, 256, 512] and widths(by_text) == [128, 192, 256, 512]
+    assert [recipe.regularization.dropout for recipe in by_time] == [0, 0, 0.05, 0.1, 0.15]
+    assert [bool(recipe.regularization.guided_alignment) for recipe in by_time] == [False, False, True, True, True]
+
+
+def test_a_script_without_spaces_gets_room_for_its_characters_and_no_method_that_needs_words():
+    recipe = auto_recipe(replace(TED, alphabet=3000, word_length=30, unseen_words=0.9), 30)
+    assert recipe.subwords.size > 3260 and recipe.train.validation_metric == "chrf"
+    assert recipe.regularization.word_swap == recipe.regularization.word_copy == 0
+
+
+@pytest.mark.parametrize(
+    "kept", [{"model.layers": 1}, {"subwords.kind": "char"}, {"model.kind": "rnn"}, {"regularization.dropout": 0.2}]
+)
+def test_the_users_settings_outrank_the_rule(kept):
+    asked, rule = load_recipe("lowres-5k", kept), auto_recipe(replace(TED, unseen_words=0.3), 2)
+    recipe = ruled(asked, rule, kept)
+    assert not differences(recipe, recipe.override(kept)) and recipe.train == rule.train
+
+
+def test_a_fitted_schedule_takes_its_time_whatever_the_recipe_and_the_pace():
+    draw, recipes = random.Random(0), [load_recipe(name) for name in ("tiny", "lowres-5k", "araabi-5k", "luong")]
+    for _ in range(100):
+        recipe, update = draw.choice(recipes), 10 ** draw.uniform(-2.5, 0.5)
+        pace, seconds = Pace(update, update * draw.uniform(0.005, 0.1)), update * 10 ** draw.uniform(2, 6)
+        kept = draw.choice([(), ("train.validate_every",), ("train.validation_sentences", "train.warmup_updates")])
+        changes = fitted_schedule(recipe.train, pace, seconds + 100 * update, 1000, kept)
+        train = recipe.override(changes).train
+        assert 0.88 < seconds_of(train, pace, 1000) / (seconds + 100 * update) < 1.001 and not changes.keys() & kept
+        assert "train.warmup_updates" in kept or train.warmup_updates <= math.ceil(
+            train.max_updates * max(0.1, recipe.train.warmup_updates / recipe.train.max_updates)
+        )

@@ -1,0 +1,119 @@
+"""`train --minutes`, `auto` and `--dry-run`. Speeds are given, since a test must not depend on the machine's."""
+
+from types import SimpleNamespace
+
+import pytest
+from run_support import SETTINGS, store
+
+import lowres as api
+from lowres.core.settings.runtime import Runtime
+from lowres.runs.budgets import fitting
+from lowres.store.runs import run_ids
+from lowres.training import timing
+
+SMALL = {key: value for key, value in SETTINGS.items() if key not in ("train.max_updates", "train.validate_every")}
+WORDS = [f"{key}={value}" for key, value in SMALL.items()]
+
+
+@pytest.fixture
+def machine(workspace, monkeypatch):
+    """Its updates take `update` seconds, and the first timing ends `set_up` seconds after the command's start."""
+    store(workspace)
+    state = SimpleNamespace(update=2.0, set_up=0, timed=[])
+
+    def seconds_per_update(data, runtime, seconds):
+        state.timed.append(data.recipe)
+        return state.update
+
+    monkeypatch.setattr(timing, "seconds_per_update", seconds_per_update)
+    monkeypatch.setattr("lowres.api.train.time", SimpleNamespace(monotonic=lambda: 0))
+    monkeypatch.setattr(fitting, "time", SimpleNamespace(monotonic=lambda: state.set_up))
+    return state
+
+
+def test_the_fit_counts_the_set_up_and_is_printed_and_kept_for_the_same_command(lowres, machine):
+    command = ["train", "tiny", "--corpus", "mine", "--minutes", 2, *WORDS, "--json"]
+    machine.set_up = 60
+    first = lowres(*command)
+    assert 25 <= first.json["updates"] <= 29
+    machine.update = 0.5
+    again = lowres(*command).json
+    assert (again["run"], again["cached"], len(machine.timed)) == (first.json["run"], True, 1)
+    assert lowres(*command, "--seed", 2, "--dry-run").json["settings"]["train.max_updates"] == first.json["updates"]
+    printed = first.err.partition("fitted recipe: ")[2].splitlines()[0].split()
+    assert lowres("train", "tiny", "--corpus", "mine", *WORDS, *printed, "--json").json["run"] == first.json["run"]
+
+
+def test_a_budget_too_small_says_what_would_do(lowres, machine, workspace):
+    command = ["train", "auto", "--corpus", "mine", *WORDS, "--minutes"]
+    machine.set_up = 30
+    refused = lowres(*command, 0.5)
+    assert "--minutes 0.5 is too little" in refused.error
+    assert not run_ids(workspace) and not workspace.budgets.exists()
+    assert lowres(*command, refused.err.split()[-1]).status == 0
+
+
+def test_a_machine_far_slower_than_expected_gets_a_smaller_network(machine, workspace):
+    machine.update = 100
+    with pytest.raises(api.InputError, match="too little"):
+        api.train("auto", corpus="mine", minutes=30, workspace=workspace.root)
+    assert [recipe.model.width for recipe in machine.timed] == [128, 64]
+
+
+def test_timing_trains_real_updates_and_counts_the_making_of_batches(workspace, monkeypatch):
+    store(workspace)
+    ticks = iter(range(10**6))
+    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: next(ticks)))
+    recipe = api.load_recipe("tiny", SETTINGS | {"train.max_updates": 100, "train.accumulation": 2})
+    data = api.TranslationDataModule.from_corpus(recipe, "mine", workspace=workspace.root)
+    assert 2 < timing.seconds_per_update(data, Runtime(), seconds=10) <= 4  # a tick for each batch, and for the pool
+    assert next(ticks) == 5 * 2 * 2 + 2
+
+
+def test_auto_with_its_own_minutes_needs_no_timing_and_never_sees_the_test_set(lowres, machine, workspace):
+    store(workspace, "other", test=[("ganz andere und sehr viel längere Sätze " * 9, "x")])
+    costs = [
+        api.train("auto:0.01", corpus=name, settings=SMALL, dry_run=True, workspace=workspace.root)
+        for name in ("mine", "other")
+    ]
+    run = lowres("train", "auto:0.01", "--corpus", "mine", *WORDS, "--json").json
+    assert costs[0].id == costs[1].id == run["run"] and not machine.timed
+    assert run["updates"] == costs[0].recipe.train.max_updates and not costs[0].finished
+    assert lowres("train", run["run"], "--dry-run").out == f"run {run['run']} has finished\n"
+
+
+@pytest.mark.parametrize("more", [["lowres-5k"], ["auto"], ["auto", "--minutes", 60], ["luong", "--minutes", 60]])
+def test_a_dry_run_needs_no_corpus_and_writes_nothing(lowres, workspace, more):
+    before = sorted(workspace.root.rglob("*"))
+    cost = lowres("train", *more, "--corpus", "iwslt14-de-en", "--size", "5k", "--dry-run", "--json").json
+    least, most = cost["elapsed_seconds"]
+    assert cost["run"] is None and 0 < least <= most and sorted(workspace.root.rglob("*")) == before
+    assert 60 not in more or most == pytest.approx(3600, rel=0.15)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("train auto --corpus mine --minutes 0", "must be above 0"),
+        ("train auto --corpus mine --minutes nan", "must be above 0"),
+        ("train auto:soon --corpus mine", "as in auto:30"),
+        ("train auto:0.001 --corpus mine", "too little"),
+        ("train auto:5 --corpus mine --minutes 5", "has its own budget"),
+        ("train tiny --corpus mine --minutes 5 train.max_updates=9", "leave out one of them"),
+        ("train tiny --corpus mine --minutes 5 transfer.parent_corpus=mine", "trains another run first"),
+        ("train tiny --corpus mine --minutes 5 --processes 2", "times one process"),
+        ("train auto --corpus mine regularization.droput=0.1", "did you mean"),
+        ("show auto", "depends on a corpus"),
+        ("verdict auto --corpus mine --try regularization.dropout=0.1", "depends on a corpus"),
+    ],
+)
+def test_bad_budgets_are_refused_before_any_timing(lowres, machine, arguments, message):
+    refused = lowres(*arguments.split())
+    assert message in refused.error and not machine.timed
+
+
+def test_a_file_named_auto_is_still_a_recipe(lowres, machine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "auto.toml").write_text('extends = "tiny"')
+    cost = lowres("train", "auto", "--corpus", "mine", "--dry-run", "--json").json
+    assert cost["settings"] == api.load_recipe("tiny").flat()
