@@ -17,7 +17,7 @@ from lowres.api.arguments import (
     named_plugins,
     open_workspace,
 )
-from lowres.api.asked_recipe import AskedRecipe, PlannedData
+from lowres.api.asked_recipe import AskedRecipe
 from lowres.api.results import DataFrame, StoredModel, data_frame
 from lowres.api.train_cost import RunCost
 from lowres.api.verb import verb
@@ -28,6 +28,7 @@ from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.runtime import Precision
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import select_subset
+from lowres.experiments.planned_data import PlannedData
 from lowres.metrics.catalog import extra_metrics
 from lowres.runs.revalidate import revalidate
 from lowres.runs.train import RunOutcome, RunRequest, finish_stored_run, get_or_train

@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from lowres.api.asked_recipe import PlannedData
 from lowres.api.results import Result
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.experiments.budget import WORKER_START_SECONDS, disk_space
+from lowres.experiments.planned_data import PlannedData
 from lowres.experiments.workers.resources import planned_resources
 from lowres.runs.estimate import Estimator, Span, aligning_seconds
 from lowres.runs.train import RunRequest

@@ -10,10 +10,15 @@ from pydantic import InstanceOf, field_validator
 
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named
+from lowres.core.settings.auto_name import auto_minutes
 from lowres.core.settings.loaded_plugins import Loaded, plugin_paths, plugin_sections
 from lowres.core.settings.loading import Settings, SettingsT, find_toml, flatten, read_toml, validate
 from lowres.core.settings.recipe import SHORTHANDS, Recipe, load_recipe
+from lowres.experiments.auto_subset import subset_for_auto
 from lowres.experiments.stored_plugins import stored_plugins
+from lowres.runs.budgets.auto import named_recipe
+from lowres.runs.budgets.changes import as_arguments
+from lowres.runs.budgets.statistics import Statistics
 from lowres.store.identity import digest_of
 from lowres.store.origins import recipe_name
 from lowres.store.workspace import Workspace
@@ -55,6 +60,8 @@ class Sweep:
     """All that a table shows side by side, of which `corpus` is one."""
     records: Path = Path()
     """The folder of its result records."""
+    auto_pairs: int = 0
+    """If its recipe is `auto`, the training pairs that it was fitted to."""
 
     @property
     def name(self) -> str:
@@ -116,21 +123,25 @@ def load_sweep(
             loaded += plugin_sections([named])
         elif not any(plugin.source and plugin.source.file == named.name for plugin in loaded):
             loaded += stored_plugins(workspace or Workspace(), named, path, records)
+    auto_pairs = 0
     if isinstance(file.recipe, Recipe):
         recipe = file.recipe.with_plugins(loaded)
+    elif minutes := auto_minutes(file.recipe, path.parent):
+        subset = subset_for_auto(workspace or Workspace(), file.corpus, file.study or {}, file.table or {}, path)
+        recipe = named_recipe(Statistics.of_subset(subset), minutes).with_plugins(loaded)
+        auto_pairs = subset.manifest.size
     else:
         recipe = load_recipe_of_sweep(path, file.recipe, loaded)
     given = flatten(settings or {})
     replaced = {part for key in given for part in SHORTHANDS.get(key, ())}
     changes = {key: value for key, value in flatten(file.set or {}).items() if key not in replaced} | given
-    recipe = recipe.override(changes, f"{path} with {_as_arguments(given)}" if given else path)
+    recipe = recipe.override(changes, f"{path} with {as_arguments(given)}" if given else path)
     given = {key: recipe.flat()[SHORTHANDS.get(key, (key,))[0]] for key in given}
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}
     _warn_of_idle_plugins(recipe, sections)
-    title = (file.title or path.stem) + (f" ({_as_arguments(given)})" if given else "")
-    return Sweep(
-        path, title, file.corpus[0], recipe, sections, changes, recipe_name(file.recipe), given, file.corpus, records
-    )
+    title = (file.title or path.stem) + (f" ({as_arguments(given)})" if given else "")
+    base = recipe_name(file.recipe)
+    return Sweep(path, title, file.corpus[0], recipe, sections, changes, base, given, file.corpus, records, auto_pairs)
 
 
 def _warn_of_idle_plugins(recipe: Recipe, sections: Mapping[str, Any]) -> None:
@@ -138,9 +149,3 @@ def _warn_of_idle_plugins(recipe: Recipe, sections: Mapping[str, Any]) -> None:
     for plugin in recipe.plugins:
         if all(plugin.defaults.values()) or not re.search(f"'{plugin.name}['.]", repr(sections)):
             Recipe().with_plugins([plugin]).warn_of_idle_plugins()
-
-
-def _as_arguments(settings: Mapping[str, Any]) -> str:
-    return " ".join(
-        f"{key}={str(value).lower() if isinstance(value, bool) else value}" for key, value in settings.items()
-    )

@@ -55,8 +55,8 @@ class Wish:
         if "train.max_updates" in self.kept:
             raise InputError("--minutes sets train.max_updates, so leave out one of them")
         transfer = self.recipe.transfer
-        if transfer.parent_corpus:
-            key = "parent_corpus"
+        if transfer.parent_corpus or transfer.back_translation:
+            key = "parent_corpus" if transfer.parent_corpus else "back_translation"
             raise InputError(
                 f"--minutes cannot time transfer.{key}, which trains another run first; "
                 "set train.max_updates with the help of --dry-run"

@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from lowres.core.settings.sections import TrainSettings
 
+SCHEDULE_KEYS = {"train.max_updates", "train.warmup_updates", "train.patience"}
+SCHEDULE_KEYS |= {"train.validate_every", "train.validation_sentences"}
 VALIDATION_SHARE = 0.08  # of the time, at most, unless that leaves too few sentences
 FEWEST_SENTENCES = 100
 FEWEST_UPDATES = 20
