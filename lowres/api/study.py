@@ -16,9 +16,11 @@ from lowres.api.arguments import (
     make_runtime,
     open_sweep,
     open_workspace,
+    optional_path,
     sweep_call,
 )
 from lowres.api.results import DataFrame, SweepCall, SweepResult, data_frame
+from lowres.api.sweep_export import export_study, prepare_export
 from lowres.api.train import Run
 from lowres.api.verb import verb
 from lowres.core.errors import InputError, RunFailed
@@ -173,6 +175,7 @@ def study(
     name: str | None = None,
     plugins: Plugins = (),
     dry_run: bool = False,
+    export: PathArgument | None = None,
     workers: int = 1,
     slurm: bool = False,
     sbatch: Sequence[str] | str = (),
@@ -190,6 +193,8 @@ def study(
     runtime, launch = make_runtime(device, precision, threads), make_launch(workers, slurm, sbatch)
     labels = size_labels(design, choice_words(sizes))
     call = sweep_call(home, sweep, settings, section="study", corpus=corpus, plugins=plugins, sizes=sizes, name=name)
+    if destination := optional_path(export):
+        prepare_export(home, destination, dry_run)
     if dry_run:
         check_sources(home, design)
         resources = planned_resources(home, runtime, launch)
@@ -198,6 +203,8 @@ def study(
     with database_errors():
         plans = plan_studies(home, design, trials, labels, name)
         answers = [conclude(finished, labels) for finished in run_studies(plans, runtime, launch)]
+    if destination:
+        export_study(home, answers, design.sweep, trials, name, destination)
     for answer in answers:
         log_study(home, runtime, answer.design, answer)
     return StudyResult(call, home.root, answers, plans[0].subset.corpus.info)

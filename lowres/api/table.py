@@ -21,9 +21,8 @@ from lowres.api.arguments import (
     sweep_call,
 )
 from lowres.api.results import DataFrame, SweepCall, SweepResult, data_frame
+from lowres.api.sweep_export import export_table, prepare_export
 from lowres.api.verb import verb
-from lowres.core.errors import InputError
-from lowres.core.messages import counted, note
 from lowres.core.settings.runtime import Precision, Runtime
 from lowres.data.corpora.transfer import warn_of_missing
 from lowres.experiments.tables.ablation import load_ablation
@@ -32,9 +31,7 @@ from lowres.experiments.tables.checks import check_published
 from lowres.experiments.tables.cost import TableCost, table_cost
 from lowres.experiments.tables.making import fill_table, plan_table
 from lowres.experiments.tables.plan import TablePlan
-from lowres.experiments.tables.result_records import export_records
 from lowres.experiments.tables.selection import select
-from lowres.experiments.tables.tuned_rows import export_winners
 from lowres.experiments.workers.resources import Resources, planned_resources
 from lowres.reports.dashboards.wandb.summary import log_table
 from lowres.reports.tables import formats, latex
@@ -188,14 +185,12 @@ def table(
     ablation = ablations[0]
     runtime = make_runtime(device, precision, threads, wandb_group=loaded.variant)
     launch, destination = make_launch(workers, slurm, sbatch), optional_path(export)
-    if destination and dry_run:
-        raise InputError("--dry-run writes nothing; to export without training, use --no-train")
     if published:
         check_published(ablation)
     training = not (dry_run or no_train)
     selection = select(ablation, *map(choice_words, (rows, sizes, samples)))
     if destination:
-        destination.mkdir(parents=True, exist_ok=True)
+        prepare_export(home, destination, dry_run)
     sources: dict[str, Any] = {"records": folders, "winomt": optional_path(winomt), "precision": precision}
     plans = [plan_table(home, each, selection, training=training, **sources) for each in ablations]
     scoring = {"metric": ablation.metrics[0].name if metric else None, "split": split, "baseline": baseline}
@@ -217,10 +212,7 @@ def table(
     result = TableResult(call, plans, published, failure=failure, intervals=intervals)
     tables = result.tables  # now, so that scores which cannot stand side by side are refused by this call
     if destination:
-        made = [record for plan in plans for record in plan.records()]
-        export_records(made, destination)
-        export_winners((tuning for each in ablations for tuning in each.tunings), destination)
-        note(f"{destination} has the table's {counted(len(made), 'result record')}")
+        export_table(plans, loaded, destination)
     for figures in tables if training and not failure else ():
         log_table(home, runtime, loaded.variant, figures)
     return result

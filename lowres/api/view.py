@@ -112,10 +112,12 @@ def _view(
                 chapters.append(table_chapter(plan, published, styles := Styles()))
             chapters = [_joined(chapters, sweep.corpora)] if len(chapters) > 1 else chapters
         if "study" in sections:
+            from lowres.experiments.exports.studies import where_studies_are
             from lowres.experiments.studies.design import load_design
             from lowres.reports.html.study_report import study_chapter
 
-            chapters.append(study_chapter(home, load_design(sweep), choice_words(sizes), name, styles))
+            asked = load_design(sweep), choice_words(sizes), name
+            chapters.append(study_chapter(where_studies_are(home, *asked), *asked, styles))
         return chapters
 
     subtitle = (

@@ -5,6 +5,7 @@ import shutil
 import sys
 from collections.abc import Sequence
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import lowres
@@ -30,6 +31,7 @@ def study(
     name: str | None = None,
     plugin: tuple[str, ...] = (),
     dry_run: bool = False,
+    export: Path | None = None,
     workers: Workers = ONE_WORKER,
     hardware: HardwareOptions = AUTOMATIC,
     as_json: JsonFlag = False,
@@ -54,6 +56,8 @@ def study(
         A Python file with plug-ins of your own; may be repeated.
     dry_run
         Check the sweep and estimate the time and disk space for the given device and workers.
+    export
+        Write the sweep, its trials, winners and ladders, and a page of versions and cost into a folder.
     """
     result = lowres.study(
         sweep,
@@ -64,6 +68,7 @@ def study(
         name=name,
         plugins=plugin,
         dry_run=dry_run,
+        export=export,
         **asdict(workers),
         **asdict(hardware),
     )

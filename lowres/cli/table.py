@@ -76,7 +76,8 @@ def table(
     records
         A folder of result records to use instead of records/SWEEP beside the sweep file. Repeat to merge several.
     export
-        Add this table's result records to a folder.
+        Add the result records to a folder. Unless that is records/SWEEP beside the sweep, it also gets the sweep,
+        its recipes and plug-ins, and a page of versions and cost.
     winomt
         The folder with WinoMT's en.txt, en_pro.txt and en_anti.txt. Without it they are downloaded when needed.
     """

@@ -123,16 +123,18 @@ class Estimator:
         return start + updates * update + math.ceil(updates / train.validate_every) * validation
 
     def span(self, recipe: Recipe, pairs: int | None, valid_pairs: int | None = None, done: int = 0) -> Span:
-        """The seconds of a run that has `done` updates behind it. A `parent_corpus` counts as a second such run."""
-        runs = 2 if recipe.transfer.parent_corpus and not done else 1
+        """The seconds of a run that has `done` updates behind it, with the runs that it trains first."""
         least = recipe.train.validate_every  # for a run that has outlasted the expectation
         left = (max(end - done, min(least, recipe.train.max_updates - done)) for end in self.updates(recipe, pairs))
-        own = Span(*(runs * self.seconds(recipe, pairs, valid_pairs, updates) for updates in left))
-        if done or not (sentences := recipe.transfer.back_translation):
+        own = Span(*(self.seconds(recipe, pairs, valid_pairs, updates) for updates in left))
+        if done:
             return own
-        reverse = recipe.of_reverse_model()
-        translating = self.decoding_seconds(reverse, sentences, SEARCH.beam)
-        return Span.total([own, self.span(reverse, pairs, valid_pairs)]).plus(translating)
+        first = [own] if recipe.transfer.parent_corpus else []
+        if sentences := recipe.transfer.back_translation:
+            reverse = recipe.of_reverse_model()
+            translating = self.decoding_seconds(reverse, sentences, SEARCH.beam)
+            first.append(self.span(reverse, pairs, valid_pairs).plus(translating))
+        return Span.total([own, *first])
 
     def decoding_seconds(self, recipe: Recipe, sentences: int | None, beam: int) -> float:
         work = Workload.of(recipe)

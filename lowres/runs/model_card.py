@@ -1,11 +1,11 @@
 """The README of an exported model: its use, scores and data, and the commands that repeat its run."""
 
-import re
 import shlex
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from lowres.core.settings.loading import shipped_names
+from lowres.runs.markdown import as_code, as_table, as_text
 from lowres.store.corpora import CorpusInfo
 from lowres.store.identity import Decoding
 from lowres.store.runs import Evaluation, RunResult
@@ -20,7 +20,7 @@ class CardScore(NamedTuple):
 
 def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
     corpus, spec = result.corpus, result.spec
-    source, target = map(_code, corpus.languages)
+    source, target = map(as_code, corpus.languages)
     steps = ", ".join(corpus.processing)
     output = f"The steps that prepared the corpus ({steps}) are applied to the input and undone in the output."
     pairs = "1 pair was" if result.left_out == 1 else f"{result.left_out or 0:,} pairs were"
@@ -42,21 +42,21 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
         + (output if steps else f"The output is {corpus.form} text, like the corpus."),
         "## Scores",
         f"The weights are those of update {result.best.update:,}{chosen} they scored "
-        f"{_text(result.describe_best())} on {corpus.form} validation text, with the "
+        f"{as_text(result.describe_best())} on {corpus.form} validation text, with the "
         f"recipe's validation settings. {bias} those are optimistic.",
         *_overlap("Validation", corpus.overlap_note("valid")),
         *_scores(scores),
         "## Data",
-        f"{result.size:,} of the {corpus.pairs['train']:,} training pairs of corpus {_code(corpus.name)} "
+        f"{result.size:,} of the {corpus.pairs['train']:,} training pairs of corpus {as_code(corpus.name)} "
         f"(sample {result.sample}; {corpus.form} text).{left_out} "
         "The corpus's license may restrict the use of this model.",
-        _table(
+        as_table(
             ["Text", "Pairs", "SHA-256"],
             [
-                ["corpus", f"{sum(corpus.pairs.values()):,}", _code(corpus.digest)],
-                ["subset", f"{result.size:,}", _code(spec.train_digest)],
-                ["validation", f"{corpus.pairs['valid']:,}", _code(corpus.digests["valid"])],
-                ["test", f"{corpus.pairs['test']:,}", _code(corpus.digests["test"])],
+                ["corpus", f"{sum(corpus.pairs.values()):,}", as_code(corpus.digest)],
+                ["subset", f"{result.size:,}", as_code(spec.train_digest)],
+                ["validation", f"{corpus.pairs['valid']:,}", as_code(corpus.digests["valid"])],
+                ["test", f"{corpus.pairs['test']:,}", as_code(corpus.digests["test"])],
             ],
         ),
         *_borrowed(result),
@@ -76,15 +76,16 @@ def _training(result: RunResult) -> list[str]:
     precisions = " and ".join(sorted({stretch.precision for stretch in result.provenance}))
     plugins = "".join(f" --plugin {name}" for name in spec.recipe.plugin_files())
     return [
-        f"Seed {spec.seed}, on {_code(last.hardware)} in {precisions}, with "
+        f"Seed {spec.seed}, on {as_code(last.hardware)} in {precisions}, with "
         + ", ".join(f"{package} {version}" for package, version in last.versions.items())
-        + f". {_preparation(corpus)}, this repeats it:",
+        + f". {preparation(corpus)}, this repeats it:",
         f"```sh\nlowres train {RECIPE_NAME} --corpus {corpus.name} --size {result.size} --sample {result.sample} "
         f"--seed {spec.seed}{plugins}\n```",
     ]
 
 
-def _preparation(corpus: CorpusInfo) -> str:
+def preparation(corpus: CorpusInfo) -> str:
+    """The start of a sentence that says how to get this corpus again."""
     if corpus.generated:
         return "With the same corpus prepared"
     if corpus.name in shipped_names("data_subsets"):
@@ -97,8 +98,8 @@ def _preparation(corpus: CorpusInfo) -> str:
 
 def _borrowed(result: RunResult) -> list[str]:
     lines = [
-        f"It also trained on {helper.pairs:,} pairs of corpus {_code(helper.corpus)}, "
-        f"{' to '.join(map(_code, helper.languages))}."
+        f"It also trained on {helper.pairs:,} pairs of corpus {as_code(helper.corpus)}, "
+        f"{' to '.join(map(as_code, helper.languages))}."
         for helper in result.helpers
     ]
     if made := result.back_translation:
@@ -116,26 +117,28 @@ def _scores(scores: Sequence[CardScore]) -> list[str]:
     metrics = list(dict.fromkeys(score.metric for score in measured))
     rows = [
         [
-            f"{_code(one.corpus.name)} {one.split}",
+            f"{as_code(one.corpus.name)} {one.split}",
             one.corpus.form,
             _search(one.spec.decoding),
             *(metric.figure(score.value) if (score := one.score_of(metric)) else "" for metric in metrics),
             one.precision,
-            _code(one.spec.split_digest[:12]),
+            as_code(one.spec.split_digest[:12]),
         ]
         for one in evaluations
     ]
-    signatures = {
-        f"- {_text(score.metric.label)}: `{' '.join(score.signature.replace('`', ' ').split())}`" for score in measured
+    signatures = {f"- {as_text(score.metric.label)}: {as_code(score.signature, in_table=False)}" for score in measured}
+    header = [
+        "Sentences",
+        "Text",
+        "Search",
+        *(as_text(one.label) for one in metrics),
+        "Precision",
+        "SHA-256 of the text",
+    ]
+    overlaps = {
+        line for one, overlap in scores for line in _overlap(f"{as_code(one.corpus.name)} {one.split}", overlap)
     }
-    header = ["Sentences", "Text", "Search", *(_text(one.label) for one in metrics), "Precision", "SHA-256 of the text"]
-    overlaps = {line for one, overlap in scores for line in _overlap(f"{_code(one.corpus.name)} {one.split}", overlap)}
-    return [_table(header, rows), *sorted(overlaps), "\n".join(sorted(signatures))]
-
-
-def _text(label: str) -> str:
-    """A plug-in's label stays text."""
-    return re.sub(r"[\\`*_|~$<&\[]", r"\\\g<0>", " ".join(label.split()))
+    return [as_table(header, rows), *sorted(overlaps), "\n".join(sorted(signatures))]
 
 
 def _overlap(sentences: str, overlap: str) -> list[str]:
@@ -145,12 +148,3 @@ def _overlap(sentences: str, overlap: str) -> list[str]:
 def _search(decoding: Decoding) -> str:
     settings = {"beam": decoding.beam} | decoding.model_dump(exclude_defaults=True)
     return ", ".join(f"{name.replace('_', ' ')} {value}" for name, value in settings.items())
-
-
-def _code(text: str) -> str:
-    """A name as a Markdown code span, where its underscores and brackets mean nothing."""
-    return "`" + re.sub(r"[`|\s]+", " ", text) + "`"
-
-
-def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    return "\n".join(f"| {' | '.join(row)} |" for row in [header, ["---"] * len(header), *rows])

@@ -63,6 +63,12 @@ class Workload:
         return 4 * self.parameters + SUBWORDS_BYTES
 
 
+def finished_bytes(recipe: Recipe) -> int:
+    """Of a finished run, with the parent and the reverse model that it trains first."""
+    transfer = recipe.transfer
+    return Workload.of(recipe).model_bytes * (1 + bool(transfer.parent_corpus) + bool(transfer.back_translation))
+
+
 def checkpoint_bytes(recipe: Recipe) -> int:
     """The weights, the best weights so far, the optimizer's two moments, and what is being averaged."""
     train = recipe.train

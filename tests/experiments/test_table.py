@@ -96,7 +96,7 @@ def runs_of(table, row):
 
 
 def record_files(trained, sample):
-    paths = sorted((trained / "exported").iterdir())
+    paths = sorted((trained / "exported").glob("*.json"))
     return [path for path in paths if json.loads(path.read_text())["runs"][0]["sample"] == sample]
 
 
@@ -164,7 +164,7 @@ def test_records_alone_rebuild_the_table_without_the_corpus_or_torch(lowres, fin
 
 
 def test_records_are_small_and_hold_no_text_and_no_path(trained):
-    paths = list((trained / "exported").iterdir())
+    paths = list((trained / "exported").glob("*.json"))
     words = {word for pairs in SPLITS.values() for pair in pairs for word in " ".join(pair).split() if len(word) > 3}
     assert len(paths) == 8
     for path in paths:
@@ -239,7 +239,7 @@ def test_records_of_other_data_are_not_used(lowres, workspace, trained, sweep):
     ],
 )
 def test_a_record_that_does_not_fit_is_refused(lowres, trained, sweep, tmp_path, old, new, message):
-    folder = copy_into(tmp_path / "records", (trained / "exported").iterdir())
+    folder = copy_into(tmp_path / "records", (trained / "exported").glob("*.json"))
     path = min(folder.iterdir())
     path.write_text(path.read_text().replace(old, new))
     assert message in lowres("table", sweep, "--no-train", "--records", folder).error
@@ -255,7 +255,7 @@ def test_a_record_that_does_not_fit_is_refused(lowres, trained, sweep, tmp_path,
     ],
 )
 def test_a_record_that_cannot_be_read_is_named_and_hides_no_other(lowres, trained, sweep, tmp_path, old, new, message):
-    folder = copy_into(tmp_path / "records", (trained / "exported").iterdir())
+    folder = copy_into(tmp_path / "records", (trained / "exported").glob("*.json"))
     path = min(folder.iterdir())
     path.write_text(path.read_text().replace(old, new))
     done = lowres("table", sweep, "--no-train", "--json", "--records", folder)
@@ -397,7 +397,7 @@ def test_export_keeps_a_record_that_differs_and_adds_the_rest(lowres, finished, 
     other = kept.read_text().replace('"weights_sha256": "', '"weights_sha256": "0')
     (folder / kept.name).write_text(other)
     assert lowres("table", sweep, "--export", folder).error.endswith(f"delete them first: {folder / kept.name}")
-    assert (folder / kept.name).read_text() == other and len(list(folder.iterdir())) == 8
+    assert (folder / kept.name).read_text() == other and len(list(folder.glob("*.json"))) == 8
     (folder / kept.name).unlink()
     assert lowres("table", sweep, "--export", folder).status == 0
     assert (folder / kept.name).read_text() == kept.read_text()

@@ -17,7 +17,7 @@ from lowres.experiments.studies.settling import settle_to_run
 from lowres.experiments.studies.space import Point
 from lowres.experiments.workers.resources import Resources
 from lowres.runs.estimate import Estimator, Span, aligning_seconds
-from lowres.runs.workload import Workload, checkpoint_bytes
+from lowres.runs.workload import checkpoint_bytes, finished_bytes
 from lowres.store.corpora import Split
 from lowres.store.studies import StudyFolder
 from lowres.store.workspace import Workspace
@@ -105,7 +105,7 @@ def _estimate(
     aligning = {recipe.subwords: seconds for recipe in recipes if (seconds := aligning_seconds(recipe, train))}
     subsets = bool(left) + (design.settings.reruns if reruns else 0)
     seconds = run.times(runs).plus(min(runs, subsets * len(aligning)) * max(aligning.values(), default=0))
-    model = statistics.fmean(Workload.of(recipe).model_bytes for recipe in recipes)
+    model = statistics.fmean(map(finished_bytes, recipes))
     checkpoint = statistics.fmean(map(checkpoint_bytes, recipes))  # a pruned run keeps its own
     cost = StudyCost(
         name=folder.path.name,

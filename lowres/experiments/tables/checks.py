@@ -9,6 +9,7 @@ from lowres.core.settings.sections import Regularization
 from lowres.data.corpora.subsets import select_subset
 from lowres.data.corpora.transfer import Transfer, monolingual_digest
 from lowres.experiments.tables.ablation import Ablation
+from lowres.experiments.tables.mismatch import report_mismatch
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.runs.earlier_defaults import warn_of_earlier
 from lowres.store.corpora import Bitext, Corpus
@@ -71,10 +72,8 @@ def check_plan(plan: TablePlan, training: bool) -> None:
         warn(message)
     if earlier := plan.earlier_runs():
         warn_of_earlier(earlier)
-    elif (recorded := _recorded_corpora(plan)) and not plan.fits_imported():
-        names = recorded - {plan.ablation.sweep.corpus}
-        hint = f"; to see them, try --corpus {min(names)}" if names else ""
-        warn(f"no result record of the {len(plan.imported)} found is for these settings and this corpus{hint}")
+    else:
+        report_mismatch(plan)
     if plan.precision != "auto":
         _check_precision(plan)
     if training and plan.corpus:
@@ -85,12 +84,6 @@ def check_plan(plan: TablePlan, training: bool) -> None:
             (entry.size, entry.sample) for entry in plan.unscored() if not plan.is_trained(entry)
         ):
             _check_same_pairs(plan.corpus, [entry for entry in plan.entries if (entry.size, entry.sample) == column])
-
-
-def _recorded_corpora(plan: TablePlan) -> set[str]:
-    """But for those of the table's other columns."""
-    sweep = plan.ablation.sweep
-    return {record.evaluation.corpus.name for record in plan.imported.values()} - (set(sweep.corpora) - {sweep.corpus})
 
 
 def _check_precision(plan: TablePlan) -> None:

@@ -12,7 +12,7 @@ from lowres.experiments.budget import Budget, Subtotal, known_pairs, unfilled
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.experiments.workers.resources import Resources
 from lowres.runs.estimate import ASSUMED_PAIRS, Estimator, Span, aligning_seconds
-from lowres.runs.workload import Workload, checkpoint_bytes
+from lowres.runs.workload import checkpoint_bytes, finished_bytes
 from lowres.store.runs import run_folder, run_state
 
 RESAMPLING_SECONDS_PER_SENTENCE = 0.002
@@ -135,7 +135,7 @@ class _Tally:
             for entry in unscored
             for recipe in entry.recipes
         )
-        disk = sum(Workload.of(recipe).model_bytes for recipe in recipes)
+        disk = sum(map(finished_bytes, recipes))
         disk += len(unscored) * (RECORD_BYTES + sentences * TRANSLATION_BYTES)
         return Subtotal(self.name(size), len(recipes), Span.total(spans).plus(scoring + sum(aligning.values())), disk)
 
