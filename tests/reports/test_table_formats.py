@@ -269,3 +269,14 @@ def test_published_figures_are_tiny_only_on_a_page_too_narrow_for_more(tmp_path,
     command = ["pdflatex", "-interaction=nonstopmode", "table.tex"]
     log = subprocess.check_output(command, cwd=tmp_path).replace(b"\n", b"")
     assert b"Overfull" not in log and (b"cmr5.pfb" in log) == is_tiny
+
+
+@pytest.mark.parametrize(("outside", "best"), [([False, False, True], 1), ([True, True, True], 2)])
+def test_a_row_with_outside_text_is_marked_and_never_outranks_one_without(outside, best):
+    table = table_of([8.0], [9.0], [12.0])
+    for cell, uses in zip(table.cells, outside, strict=True):
+        cell.outside_text, cell.best = uses, False
+    mark_best(table.rows)
+    assert [cell.best for cell in table.cells] == [place == best for place in range(3)]
+    assert ["[outside text]" in row[-1] for row in rendered_cells(table)] == outside
+    assert [line["outside_text"] == "True" for line in csv.DictReader(io.StringIO(to_csv(table)))] == outside

@@ -148,7 +148,7 @@ def test_a_run_resumes_on_the_same_synthetic_text_or_not_at_all(corpus, workspac
     assert finish_after(HARMS["deleted"]) == (0, False)
 
 
-def test_a_table_varies_it_shares_the_reverse_model_and_prints_from_records(workspace, tmp_path, lowres, monkeypatch):
+def test_a_table_varies_it_shares_the_reverse_model_and_prints_from_records(workspace, tmp_path):
     rows = [{}, {"set": BACK}, {"set": {"transfer.back_translation": 20}}]
     sweep = {"corpus": "mine", "recipe": "tiny", "set": SETTINGS, "table": {"rows": rows, "samples": [1]}}
     store(workspace)
@@ -158,7 +158,9 @@ def test_a_table_varies_it_shares_the_reverse_model_and_prints_from_records(work
     add(tmp_path)
     trained = api.table(sweep, export=tmp_path / "records").cells
     assert len(run_ids(workspace)) == 4
-    recorded = api.table(sweep, no_train=True, records=[tmp_path / "records"], workspace=tmp_path / "empty").cells
+    table = api.table(sweep, no_train=True, records=[tmp_path / "records"], workspace=tmp_path / "empty")
+    assert ["[outside text]" in line for line in table.to_markdown().splitlines()[4:7]] == [False, True, True]
+    recorded = table.cells
     assert list(recorded["score"]) == list(trained["score"]) and recorded["score"].notna().all()
 
 

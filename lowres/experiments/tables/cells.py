@@ -40,6 +40,8 @@ class Cell:
     shows_difference: bool = False
     fixed: bool = False
     """One system stands in every replicate, as their ensemble or a file of translations does."""
+    outside_text: bool = False
+    """Its runs also learned from helpers, a parent or monolingual text."""
 
     @property
     def records(self) -> list[ResultRecord]:
@@ -251,8 +253,12 @@ def _independent_of(cell: Cell, baseline: Cell, column: Sequence[Cell]) -> list[
 
 
 def mark_best(rows: Sequence[TableRow]) -> None:
-    """Cells that print the same figure share the honor, and a cell with no rival gets none."""
-    for column in zip(*(row.cells for row in rows), strict=True):
+    """Cells that print the same figure share the honor, and a cell with no rival gets none.
+
+    Cells with outside text compete only in a column that has no others.
+    """
+    for cells in zip(*(row.cells for row in rows), strict=True):
+        column = [cell for cell in cells if not cell.outside_text] or cells
         rivals = [
             (cell, quality(cell.metric, round(cell.mean, cell.metric.decimals)))
             for cell in column

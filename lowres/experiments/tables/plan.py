@@ -266,7 +266,8 @@ class TablePlan:
         replicates = {entry.seed if self.ablation.settings.seeds else entry.sample: entry for entry in entries}
         outcomes = {number: self._outcome(entry, metric) for number, entry in replicates.items()}
         imported = [number for number, entry in replicates.items() if (found := self._find(entry)) and found.imported]
-        return Cell(size, metric, outcomes, imported=imported, fixed=bool(row.seeds))
+        outside = any(recipe.transfer.uses_outside_text for recipe in entries[0].recipes)
+        return Cell(size, metric, outcomes, imported=imported, fixed=bool(row.seeds), outside_text=outside)
 
     def _find(self, entry: Entry) -> Found | None:
         wanted = signature(self.challenge, self._language) if self.challenge and self._language else None

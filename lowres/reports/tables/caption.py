@@ -188,6 +188,8 @@ def _conditions(table: Table) -> Iterator[str]:
             yield f"The translations of row {row.number} were {', '.join(facts)}."
     if note := table.overlap_note:
         yield f"{note[0].upper()}{note[1:].rstrip('.')}."
+    if any(cell.outside_text and cell.records for cell in table.cells):
+        yield "[outside text]: it also learned from other text, so it is never bold beside a row that did not."
     if any(count for cell in table.cells for count in cell.left_out):
         yield f"Training pairs left out for their length: {_left_out(table)}."
     if table.mixes_precisions:

@@ -31,6 +31,8 @@ def figure(cell: Cell) -> str:
 def remarks(cell: Cell) -> list[str]:
     """What follows a cell's figure: its difference, the found share, collapses, gaps, and the published figure."""
     texts = _difference_remarks(cell) + _found_remark(cell)
+    if cell.outside_text and cell.records:
+        texts.append("[outside text]")
     if 0 < cell.collapses < len(cell.records):
         texts.append(f"[{cell.collapses} collapsed]")
     elif cell.collapses and cell.mean is not None:
@@ -71,7 +73,7 @@ def to_csv(*tables: Table) -> str:
 
 def _csv_lines(table: Table, columns: Sequence[str]) -> Iterator[list[object]]:
     """The header comes first."""
-    flags = ("collapsed", "untested", "imported", "left_out", *SIZE_COLUMNS)
+    flags = ("collapsed", "untested", "imported", "left_out", *SIZE_COLUMNS, "outside_text")
     about = {
         "metric": table.metric.name,
         "split": table.split,
@@ -151,6 +153,7 @@ def _cell_json(table: Table, cell: Cell) -> dict[str, Any]:
         "collapsed": bool(cell.collapses),
         "imported": bool(cell.imported),
         "left_out": max(cell.left_out, default=None),
+        "outside_text": cell.outside_text,
         "published": cell.published,
         "from_published": cell.from_published,
         "samples": samples,
