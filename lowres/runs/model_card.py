@@ -40,6 +40,7 @@ def model_card(result: RunResult, scores: Sequence[CardScore]) -> str:
         'translator = Translator.load("path/to/this/folder")\nprint(translator.translate(["A sentence."]))\n```',
         "Or `lowres translate path/to/this/folder < input.txt`. "
         + (output if steps else f"The output is {corpus.form} text, like the corpus."),
+        *["A word may end in `|F` or `|M` to choose its gender, as in `doctor|F`."] * spec.recipe.model.gender_tags,
         "## Scores",
         f"The weights are those of update {result.best.update:,}{chosen} they scored "
         f"{as_text(result.describe_best())} on {corpus.form} validation text, with the "

@@ -23,7 +23,7 @@ TAG_BITS: dict[Tag, int] = {"M": 1 << TAG_SHIFT, "F": 2 << TAG_SHIFT}
 LEAST_STRENGTH = 0.3  # of a link, per piece of the source word
 WORDS_KEPT = 2**17
 
-WRITTEN_TAG = re.compile(r"(?<=\w)\|([MF])(?!\w)")
+WRITTEN_TAG = re.compile(r"(?<=\w)\|([MFmf])(?!\w)")
 # Tokenizing and lower-casing leave a letter on its word, and no language is written with these two.
 LETTERS = {"M": "\N{LATIN LETTER BILABIAL PERCUSSIVE}", "F": "\N{LATIN LETTER BIDENTAL PERCUSSIVE}"}
 _BITS_OF_LETTER = {LETTERS[tag]: bits for tag, bits in TAG_BITS.items()}
@@ -34,7 +34,7 @@ Tokens = Sequence[int] | NDArray[np.int32]  # as in `packing`, which would impor
 
 def with_tag_letters(line: str) -> str:
     """A user's `doctor|F` in the form that survives the corpus's processing."""
-    return WRITTEN_TAG.sub(lambda tag: LETTERS[tag[1]], line)
+    return WRITTEN_TAG.sub(lambda tag: LETTERS[tag[1].upper()], line)
 
 
 def without_tag_letters(line: str) -> str:
