@@ -1,5 +1,6 @@
 """`lowres.study`."""
 
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -29,6 +30,7 @@ from lowres.experiments.budget import Budget
 from lowres.experiments.studies.answer import Answer, conclude
 from lowres.experiments.studies.cost import StudyCost, check_sources, estimate_studies
 from lowres.experiments.studies.design import load_design
+from lowres.experiments.studies.minutes import check_auto_size, fit_study
 from lowres.experiments.studies.plan import plan_studies, size_labels
 from lowres.experiments.studies.storage import database_errors
 from lowres.experiments.studies.worker import run_studies
@@ -170,6 +172,7 @@ def study(
     *,
     settings: Changes = None,
     trials: int | None = None,
+    minutes: float | None = None,
     corpus: str | None = None,
     sizes: Choices = None,
     name: str | None = None,
@@ -188,10 +191,15 @@ def study(
 
     `sweep` is a shipped sweep's name, a TOML file, or a dict with what such a file would hold.
     """
-    home = open_workspace(workspace)
+    home, started = open_workspace(workspace), time.monotonic()
     design = load_design(open_sweep(home, sweep, corpus, settings, plugins))
     runtime, launch = make_runtime(device, precision, threads), make_launch(workers, slurm, sbatch)
     labels = size_labels(design, choice_words(sizes))
+    check_auto_size(home, design, labels)
+    if minutes is not None:
+        fitted = fit_study(home, design, labels, trials, minutes, started, runtime, launch, dry_run)
+        settings = design.sweep.settings | fitted
+        design = load_design(open_sweep(home, sweep, corpus, settings, plugins))
     call = sweep_call(home, sweep, settings, section="study", corpus=corpus, plugins=plugins, sizes=sizes, name=name)
     if destination := optional_path(export):
         prepare_export(home, destination, dry_run)

@@ -26,6 +26,7 @@ def study(
     /,
     *settings: str,
     trials: int | None = None,
+    minutes: float | None = None,
     corpus: str | None = None,
     sizes: str | None = None,
     name: str | None = None,
@@ -46,6 +47,8 @@ def study(
         KEY=VALUE changes to the sweep's recipe, as if they stood in its set section.
     trials
         The study's total, earlier trials included.
+    minutes
+        Time this machine, and fit the recipe so that all trials and reruns take this long without pruning.
     corpus
         Use this corpus instead of the sweep's.
     sizes
@@ -63,6 +66,7 @@ def study(
         sweep,
         settings=sweep_changes(settings),
         trials=trials,
+        minutes=minutes,
         corpus=corpus,
         sizes=sizes,
         name=name,

@@ -63,6 +63,6 @@ def fit_study(
         changes = measured_fit(workspace, wish, subset, worker, estimator)
     note(
         f"fitted to {counted(len(sizes) * (total + reruns), 'run')}; for a report or more trials, give these in place "
-        f"of --minutes: {as_arguments(changes)}"
+        f"of --minutes: {as_arguments(sweep.settings | changes)}"
     )
     return changes

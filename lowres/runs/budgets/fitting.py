@@ -139,7 +139,9 @@ def _fit(
 
 def _too_little(wish: Wish, recipe: Recipe, statistics: Statistics, pace: Pace, left: float) -> str:
     train = recipe.train
-    sentences = min(train.validation_sentences or statistics.valid_pairs, statistics.valid_pairs, FEWEST_SENTENCES)
+    sentences = min(train.validation_sentences or statistics.valid_pairs, statistics.valid_pairs)
+    if "train.validation_sentences" not in wish.kept:
+        sentences = min(sentences, FEWEST_SENTENCES)
     needed = wish.minutes + wish.rounds * (FEWEST_UPDATES * pace.update + sentences * pace.sentence - left) / 60
     runs = f" in each of {counted(wish.rounds, 'run')}" if wish.rounds > 1 else ""
     return (

@@ -31,11 +31,11 @@ def fitted_schedule(
     """
     validations = math.ceil(train.max_updates / train.validate_every)
     sentences = min(train.validation_sentences or valid_pairs, valid_pairs)
-    affordable = max(FEWEST_SENTENCES, VALIDATION_SHARE * seconds / pace.sentence)
+    fewest = sentences if "train.validation_sentences" in kept else min(sentences, FEWEST_SENTENCES)
+    affordable = max(fewest, VALIDATION_SHARE * seconds / pace.sentence)
     changes = {}
     if validations * sentences > affordable:
-        fewest = sentences if "train.validation_sentences" in kept else min(sentences, FEWEST_SENTENCES)
-        validations = max(1, min(validations, int(affordable / fewest)))
+        validations = min(validations, int(affordable / fewest))
         if (fewer := max(fewest, _rounded(affordable / validations))) < sentences:
             changes["train.validation_sentences"] = sentences = fewer
     validation = sentences * pace.sentence

@@ -117,3 +117,36 @@ def test_a_file_named_auto_is_still_a_recipe(lowres, machine, tmp_path, monkeypa
     (tmp_path / "auto.toml").write_text('extends = "tiny"')
     cost = lowres("train", "auto", "--corpus", "mine", "--dry-run", "--json").json
     assert cost["settings"] == api.load_recipe("tiny").flat()
+
+
+def sweep(recipe, **study):
+    space = {"regularization.dropout": [0.0, 0.25]}
+    section = {"space": space, "sampler": "grid", "finalists": 0, "pruner": "none"} | study
+    return {"corpus": "mine", "recipe": recipe, "set": SMALL | {"train.max_updates": 9999}, "study": section}
+
+
+def test_a_study_shares_its_minutes_among_its_runs_and_keeps_what_it_searches(machine, workspace, monkeypatch):
+    monkeypatch.setattr("lowres.api.study.time", SimpleNamespace(monotonic=lambda: 5))
+    first = api.study(sweep("auto"), minutes=2, workspace=workspace.root)
+    assert sorted(first.trials["regularization.dropout"]) == [0, 0.25] and first.best.recipe.model.width == 16
+    assert 0.75 * 120 < machine.update * first.trials["updates"].sum() <= 120
+    machine.update, fitted = 0.5, first.call.options["settings"]
+    for same in ({"minutes": 2}, {"settings": fitted}):
+        again = api.study(sweep("auto"), dry_run=True, workspace=workspace.root, **same)
+        assert again.names == first.names and again.estimates[0].finished == 2
+
+
+@pytest.mark.parametrize(
+    ("written", "options", "message"),
+    [
+        (sweep("auto", sizes=[20, 40]), {}, "one corpus and one size"),
+        (sweep("auto"), {"sizes": 20}, "fitted to the sweep's 40 pairs"),
+        (sweep("auto"), {"corpus": "iwslt14-de-en"}, "`lowres prepare` it first"),
+        (sweep("tiny"), {"minutes": 5, "slurm": True}, "not Slurm's"),
+        (sweep("tiny", space={"train.max_updates": [5, 9]}), {"minutes": 5}, "leave out one of them"),
+        (sweep("tiny"), {"minutes": 0.01}, "in each of 2 runs"),
+    ],
+)
+def test_a_study_that_cannot_be_fitted_is_refused(machine, workspace, written, options, message):
+    with pytest.raises(api.InputError, match=message):
+        api.study(written, dry_run=True, workspace=workspace.root, **options)
