@@ -163,6 +163,16 @@ def test_a_parent_is_exported_by_its_id(lowres, made, trained, workspace, tmp_pa
     assert api.table(tmp_path / "out" / "sweep.toml", workspace=tmp_path / "empty").means["mean"].tolist() == scores
 
 
+def test_another_systems_row_reprints_without_its_file_or_its_path(workspace, tmp_path):
+    store(workspace)
+    (file := tmp_path / "theirs.txt").write_text("".join(f"{target}\n" for _, target in PAIRS[43:46]))
+    sweep = {"corpus": "mine", "recipe": "tiny", "table": {"rows": [{"translations": str(file)}]}}
+    printed = api.table(sweep, export=tmp_path / "out").to_markdown()
+    everything = "".join(files_of(tmp_path / "out").values())
+    assert str(tmp_path) not in everything and PAIRS[43][1] not in everything and "100.0" in printed
+    assert api.table(tmp_path / "out" / "sweep.toml", workspace=tmp_path / "empty").to_markdown() == printed
+
+
 @pytest.mark.parametrize("name", ["lowres_headline", "luong_ablation", "quickstart"])
 def test_the_copy_of_a_shipped_sweep_has_its_rows_and_space(name, workspace, tmp_path):
     def meaning(sweep):

@@ -102,7 +102,7 @@ def _estimate(
         pruned = statistics.fmean(estimator.seconds(recipe, train, valid, earliest) for recipe in recipes)
         saved = prunable * max(0.0, run.low - pruned)
     runs = left + reruns
-    aligning = {recipe.subwords: seconds for recipe in recipes if (seconds := aligning_seconds(recipe, train))}
+    aligning = {recipe.subwords: taken for recipe in recipes if (taken := aligning_seconds(recipe, train))}
     subsets = bool(left) + (design.settings.reruns if reruns else 0)
     seconds = run.times(runs).plus(min(runs, subsets * len(aligning)) * max(aligning.values(), default=0))
     model = statistics.fmean(map(finished_bytes, recipes))

@@ -63,7 +63,7 @@ def _of_record(record: ResultRecord) -> dict[str, Any]:
 
 def _of_entry(plan: TablePlan, entry: Entry, info: CorpusInfo) -> dict[str, Any]:
     spec, size = run_spec(entry.recipes[0], info, "", entry.seeds[0]), parse_size(entry.size) or info.pairs["train"]
-    values = {"the size": size, "the sample": entry.sample, "the seed": spec.seed}
+    values: dict[str, Any] = {"the size": size, "the sample": entry.sample, "the seed": spec.seed}
     values |= {"the split": plan.ablation.settings.split, "the BLEU tokenizer": info.bleu_tokenizer}
     values |= {"validation scoring": spec.scoring or "plain"}
     return spec.recipe.flat() | flatten({"decoding": entry.row.decoding.model_dump()}) | values
