@@ -2,12 +2,13 @@
 
 import inspect
 from pathlib import Path
+from typing import Annotated
 
-from cyclopts import App
+from cyclopts import App, Parameter
 
 import lowres
 from lowres.api.attention import plot_attention
-from lowres.api.plot import FigureName
+from lowres.api.plot import OF_SETTINGS, FigureName
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_json
 from lowres.cli.report import EVERYTHING, View
 from lowres.cli.search import DEFAULT_SEARCH, Search
@@ -17,6 +18,8 @@ SWEEP_FIGURES: dict[FigureName, str] = {
     "size": "Draw the score against the size of the training set.",
     "curves": "Draw the learning curves of a sweep or of runs, which show over-fitting.",
     "effects": "Draw what each row of a table or each setting of a study does to the score.",
+    "regularizers": "Draw each regularizer's effect against corpus size, with intervals and a line for each network.",
+    "interaction": "Draw how the effect of one setting depends on another; by default the two strongest regularizers.",
     "importance": "Draw the importance of a study's settings.",
     "trials": "Draw a study's progress, or its Pareto front.",
 }
@@ -30,6 +33,8 @@ def _add_sweep_figure(topic_name: FigureName, summary: str) -> None:
         /,
         *more: str,
         output: Path = Path(f"{topic_name}.png"),
+        of: Annotated[tuple[str, ...], Parameter(show=topic_name in OF_SETTINGS)] = (),
+        narrow: bool = False,
         view: View = EVERYTHING,
         as_json: JsonFlag = False,
     ) -> None:
@@ -42,11 +47,16 @@ def _add_sweep_figure(topic_name: FigureName, summary: str) -> None:
             Further runs, or the KEY=VALUE changes that the sweep ran with.
         output
             A .png, .svg or .pdf file.
+        of
+            A setting to draw, such as dropout, or with its values, dropout=0,0.3; may be repeated.
+        narrow
+            Fit one column of a two-column paper.
         """
         shown, options = view.arguments(sweep_or_run, more)
-        result = lowres.plot(topic_name, *shown, output=output, **options)
+        result = lowres.plot(topic_name, *shown, output=output, of=of, narrow=narrow, **options)
         if as_json:
-            print_json({"figure": str(output), "caption": result.caption, "notes": result.notes})
+            estimates = {"estimates": result.estimate_rows} if topic_name in OF_SETTINGS else {}
+            print_json({"figure": str(output), "caption": result.caption, "notes": result.notes} | estimates)
         else:
             print(output)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from lowres.core.settings.labels import describe_changes, setting_name
 from lowres.core.settings.recipe import SHORTHANDS
+from lowres.experiments.effects.observations import study_groups
 from lowres.experiments.studies.adjustment import adjusted_scores
 from lowres.experiments.studies.answer import importances, judged, trials_for_importances
 from lowres.experiments.studies.design import Design
@@ -11,6 +12,7 @@ from lowres.experiments.studies.greedy import greedy_progress
 from lowres.experiments.studies.reading import StoredStudy
 from lowres.reports.charts.effects import Gain, Slice, gains_chart, importance_chart, slices_chart
 from lowres.reports.document import Topic
+from lowres.reports.html.adjusted_effects import Evidence
 from lowres.store.studies import TrialRecord, objective_name, ranked
 
 CHANGED = "{name} ran with another version of the sweep, whose {what} this needs."
@@ -37,6 +39,18 @@ def effects_topic(design: Design, studies: Sequence[StoredStudy]) -> Topic:
         elif design.steps or not any(_varies(study, key) for key in study.keys):
             topic.notes.append(f"No setting of {study.info.name} has complete trials at two values yet.")
     return topic
+
+
+def study_evidence(studies: Sequence[StoredStudy]) -> Evidence:
+    notes = [CHANGED.format(name=study.info.name, what="settings") for study in studies if study.changes]
+    current = [study for study in studies if not study.changes]
+    if any(trial.state == "PRUNED" or trial.collapsed for study in current for trial in study.trials):
+        notes.append("Pruned and collapsed trials are left out, so a harmful value may look better than it is.")
+    first, scope = (current or studies)[0], "They hold for the sample and the validation sentences of the search."
+    objective = first.info.objectives[0]
+    return Evidence(
+        first.corpus_title, objective_name(objective), objective.decimals, study_groups(current), scope, notes
+    )
 
 
 def importance_topic(design: Design, studies: Sequence[StoredStudy]) -> Topic:

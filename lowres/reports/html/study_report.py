@@ -16,7 +16,8 @@ from lowres.reports.charts.layout import Styles
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.charts.trials import trials_chart
 from lowres.reports.document import Chapter, Chart, Figures, Grid, Topic
-from lowres.reports.html.study_effects import effects_topic, importance_topic
+from lowres.reports.html.adjusted_effects import adjusted_topics
+from lowres.reports.html.study_effects import effects_topic, importance_topic, study_evidence
 from lowres.reports.html.translations import translations_topic
 from lowres.runs.evaluate import evaluations_of, stored_evaluations
 from lowres.store.runs import Evaluation, RunResult, run_folder
@@ -58,6 +59,7 @@ def study_chapter(
             "size": _size(studies, styles),
             "curves": curves,
             "effects": effects_topic(design, studies),
+            **adjusted_topics(study_evidence(studies)),
             "importance": importance_topic(design, studies),
             "translations": _translations(workspace, studies),
         },

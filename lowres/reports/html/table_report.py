@@ -6,6 +6,7 @@ from dataclasses import replace
 from lowres.core.settings.labels import split_name
 from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
+from lowres.experiments.effects.observations import table_groups
 from lowres.experiments.tables.ablation import Row
 from lowres.experiments.tables.cells import Cell, Table, TableRow
 from lowres.experiments.tables.metrics import UNTESTED
@@ -15,6 +16,7 @@ from lowres.reports.charts.effects import Gain, gains_chart
 from lowres.reports.charts.layout import Styles
 from lowres.reports.charts.size import Score, System, size_chart
 from lowres.reports.document import Chapter, Topic
+from lowres.reports.html.adjusted_effects import Evidence, adjusted_topics
 from lowres.reports.html.translations import translations_topic
 from lowres.reports.tables.caption import caption
 from lowres.reports.tables.grid import table_grid
@@ -36,6 +38,7 @@ def table_chapter(plan: TablePlan, with_published: bool, styles: Styles) -> Chap
             "size": _size(plan, table),
             "curves": _curves(plan, table),
             "effects": _effects(table),
+            **adjusted_topics(_evidence(table)),
             "translations": _translations(plan),
         },
         has_ended=not any("missing" in cell.outcomes.values() for cell in table.cells),
@@ -155,6 +158,17 @@ def _effects(table: Table) -> Topic:
         gains_chart(_corpus(table), f"change in {_metric(table)}", labels, gains, table.metric.decimals)
     )
     return topic
+
+
+def _evidence(table: Table) -> Evidence:
+    groups = [] if table.metric.name in UNTESTED else table_groups(table)
+    notes = _unfit_notes(table) + [f"{table.metric.label} is not tested."] * (table.metric.name in UNTESTED)
+    if any(cell.state != "complete" for cell in table.cells):
+        notes.append("A cell that lacks a score is left out.")
+    scope = "They include the choice of sentences"
+    if any(len(group.observations[0].replicates) == 1 for group in groups):
+        scope += ", but hold only for the one sample and seed that the rows share"
+    return Evidence(_corpus(table), _metric(table), table.metric.decimals, groups, f"{scope}.", notes)
 
 
 def _against(row: TableRow) -> str:
