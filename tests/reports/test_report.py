@@ -182,7 +182,7 @@ def test_a_half_finished_table_shows_what_the_table_command_does(table_sweep, pa
             assert text.startswith("missing" if cell["mean"] is None else f"{cell['mean']:.1f}")
     assert "3 of the 12 scores are missing" in text_of(report, "table-table")
     assert "--published adds them" in text_of(report, "table-size")
-    size, small_curves, full_curves, effects = figures
+    size, small_curves, full_curves, effects, _ = figures
     assert "some samples are missing" in legend_of(size)
     assert (legend_of(small_curves)[2], legend_of(full_curves)[2]) == (
         "3: LSTM (1 of 2 runs)",
@@ -360,7 +360,7 @@ def test_a_study_shows_its_trials_effects_and_importances(sweep, training, lowre
         f"{trial['value']:.2f}" for trial in answer["trials"]
     ]
     assert [row[3] for row in grid_of(report, "study-trials", 1)] == ["30.00", "29.00"]
-    history, curves, effects, importance = figures
+    history, curves, effects, _, _, importance = figures
     stairs = history.axes[0].lines[0].get_ydata()
     assert list(stairs[:-1]) == [max(trial["value"] for trial in answer["trials"][: n + 1]) for n in range(36)]
     labels = legend_of(curves)
