@@ -127,6 +127,14 @@ def test_every_rung_is_a_valid_recipe_and_the_last_is_the_winner():
         assert recipe.flat() == winner.recipe.flat()
 
 
+def test_another_network_starts_with_the_winners_values_of_its_own_settings():
+    space = {DROPOUT: [0.1], "model.hidden": [32], KIND: ["rnn"]}
+    design = load_design(load_sweep({"corpus": "generated", "recipe": "tiny", "study": {"space": space}}))
+    point = {key: value for key, (value,) in space.items()}
+    found = rungs(design, SimpleNamespace(params=point, recipe=design.recipe(point)))
+    assert list(found) == [{KIND: "rnn", "model.hidden": 32}, {DROPOUT: 0.1}]
+
+
 def test_settings_that_are_valid_only_together_share_a_row():
     changes = {DROPOUT: 0.1, "model.heads": 3, SMOOTHING: 0.1, "model.width": 66}
     space = {key: [value] for key, value in changes.items()}

@@ -66,10 +66,15 @@ def _rows(design: Design, winner: Winner, base: str) -> list[dict[str, Any]]:
 def _steps(design: Design, winner: Winner) -> list[Point]:
     """The winner's settings in the search's order, but the network first. Those of a greedy step stay together."""
     groups = [[key for point in step for key in point] for step in design.steps]
-    groups = [[NETWORK], *(groups or [[key] for key in design.space.distributions])]
-    steps = []
+    # The base recipe has no value for another network's own settings, and the search may not have tried their defaults.
+    known = {*design.sweep.recipe.flat(), *SHORTHANDS}
+    groups = [
+        [NETWORK, *(key for key in winner.params if key not in known)],
+        *(groups or [[key] for key in design.space.distributions]),
+    ]
+    steps, params = [], dict(winner.params)
     for keys in groups:
-        step = {key: winner.params[key] for key in keys if key in winner.params}
+        step = {key: params.pop(key) for key in keys if key in params}
         for short in step.keys() & SHORTHANDS.keys():
             if winner.params.keys() & SHORTHANDS[short]:  # a part that is searched by itself replaces it
                 step |= dict.fromkeys(set(SHORTHANDS[short]) - winner.params.keys(), step.pop(short))
