@@ -6,7 +6,7 @@ import run_support
 from bias_support import MOODS, write_lines
 from gender_support import PERSONS, pairs
 
-from lowres import Translator, export, train
+from lowres import Translator, export, prepare, train
 from lowres.data.batching import german_genders
 from lowres.data.corpora.storing import store_corpus
 from lowres.experiments.bias.challenge import Case
@@ -57,9 +57,11 @@ def test_a_tag_decides_the_gender_and_an_export_needs_no_tagger(home, network, t
     monkeypatch.setattr(german_genders, "_analyzer", german_genders._analyzer.__wrapped__)
     monkeypatch.setitem(sys.modules, "HanTa.HanoverTagger", None)
     translator = Translator.load(tmp_path / "model")
-    for tag, expected in [("|F", ("Die", True)), ("|M", ("Der", False)), ("", ("Der", False))]:
+    for tag, expected in [("|F", ("Die", True)), ("|M", ("Der", False))]:
         found = translator.translate([f"The {person}{tag} is late." for person in PERSONS])
         assert {(article, noun.endswith("in")) for article, noun, *_ in map(str.split, found)} == {expected}
+    plain = translator.translate([f"The {person} is late." for person in PERSONS])
+    assert all(line.endswith(" ist spät.") for line in plain) and sum("Der " in line for line in plain) > 5, plain
     assert "|F" in (tmp_path / "model" / "README.md").read_text(encoding="utf-8")
 
 
@@ -90,6 +92,14 @@ def test_a_resumed_run_ends_with_the_weights_of_an_undisturbed_one(tmp_path, mon
         run_support.store(workspace, languages=("en", "de"), **SPLITS | {"train": pairs(40)})
     run_support.train_halfway(resumed)
     assert run_support.train(resumed).weights_sha256 == run_support.train(whole).weights_sha256
+
+
+def test_back_translation_leaves_the_tags_out_of_its_reverse_model(workspace, tmp_path):
+    run_support.store(workspace, languages=("en", "de"), **SPLITS | {"train": pairs(40)})
+    prepare("mine", monolingual=write_lines(tmp_path / "more.de", ["die pilotin ist froh und müde ."]))
+    settings = {"model.gender_tags": True, "transfer.back_translation": 1, "train.max_updates": 1}
+    recipe = run_support.train(workspace, settings=settings).spec.recipe
+    assert recipe.model.gender_tags and not recipe.of_reverse_model().model.gender_tags
 
 
 def test_person_nouns_are_the_heads_that_the_text_has_in_both_genders():

@@ -137,7 +137,8 @@ class Recipe(Settings):
                     f"transfer.reverse_settings takes [subwords], [model], [regularization] and [train], not {key}"
                 )
         alone = self.model_copy(update={"transfer": TransferSettings()})
-        return alone.override({"train.output_ratio": 0} | changes, "transfer.reverse_settings")
+        one_way = {"train.output_ratio": 0, "model.gender_tags": False}  # they fit the main direction alone
+        return alone.override(one_way | changes, "transfer.reverse_settings")
 
     def with_plugins(self, plugins: Iterable[Named | Loaded]) -> "Recipe":
         """A copy that also has the settings of these plug-ins: Python files, which this runs, or classes."""
