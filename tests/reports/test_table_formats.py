@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import re
 import shutil
 import subprocess
 from dataclasses import replace
@@ -18,7 +19,7 @@ from scipy import stats
 from lowres.core.errors import InputError
 from lowres.experiments.tables.cells import Cell, Table, TableRow, check_comparable, mark_best, mark_significance
 from lowres.experiments.tables.result_records import ResultRecord
-from lowres.metrics.catalog import BLEU
+from lowres.metrics.catalog import BLEU, CHRF
 from lowres.metrics.scoring import Scores
 from lowres.metrics.significance import RESAMPLES
 from lowres.reports.tables.formats import to_csv, to_json, to_markdown
@@ -280,3 +281,30 @@ def test_a_row_with_outside_text_is_marked_and_never_outranks_one_without(outsid
     assert [cell.best for cell in table.cells] == [place == best for place in range(3)]
     assert ["[outside text]" in row[-1] for row in rendered_cells(table)] == outside
     assert [line["outside_text"] == "True" for line in csv.DictReader(io.StringIO(to_csv(table)))] == outside
+
+
+def side_by_side(sizes):
+    table = table_of(*EVERY_KIND[:2], label="a_b", sizes=sizes)
+    table = replace(table, rows=[table.rows[0], replace(table.rows[1], latex_label=r"$\alpha$")], label="tab:main")
+    return [replace(table, corpus_name=name, metric=metric) for name in ("one_1", "two") for metric in (BLEU, CHRF)]
+
+
+def test_a_label_in_latex_is_for_latex_alone_and_a_whole_corpus_has_seeds():
+    tables = side_by_side(["full"])
+    assert "alpha" not in to_markdown(*tables) + to_csv(*tables) and r"2 & $\alpha$ & " in to_latex(*tables)
+    assert "sets of one_1 and two, beam 5, trained on all pairs; mean ± standard deviation over seeds 1, 2, 3." in (
+        to_markdown(*tables).replace("\\", "")
+    )
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_tables_side_by_side_fit_the_page_and_are_parted_where_they_cannot(tmp_path):
+    with_intervals = side_by_side(["5k"])
+    with_intervals[0].cells[1].shows_difference = True
+    parts = side_by_side(["full"]), with_intervals, side_by_side(["5k", "full"]), side_by_side(["1k", "5k", "full"])
+    body = "".join(to_latex(*tables) for tables in parts)
+    document = rf"\documentclass{{article}}\usepackage{{booktabs}}\begin{{document}}{body}\end{{document}}"
+    (tmp_path / "table.tex").write_text(document, encoding="utf-8")
+    assert b"Overfull" not in subprocess.check_output(["pdflatex", "-interaction=nonstopmode", "table"], cwd=tmp_path)
+    labels = re.findall(r"newlabel\{(.*?)\}", (tmp_path / "table.aux").read_text())
+    assert labels == ["tab:main"] * 3 + ["tab:main-one_1", "tab:main-two"]

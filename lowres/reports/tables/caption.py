@@ -51,16 +51,20 @@ def _subject(tables: Sequence[Table]) -> Iterator[str]:
         )
     subject = ", and ".join(f"{_and(dict.fromkeys(names))} {data}" for data, names in by_data.items())
     titles = [table.corpus.title(table.corpus_name) if table.corpus else table.corpus_name for table in corpora]
+    if len({table.corpus and table.corpus.form for table in corpora}) == 1:
+        titles[:-1] = [table.corpus_name for table in corpora[:-1]]
     first = tables[0]
     beams = {row.beam for table in tables for row in table.rows if row.beam and table.metric != LOSS_PER_CHARACTER}
     beam = f", beam {min(beams)}" if len(beams) == 1 else ""
-    totals = _and(f"{table.corpus.pairs['train']:,}" for table in corpora if table.corpus)
-    everything = f"all {totals} " if all(table.corpus for table in corpora) else "all "
+    totals = [f"{table.corpus.pairs['train']:,}" for table in corpora if table.corpus]
+    everything = (
+        f"all {_and(totals if len(set(totals)) > 1 else totals[:1])} " if len(totals) == len(corpora) else "all "
+    )
     is_whole = all(table.whole_sizes == list(table.sizes) for table in corpora)
     pairs = f"trained on {everything}pairs" if is_whole else "by training pairs"
     yield f"{subject} {_and(titles)}{beam}, {pairs}; {_replicates(first, is_whole)}."
     if outside := [row.number for row in first.rows if row.beam is None]:
-        yield f"Trained and decoded elsewhere: {_rows(outside)}."
+        yield f"Another system's translations: {_rows(outside)}."
     if not is_whole and "full" in first.sizes:
         seeds = ", so its samples differ in their seeds alone" * (len(first.samples) > 1 and first.seed is None)
         yield f"full: {everything}pairs{seeds}."

@@ -34,6 +34,7 @@ ESCAPES = str.maketrans(
 LONGEST_UNWRAPPED_LABEL = 40
 # The widest that each kind of cell gets, in em: without remarks, and with them.
 INLINE, STACKED, STACKED_TINY = (5.0, 12.0), (3.1, 5.5), (3.1, 4.6)
+USUAL_REMARK = 13  # characters, which those widths hold
 LABEL_ROOM = 12
 MOST_COLUMNS, MOST_INLINE = 8, 4
 NARROWEST_PAGE = 43  # em of \footnotesize in the 12.2 cm of LaTeX's article class
@@ -69,12 +70,13 @@ def _float(tables: Sequence[Table]) -> str:
     width = _figures_width(tables, STACKED if stacks else INLINE)
     is_crowded = wide and LETTER * longest + width + count > NARROWEST_PAGE
     wraps = has_remarks or is_crowded or longest > LONGEST_UNWRAPPED_LABEL
+    gap = 3 if stacks or wraps else 5
     taken = r"\figureswidth" if has_remarks else _capped(width)
     label_column = rf"p{{\dimexpr\linewidth-{taken}-{2 * count}\tabcolsep\relax}}" if wraps else "l"
     lines = [
         r"% Needs \usepackage{booktabs}",
         rf"\begin{{{environment}}}[t]",
-        r"\centering" + (r"\footnotesize\setlength{\tabcolsep}{3pt}" if wide else r"\small"),
+        r"\centering" + (rf"\footnotesize\setlength{{\tabcolsep}}{{{gap}pt}}" if wide else r"\small"),
         *(_choice_of_size(tables, count) if has_remarks else []),
         rf"\begin{{tabular}}{{@{{}}r@{{\quad}}{label_column}{'l' * count}@{{}}}}",
         r"\toprule",
@@ -126,12 +128,12 @@ def _choice_of_size(tables: Sequence[Table], columns: int) -> list[str]:
 def _figures_width(tables: Sequence[Table], widths: tuple[float, float]) -> float:
     """Of the row numbers and the cells. A heading may be wider than what stands under it."""
 
+    def of_cell(cell: Cell) -> float:
+        return widths[1] * max(1, max(map(len, texts)) / USUAL_REMARK) if (texts := remarks(cell)) else widths[0]
+
     def of_table(table: Table) -> float:
         columns = zip(table.sizes, *(row.cells for row in table.rows), strict=True)
-        own = (
-            max(widths[any(map(remarks, cells))], LETTER * len(_lowest_heading(table, size)))
-            for size, *cells in columns
-        )
+        own = (max(*map(of_cell, cells), LETTER * len(_lowest_heading(table, size))) for size, *cells in columns)
         return max(sum(own), LETTER * len(metric_heading(table)))
 
     def of_corpus(part: list[Table]) -> float:
