@@ -17,8 +17,9 @@ from lowres.experiments.exports.portable import with_parent_ids
 from lowres.experiments.shipped import opening_comment
 from lowres.experiments.studies.settling import METRIC
 from lowres.experiments.sweep import Sweep
-from lowres.experiments.tables.ablation import Ablation, TableSettings
+from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.outside import portable_path
+from lowres.experiments.tables.table_settings import TableSettings
 from lowres.store.workspace import Workspace
 
 

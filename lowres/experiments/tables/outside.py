@@ -17,11 +17,12 @@ from lowres.core.messages import warn
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.experiments.bias.measures import is_bias
-from lowres.experiments.tables.ablation import Ablation, Row
+from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.cells import Cell, Outcome
 from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.tables.result_records import FurtherScore, ResultRecord
 from lowres.experiments.tables.results import Found
+from lowres.experiments.tables.rows import Row
 from lowres.metrics.catalog import STANDARD
 from lowres.metrics.collapse import is_collapsed
 from lowres.metrics.scoring import scored_as_today

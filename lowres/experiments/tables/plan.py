@@ -18,7 +18,7 @@ from lowres.experiments.bias.challenge import Challenge
 from lowres.experiments.bias.judge import signature
 from lowres.experiments.bias.languages import target_language
 from lowres.experiments.bias.measures import is_bias
-from lowres.experiments.tables.ablation import Ablation, Row
+from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.cells import (
     Cell,
     Outcome,
@@ -32,6 +32,7 @@ from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.tables.outside import OutsideScores, recorded_corpora
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.experiments.tables.results import Found, TableResults
+from lowres.experiments.tables.rows import Row
 from lowres.experiments.tables.tuned_rows import tuning_note
 from lowres.metrics.catalog import STANDARD
 from lowres.runs.earlier_defaults import EarlierRun, earlier_run

@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from lowres.core.errors import InputError
-from lowres.experiments.tables.ablation import Ablation, size_name
+from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.plan import Selection
+from lowres.experiments.tables.table_settings import size_name
 
 Choice = TypeVar("Choice")
 Words = Sequence[str] | None

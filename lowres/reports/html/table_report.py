@@ -7,10 +7,10 @@ from lowres.core.settings.labels import split_name
 from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
 from lowres.experiments.effects.observations import table_groups
-from lowres.experiments.tables.ablation import Row
 from lowres.experiments.tables.cells import Cell, Table, TableRow
 from lowres.experiments.tables.metrics import UNTESTED
 from lowres.experiments.tables.plan import Entry, TablePlan
+from lowres.experiments.tables.rows import Row
 from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.charts.effects import Gain, gains_chart
 from lowres.reports.charts.layout import Styles

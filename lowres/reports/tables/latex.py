@@ -6,8 +6,8 @@ from dataclasses import replace
 from itertools import accumulate, groupby, pairwise
 from operator import attrgetter
 
-from lowres.experiments.tables.ablation import NOT_IN_LABEL
 from lowres.experiments.tables.cells import Cell, Table
+from lowres.experiments.tables.table_settings import NOT_IN_LABEL
 from lowres.reports.tables.caption import caption, signatures
 from lowres.reports.tables.columns import by_corpus, corpus_heading, has_several_corpora, joined_rows, metric_heading
 from lowres.reports.tables.formats import ARROWS, figure, remarks
