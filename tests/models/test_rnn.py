@@ -125,9 +125,13 @@ def test_local_m_window_follows_the_target_position_and_stops_at_the_end(positio
     assert attend({}, position, attention="dot", window="local-m", window_radius=1) == pytest.approx(expected)
 
 
-def test_local_p_window_weighs_a_gaussian_around_the_predicted_position():
-    # sigmoid(v tanh(1)) = 0.3, so the center is 1.2 of 4; with radius 1, sigma is 0.5.
-    weights = {"center.0.weight": [[1.0, 0], [0, 0]], "center.2.weight": [[math.log(0.3 / 0.7) / math.tanh(1), 0]]}
+@pytest.mark.parametrize(("revision", "position", "shift"), [(1, 2, 3 / 7), (2, 0, 3**2), (2, 9, (3 / 49) ** 2)])
+def test_local_p_window_weighs_a_gaussian_around_the_predicted_position(revision, position, shift):
+    # Odds of 3 to 7 put the center at 1.2 of 4; with radius 1, sigma is 0.5. In revision 1 the odds are `shift`.
+    # In revision 2 its square root multiplies those of the target position: 1 to 7 at the start, 7 to 1 past the end.
+    v = math.log(shift) / math.tanh(1)
+    weights = {"center.0.weight": [[1.0, 0], [0, 0]], "center.2.weight": [[v, 0]]}
     near, far = softmax(2, 3)
     expected = [0, near * math.exp(-(0.2**2) / 0.5), far * math.exp(-(0.8**2) / 0.5), 0]
-    assert attend(weights, attention="dot", window="local-p", window_radius=1) == pytest.approx(expected, rel=1e-5)
+    found = attend(weights, position, attention="dot", window="local-p", window_radius=1, revision=revision)
+    assert found == pytest.approx(expected, rel=1e-5)

@@ -44,7 +44,7 @@ class RNNAttention(nn.Module):
     def __init__(self, settings: RNNSettings, dropout: float) -> None:
         super().__init__()
         self.score, self.window, self.radius = settings.attention, settings.window, settings.window_radius
-        hidden = settings.hidden
+        self.revision, hidden = settings.revision, settings.hidden
         self.dropout = Dropout(dropout)
         self.key = nn.Linear(hidden, hidden, bias=False) if self.score in ("general", "additive") else None
         if self.score == "additive":
@@ -54,7 +54,7 @@ class RNNAttention(nn.Module):
             self.location = nn.Linear(hidden, LOCATION_POSITIONS, bias=False)
         if self.window == "local-p":
             self.center = nn.Sequential(
-                nn.Linear(hidden, hidden, bias=False), nn.Tanh(), nn.Linear(hidden, 1, bias=False), nn.Sigmoid()
+                nn.Linear(hidden, hidden, bias=False), nn.Tanh(), nn.Linear(hidden, 1, bias=False)
             )
 
     def remember(self, states: Tensor, source: Packed, words: Tensor | None = None) -> Memory:
@@ -80,17 +80,25 @@ class Reader:
         if attention.window == "global":
             weights = scores.softmax(-1)
         else:
-            if attention.window == "local-m":
-                position = first_position + torch.arange(queries.shape[1], device=states.device)[:, None] % steps
-                center = torch.minimum(position, memory.lengths - 1)
-            else:
-                center = memory.lengths * attention.center(queries)
+            position = first_position + torch.arange(queries.shape[1], device=states.device)[:, None] % steps
+            center = torch.minimum(position, memory.lengths - 1)
+            if attention.window == "local-p":
+                center = memory.lengths * self._predicted_share(queries, (center + 0.5) / memory.lengths)
             distance = torch.arange(scores.shape[-1], device=states.device) - center
             weights = scores.masked_fill(distance.abs() > attention.radius, -torch.inf).softmax(-1)
             if attention.window == "local-p":  # as in the paper, the weights are not normalized again
                 weights = weights * torch.exp(-distance.square() / (2 * (attention.radius / 2) ** 2))
         context = self.mix(attention.dropout(weights))
         return context.view(hypotheses, steps, hidden), weights.view(hypotheses, steps, -1)
+
+    def _predicted_share(self, queries: Tensor, diagonal: Tensor) -> Tensor:
+        """Local-p's center as a share of the source's length. `diagonal` is local-m's."""
+        predicted: Tensor = self.attention.center(queries)
+        if self.attention.revision == 1:
+            return predicted.sigmoid()
+        # Adam moves each weight about equally far, so the paper's sum over the state saturates the sigmoid within tens
+        # of updates, and the center stays at one end. A mean does not, but is slow to find the diagonal by itself.
+        return (diagonal.logit() + predicted / queries.shape[-1]).sigmoid()
 
     def _scores(self, queries: Tensor) -> Tensor:
         attention, keys = self.attention, self.memory.keys
