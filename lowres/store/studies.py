@@ -65,6 +65,8 @@ class StudyInfo(Stored):
     """The space, the data, the seed and the storage, each under the name that an error gives it."""
     pruner: dict[str, Any] | None = None
     """As last used. Unlike the rest, it may change."""
+    network_defaults: dict[str, Any] = {}
+    """Of the other network's own settings, as the study began. One that is not listed had its first value."""
     scores_depart: bool = False
     """Its trials were scored with our departures from sacrebleu, which the first release did not have."""
 

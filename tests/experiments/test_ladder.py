@@ -16,6 +16,7 @@ from lowres.experiments.studies.design import load_design
 from lowres.experiments.studies.ladder import rungs
 from lowres.experiments.sweep import load_sweep
 from lowres.experiments.tables.ablation import load_ablation
+from lowres.store.studies import StudyInfo
 
 KIND = "model.kind"
 BOTH = {DROPOUT: [0.0, 0.1, 0.3], KIND: ["transformer", "rnn"]}
@@ -100,6 +101,18 @@ def test_the_weaker_network_has_its_own_finalists_winner_and_ladder(lowres, swee
         ["200", "rnn", 0.1],
     ]
     assert result.ladders == {"200": Path(study["ablation"])}
+
+
+def test_the_other_network_keeps_the_defaults_that_the_study_began_with(lowres, sweep, training, workspace):
+    path = sweep(space={KIND: ["rnn"], DROPOUT: [0.1, 0.3]}, sampler="grid", enqueue=[{KIND: "rnn", DROPOUT: 0.1}])
+    first = lowres("study", path, "--trials", 1, "--json").json
+    assert load_recipe(first["best"]["recipe"]).model.revision == 2
+    stored = workspace.studies / first["study"] / "study.json"
+    StudyInfo.read(stored).model_copy(update={"network_defaults": {}}).write(stored)  # the first release stored none
+    study = lowres("study", path, "--json").json
+    (last,) = load_ablation(load_sweep(study["ablation"])).rows[-1].recipes["200"]
+    assert last.flat() == load_recipe(study["best"]["recipe"]).flat() and last.model.revision == 1
+    assert '"revision": 1' in (workspace.runs / study["best"]["run"] / "run.json").read_text()
 
 
 def test_every_rung_is_a_valid_recipe_and_the_last_is_the_winner():

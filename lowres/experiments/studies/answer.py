@@ -11,7 +11,7 @@ import optuna
 from optuna.importance import PedAnovaImportanceEvaluator, get_param_importances
 
 from lowres.experiments.studies.design import Design
-from lowres.experiments.studies.files import recipe_text, write_plugins, write_unless_edited
+from lowres.experiments.studies.files import recipe_text, texts_as_in, write_plugins, write_unless_edited
 from lowres.experiments.studies.ladder import write_ladder
 from lowres.experiments.studies.margins import Margin, margin_between
 from lowres.experiments.studies.optuna_logging import quiet_optuna
@@ -26,7 +26,6 @@ from lowres.store.winners import Budget, StudyWinners, Winner
 MIN_IMPORTANCE_TRIALS = 30
 IMPORTANCE_TRIALS_PER_KEY = 3
 GOOD_SHARE = 0.3  # of the trials, compared with the rest; Optuna's 0.1 would be three trials of thirty
-NOT_IN_FIRST_RELEASE = ("train.output_ratio",)  # so its best.toml lacks them without having been edited
 
 
 @dataclass(frozen=True)
@@ -84,7 +83,7 @@ def conclude(study: Study, sizes: Sequence[str]) -> Answer:
     winners = None
     if best:
         recipes = (design.recipe(trial.params) for trial in leaders)
-        earlier = (recipe_text(each, without=keys) for each in recipes for keys in ((), NOT_IN_FIRST_RELEASE))
+        earlier = (text for each in recipes for text in texts_as_in(folder.path, each))
         write_plugins(design.sweep.recipe, folder.path)
         recipe_file = write_unless_edited(folder.best_recipe, recipe_text(design.recipe(best.params)), earlier)
         winners = choose_winners(study.plan, trials, finalists)

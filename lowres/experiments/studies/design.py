@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import Settings, flatten
-from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, Recipe
 from lowres.core.settings.sections import Count, TransferSettings
 from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.studies.pruners import PrunerSettings
@@ -102,9 +102,22 @@ class Design:
     """The candidates of each greedy step."""
     implied: Point = field(default_factory=dict)
     """What `settle` added to the sweep's recipe."""
+    earlier_defaults: Point = field(default_factory=dict)
+    """Those of `network_defaults` that were different when the study began."""
 
     def recipe(self, point: Point) -> Recipe:
-        return self.sweep.recipe.override(point)
+        return self.sweep.recipe.override(self.changes(point))
+
+    def changes(self, point: Point) -> Point:
+        """All that its recipe has in place of the sweep's."""
+        return point if self.network_of(point) == self.network_of({}) else self.earlier_defaults | point
+
+    @property
+    def network_defaults(self) -> Point:
+        """What a trial with the other network has for the settings that the sweep's recipe lacks."""
+        own = self.sweep.recipe.flat()
+        others = (Recipe.model_validate({"model": {"kind": kind}}) for kind in NETWORKS if kind in self.networks)
+        return {key: value for recipe in others for key, value in recipe.flat().items() if key not in own}
 
     def searched_settings(self, point: Point) -> Point:
         """With the base recipe's value where a greedy step has kept it."""

@@ -7,6 +7,7 @@ from pathlib import Path
 import tomli_w
 
 from lowres.core.messages import note
+from lowres.core.settings.first_values import added_settings
 from lowres.core.settings.recipe import Recipe
 from lowres.store.identity import digest_of
 from lowres.store.workspace import write_bytes
@@ -19,6 +20,13 @@ def recipe_text(recipe: Recipe, only_stated: bool = False, without: Iterable[str
         values[section].pop(name, None)
     named = {"plugins": list(recipe.plugin_files())} | values
     return tomli_w.dumps({key: held for key, held in named.items() if held})
+
+
+def texts_as_in(folder: Path, recipe: Recipe) -> Iterator[str]:
+    """As the version of lowres that wrote each best recipe there would write this one, without the later settings."""
+    for held in (file.read_text("utf-8", "replace") for file in folder.glob("best*.toml")):
+        later = [key for key in added_settings(recipe.model.kind) if f"\n{key.partition('.')[2]} = " not in held]
+        yield recipe_text(recipe, without=later)
 
 
 def write_plugins(recipe: Recipe, folder: Path) -> None:

@@ -67,12 +67,12 @@ def _steps(design: Design, winner: Winner) -> list[Point]:
     """The winner's settings in the search's order, but the network first. Those of a greedy step stay together."""
     groups = [[key for point in step for key in point] for step in design.steps]
     # The base recipe has no value for another network's own settings, and the search may not have tried their defaults.
-    known = {*design.sweep.recipe.flat(), *SHORTHANDS}
+    params, known = dict(design.changes(winner.params)), {*design.sweep.recipe.flat(), *SHORTHANDS}
     groups = [
-        [NETWORK, *(key for key in winner.params if key not in known)],
+        [NETWORK, *(key for key in params if key not in known)],
         *(groups or [[key] for key in design.space.distributions]),
     ]
-    steps, params = [], dict(winner.params)
+    steps = []
     for keys in groups:
         step = {key: params.pop(key) for key in keys if key in params}
         for short in step.keys() & SHORTHANDS.keys():

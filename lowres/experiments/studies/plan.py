@@ -71,6 +71,7 @@ class StudyPlan:
             recipe=design.sweep.recipe,
             facts=facts,
             pruner=settings.pruner.in_use(design.sweep.recipe.train),
+            network_defaults=design.network_defaults,
             scores_depart=True,
         )
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from lowres.core.errors import InputError
+from lowres.core.settings.first_values import first_recipe_values
 from lowres.core.settings.recipe import LOADED
 from lowres.data.corpora.survey import fitting_metric
 from lowres.experiments.studies.design import Design
@@ -43,7 +44,7 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
     except InputError:  # they do not go with the sweep's changes, which the study then names
         implied = {}
     settings = settings.model_copy(update={"objectives": objectives, "pruner": pruner})
-    design = replace(design, settings=settings, implied=implied)
+    design = replace(design, settings=settings, implied=implied, earlier_defaults=_earlier_defaults(design, stored))
     recipe = recipe.with_plugins(metric for metric in design.measured if metric not in (LOSS, *STANDARD))
     return replace(design, sweep=replace(design.sweep, recipe=recipe))
 
@@ -57,6 +58,14 @@ def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | Non
     if stored and corpus:
         _check_bleu_could_move(stored, corpus)
     return settled
+
+
+def _earlier_defaults(design: Design, stored: StudyInfo | None) -> dict[str, Any]:
+    if not stored:
+        return {}
+    first = {key: value for kind in design.networks for key, value in first_recipe_values(kind).items()}
+    was = first | stored.network_defaults
+    return {key: was[key] for key, now in design.network_defaults.items() if was[key] != now}
 
 
 def _check_measures(design: Design, is_new: bool) -> None:
