@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install quickstart headline test lint
+.PHONY: install quickstart headline regularizers test lint
 
 install: .venv/.installed
 
@@ -16,6 +16,9 @@ quickstart: install
 
 headline: install
 	$(BIN)/python scripts/headline.py
+
+regularizers: install
+	$(BIN)/python scripts/regularizers.py
 
 test: install
 	$(BIN)/pytest --numprocesses auto --maxprocesses 8 --dist loadfile

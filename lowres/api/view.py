@@ -28,7 +28,7 @@ from lowres.experiments.tables.checks import check_published
 from lowres.experiments.tables.further_scores import add_further_scores
 from lowres.experiments.tables.making import plan_table
 from lowres.experiments.tables.selection import select
-from lowres.reports.document import Chapter, Topic, TopicName
+from lowres.reports.document import Chapter, Topic
 from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 
@@ -128,16 +128,24 @@ def _view(
 
 def _joined(chapters: Sequence[Chapter], corpora: Sequence[str]) -> Chapter:
     """Each topic once, with every corpus's part of it."""
-    topics: dict[TopicName, Topic] = {}
-    for chapter, corpus in zip(chapters, corpora, strict=True):
-        for name, part in chapter.topics.items():
-            topic = topics.setdefault(name, Topic(part.heading))
-            topic.notes += [f"{corpus}: {text}" for text in (part.caption, *part.notes) if text]
-            topic.grids += [replace(grid, title=f"{corpus}: {grid.title}".removesuffix(": ")) for grid in part.grids]
-            topic.charts += part.charts
-            topic.passages += part.passages
-            topic.quoted_files += part.quoted_files
+    topics = {name: _joined_topic([each.topics[name] for each in chapters], corpora) for name in chapters[0].topics}
     return Chapter("table", topics, all(chapter.has_ended for chapter in chapters))
+
+
+def _joined_topic(parts: Sequence[Topic], corpora: Sequence[str]) -> Topic:
+    topic = Topic(parts[0].heading)
+    if len({part.caption for part in parts}) == 1:
+        topic.caption, parts = parts[0].caption, [replace(part, caption="") for part in parts]
+    for part, corpus in zip(parts, corpora, strict=True):
+        topic.notes += [f"{corpus}: {text}" for text in (part.caption, *part.notes) if text]
+        topic.grids += [replace(grid, title=f"{corpus}: {grid.title}".removesuffix(": ")) for grid in part.grids]
+        topic.charts += part.charts
+        topic.passages += part.passages
+        topic.quoted_files += part.quoted_files
+        topic.estimates += [{"corpus": corpus} | estimate for estimate in part.estimates]
+    if makers := [part.about for part in parts if part.about]:
+        topic.about = lambda words: _joined_topic([make(words) for make in makers], corpora)
+    return topic
 
 
 def _run(workspace: Workspace, shown: Named) -> RunFolder | None:

@@ -21,7 +21,11 @@ EXAMPLES = {
     "study": ("study quickstart --corpus mine --trials 20 --workers 2 train.max_updates=300",),
     "table": ("table quickstart --corpus mine --dry-run", "table quickstart --corpus mine --format latex"),
     "report": ("report quickstart --corpus mine --follow", "report light heavy"),
-    "plot": ("plot curves light heavy", 'plot attention light "Ein Hund bellt." --output map.pdf'),
+    "plot": (
+        "plot curves light heavy",
+        "plot interaction quickstart --of dropout --of label_smoothing",
+        'plot attention light "Ein Hund bellt." --output map.pdf',
+    ),
     "dashboard": ("dashboard quickstart --corpus mine",),
     "status": ("status --recipe small 'dropout>=0.1' --sort valid_bleu --limit 10",),
     "show": ("show light", "show small > mine.toml"),

@@ -124,6 +124,14 @@ def test_settings_that_change_together_are_one_and_no_effect_is_made_up():
     )
 
 
+def test_a_continuous_search_is_shown_at_round_values():
+    points = np.random.default_rng(5).uniform(0, 0.4, (40, 2))
+    groups = groups_of(points.tolist(), 16 * points[:, 0] - 30 * points[:, 0] ** 2 + points[:, 1])
+    factors = find_factors(groups)
+    (found,) = effects_of(groups, factors, factors[0])
+    assert (found.change, found.estimates[0][1].value) == ("0 → 0.2", pytest.approx(2))
+
+
 def test_the_leading_interaction_is_of_the_strongest_regularizers_and_names_what_it_is_tangled_with():
     full = list(product([0, 0.1], repeat=4))
     half = [point for point in full if point.count(0) % 2 == 0]

@@ -88,3 +88,11 @@ def test_a_ladder_of_single_runs_gets_its_steps_without_intervals_and_no_interac
     found = api.plot("regularizers", "araabi_table2_cpu", corpus="iwslt14").estimates.set_index("setting")
     scores = api.table("araabi_table2_cpu", corpus="iwslt14", no_train=True).cells.set_index("row").score
     assert found.effect["dropout"] == pytest.approx(scores[5] - scores[4]) and found.low.isna().all()
+    assert "too few runs for an interval" in [text.get_text() for text in figures[-1].subfigs[0].legends[0].get_texts()]
+    for arguments, message in {
+        ("interaction",): "each low and high with the other low and high",
+        ("interaction", "--of", "dropout"): "give --of twice",
+        ("regularizers", "--of", "droput"): "did you mean dropout",
+        ("size", "--of", "dropout"): "--of would be ignored",
+    }.items():
+        assert message in lowres("plot", arguments[0], "araabi_table2_cpu", "--corpus", "iwslt14", *arguments[1:]).error

@@ -63,6 +63,8 @@ def effects_of(groups: Sequence[Group], factors: Sequence[Factor], factor: Facto
 
 def interaction_of(groups: Sequence[Group], factors: Sequence[Factor], first: Factor, second: Factor) -> Interaction:
     along, lines = first.shown(MOST_ALONG), second.shown(MOST_LINES)
+    if min(len(along), len(lines)) < 2:
+        return Interaction(first, second, [])
     asked = list(product(along, lines))
     corners = {asked[0]: 1, asked[-1]: 1, (along[0], lines[-1]): -1, (along[-1], lines[0]): -1}
     rest = [factor for factor in factors if factor.keys not in (first.keys, second.keys)]
@@ -88,7 +90,7 @@ def leading_interaction(groups: Sequence[Group], factors: Sequence[Factor]) -> I
         sizes = [abs(one.value) for effect in effects_of(groups, factors, factor) for _, one in effect.estimates]
         return factor.is_regularizer, statistics.fmean(sizes or [0])
 
-    ranked = sorted((factor for factor in factors if len(factor.levels) > 1), key=weight, reverse=True)
+    ranked = sorted(factors, key=weight, reverse=True)
     pairs = ((first, second) for place, second in enumerate(ranked) for first in ranked[:place])
     found = (interaction_of(groups, factors, *pair) for pair in pairs)
     return next((interaction for interaction in found if interaction.crossings), None)

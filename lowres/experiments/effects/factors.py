@@ -1,5 +1,6 @@
 """The settings that vary within a group, and the values at which a figure shows them."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,7 +20,7 @@ class Factor:
 
     keys: tuple[str, ...]
     levels: dict[Any, str]
-    """Each value that was tried, lowest first, with its label."""
+    """Each value that was tried, lowest first, with its label. Draws from a continuous range are rounded."""
     is_chosen: bool = False
     """A user gave the levels, and their order."""
 
@@ -108,7 +109,7 @@ def _at_values(factor: Factor, written: str) -> Factor:
 
 def is_near(value: float, tried: Sequence[float]) -> bool:
     """A search of a continuous range never draws its very ends, so a little beyond them counts."""
-    slack = 0.15 * (max(tried) - min(tried))
+    slack = 0.25 * (max(tried) - min(tried))
     return min(tried) - slack <= value <= max(tried) + slack
 
 
@@ -129,8 +130,27 @@ def _factor(groups: Sequence[Group], keys: tuple[str, ...]) -> Factor:
         for values in zip(*map(group.values, keys), strict=True):
             if values[0] is not None:
                 labels.setdefault(values[0], "/".join(dict.fromkeys(map(_label, values))))
+    if _are_draws(groups, list(labels)):
+        rounded = _rounded(list(labels), any(keys[0] in group.logarithmic for group in groups))
+        labels = {value: _label(value) for value in rounded}
     is_text = any(isinstance(level, str) for level in labels)
     return Factor(keys, labels if is_text else dict(sorted(labels.items())))
+
+
+def _are_draws(groups: Sequence[Group], values: Sequence[Any]) -> bool:
+    """From a study's continuous range."""
+    is_study = not groups[0].observations[0].replicates
+    return is_study and len(values) > 2 and any(isinstance(one, float) and float(_label(one)) != one for one in values)
+
+
+def _rounded(values: Sequence[float], is_logarithmic: bool) -> list[float]:
+    """To a round step of a fifth of their range at most, or to one digit."""
+    if is_logarithmic and max(values) >= 10 * min(values):
+        return [float(f"{value:.1g}") for value in values]
+    fifth = (max(values) - min(values)) / 5
+    power = 10.0 ** math.floor(math.log10(fifth))
+    step = max(digit * power for digit in (1, 2, 5) if digit * power <= fifth)
+    return [round(round(value / step) * step, 12) for value in values]
 
 
 def _label(value: Any) -> str:

@@ -52,7 +52,7 @@ def grouped(observations: Iterable[Observation], logarithmic: Collection[str] = 
 def table_groups(table: Table) -> list[Group]:
     """Of the ranked cells that are one recipe's, as an ensemble's is not."""
     single = (cell for cell in table.cells if cell.ranked and all(len(record.runs) == 1 for record in cell.records))
-    return grouped(_of_cell(cell) for cell in single if cell.scores)
+    return grouped(_of_cell(cell) for cell in single if cell.scores and not cell.fixed)
 
 
 def study_groups(studies: Sequence[StoredStudy]) -> list[Group]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from itertools import pairwise
+from itertools import chain, groupby, pairwise, zip_longest
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -10,7 +10,6 @@ from matplotlib.figure import SubFigure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from lowres.data.corpora.subsets import format_size
 from lowres.experiments.effects.estimates import Crossing, Effect, Interaction
 from lowres.experiments.effects.regression import Estimate
 from lowres.reports.charts.layout import (
@@ -31,6 +30,7 @@ NETWORK_STYLES: dict[str, dict[str, Any]] = {
     "RNN": {"color": "#e07000", "marker": "s", "linestyle": "--"},
 }
 LINE_COLORS = ("#707070", "#7b2d8e", "#00906a", "#b8860b", "#c0392b")
+NO_BREAK = "\u00a0"
 DASHES = ("--", "-", ":", "-.")
 
 
@@ -53,7 +53,7 @@ def effects_chart(title: str, axis: str, effects: Sequence[Effect]) -> Chart:
     key_height = legend_height([text for _, text in key])
     columns = min(len(effects), 3 if len(effects) in (5, 6, 9) else 4)
     wide, narrow = ((math.ceil(len(effects) / across), across) for across in (columns, min(columns, 2)))
-    labels = [f"{effect.factor.name} ({effect.change})" for effect in effects]
+    labels = [f"{effect.factor.name} ({effect.change.replace(' ', NO_BREAK)})" for effect in effects]
 
     def draw_lines(figure: SubFigure) -> None:
         panels = figure.subplots(*(narrow if is_narrow(figure) else wide), sharey=True, squeeze=False)
@@ -94,36 +94,45 @@ def interaction_chart(title: str, axis: str, interaction: Interaction, decimals:
         for index, level in enumerate(lines)
     ]
     key += _interval_key([each.excess for each in crossings])
-    networks = list(dict.fromkeys(each.group.network for each in crossings))
-    sizes = sorted({each.group.pairs for each in crossings})
-    # Rows of sizes stand beside the networks where they would be too many to lie across.
-    wide_by_network = 1 < len(sizes) <= 4 or len(networks) == len(sizes) == 1
+    labels = [text for _, text in key]
+    wide, narrow = _arranged(crossings, 4), _arranged(crossings, 2)
 
     def draw(figure: SubFigure) -> None:
-        panels = figure.subplots(*shape(is_narrow(figure)), sharey=True, squeeze=False)
-        by_network = panels if wide_by_network and not is_narrow(figure) else panels.T
-        for axes in panels.flat:
-            axes.set_axis_off()
-        for crossing in crossings:
-            axes = by_network[networks.index(crossing.group.network), sizes.index(crossing.group.pairs)]
-            axes.set_axis_on()
+        rows, gap = (narrow, "\n") if is_narrow(figure) else (wide, " " if len(wide[0]) < 4 else "\n")
+        panels = figure.subplots(len(rows), len(rows[0]), sharey=True, squeeze=False)
+        for axes, crossing in zip_longest(panels.flat, chain.from_iterable(rows)):
+            if crossing is None:
+                axes.set_axis_off()
+                continue
             _draw_crossing(axes, crossing, along, lines)
             axes.set_xticks(range(len(along)), [wrapped(first.levels[level], 12) for level in along])
             axes.set_xlabel(wrapped(first.name, 26))
-            heading = f"{crossing.group.network}, {format_size(crossing.group.pairs)} pairs"
-            gap = "\n" if is_narrow(figure) else " "
+            heading = f"{crossing.group.network}, {_size(crossing.group.pairs)} pairs"
             axes.set_title(f"{heading}\ninteraction{gap}{with_interval(crossing.excess, decimals)}", fontsize=8)
-        for row in panels:
-            if leftmost := next((axes for axes in row if axes.axison), None):
-                leftmost.set_ylabel(wrapped(axis, 26))
-                leftmost.tick_params(labelleft=True)
-        add_legend(figure, key, 44, loc="outside lower center", ncols=4, handlelength=3)
+        for axes in panels[:, 0]:
+            axes.set_ylabel(wrapped(axis, 26))
+        across = max(1, min(len(key), 100 // (10 + max(map(len, labels)))))
+        add_legend(figure, key, 44, loc="outside lower center", ncols=across, handlelength=3)
 
-    def shape(narrow: bool) -> tuple[int, int]:
-        return (len(networks), len(sizes)) if wide_by_network and not narrow else (len(sizes), len(networks))
+    return Chart(title, 0.7 + 1.9 * len(wide), draw, narrow_height=0.5 + legend_height(labels) + 1.9 * len(narrow))
 
-    narrow_height = 0.5 + legend_height([text for _, text in key]) + 1.9 * shape(True)[0]
-    return Chart(title, 0.7 + 1.9 * shape(False)[0], draw, narrow_height=narrow_height)
+
+def _arranged(crossings: Sequence[Crossing], most: int) -> list[list[Crossing]]:
+    """Rows of at most so many: one for each network if they fit and are alike, or else the smallest sizes first."""
+    by_network = [list(row) for _, row in groupby(crossings, lambda each: each.group.network)]
+    sizes = {tuple(each.group.pairs for each in row) for row in by_network}
+    if len(sizes) == 1 and 1 < len(by_network[0]) <= most:
+        return by_network
+    by_size, across = (
+        sorted(crossings, key=lambda each: each.group.pairs),
+        most if len(by_network) > 1 else min(most, 3),
+    )
+    return [by_size[start : start + across] for start in range(0, len(by_size), across)]
+
+
+def _size(pairs: int) -> str:
+    """A whole corpus of 160,239 pairs is 160k."""
+    return f"{float(f'{pairs / 1000:.3g}'):g}k" if pairs >= 1000 else str(pairs)
 
 
 def _draw_effect(axes: Axes, effect: Effect, sizes: Sequence[int], networks: Sequence[str]) -> None:
@@ -134,14 +143,14 @@ def _draw_effect(axes: Axes, effect: Effect, sizes: Sequence[int], networks: Seq
         points = [(places[pairs] + 0.06 * _offset(index, len(networks)), found.get(pairs)) for pairs in sizes]
         _draw_line(axes, points, NETWORK_STYLES[network])
     crowded = len(sizes) > 4 or min(places[b] - places[a] for a, b in pairwise(sizes)) < 0.25
-    axes.set_xticks(list(places.values()), [format_size(pairs) for pairs in sizes], rotation=90 * crowded)
+    axes.set_xticks(list(places.values()), [_size(pairs) for pairs in sizes], rotation=90 * crowded)
     axes.set(xlim=(-0.15, 1.15), xlabel="training pairs", title=f"{wrapped(effect.factor.name, 22)}\n{effect.change}")
     _draw_scale(axes)
 
 
 def _draw_crossing(axes: Axes, crossing: Crossing, along: Sequence[Any], lines: Sequence[Any]) -> None:
     for index, line in enumerate(lines):
-        shift = 0.04 * len(along) * _offset(index, len(lines))
+        shift = 0.03 * len(along) * _offset(index, len(lines))
         points = [(place + shift, crossing.changes.get((level, line))) for place, level in enumerate(along)]
         _draw_line(axes, points, _line_style(index), is_exact=index == 0 and bool(crossing.excess.interval))
     axes.set_xlim(-0.3, len(along) - 0.7)
