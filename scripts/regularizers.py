@@ -1,4 +1,4 @@
-"""Rewrite the table and the figures of regularizers_by_size in docs/ from the committed records: `make regularizers`."""
+"""Rewrite the table and figures of regularizers_by_size in docs/ from the committed records: `make regularizers`."""
 
 import re
 import tempfile

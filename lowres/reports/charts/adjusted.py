@@ -162,10 +162,11 @@ def _draw_line(
 ) -> None:
     """`is_exact`: the first point is what the others are measured from, so it lacks no interval."""
     heights = [estimate.value if estimate else math.nan for _, estimate in points]
-    axes.plot([place for place, _ in points], heights, **style | {"marker": "none"})
+    line: dict[str, Any] = style | {"marker": "none"}
+    axes.plot([place for place, _ in points], heights, **line)
     for index, (place, estimate) in enumerate(points):
         if estimate:
-            marks = _marks(estimate) | ({"markerfacecolor": None} if is_exact and not index else {})
+            marks: dict[str, Any] = _marks(estimate) | ({"markerfacecolor": None} if is_exact and not index else {})
             axes.errorbar(place, estimate.value, _reach(estimate), **style | marks)
 
 

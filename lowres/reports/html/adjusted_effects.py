@@ -52,10 +52,11 @@ def _regularizers(evidence: Evidence, words: Sequence[str] = ()) -> Topic:
     untold: dict[str, list[str]] = {}
     for effect in effects:
         if effect.untold:
-            untold.setdefault(", ".join(map(str, effect.untold)), []).append(f"{effect.factor.name} ({effect.change})")
+            whose = f" of {', '.join(map(str, effect.untold))}" if effect.estimates else ""
+            untold.setdefault(whose, []).append(f"{effect.factor.name} ({effect.change})")
     topic.notes += [
-        f"The scores of {groups} are too few or too alike in their settings to tell the effect of {' or '.join(names)}."
-        for groups, names in untold.items()
+        f"The scores{whose} are too few or too alike in their settings to tell the effect of {' or '.join(names)}."
+        for whose, names in untold.items()
     ]
     topic.notes += evidence.notes
     if effects := [effect for effect in effects if effect.estimates]:
@@ -79,10 +80,8 @@ def _interaction(evidence: Evidence, words: Sequence[str] = ()) -> Topic:
     if words and len(words) != 2:
         raise InputError("an interaction is of two settings, so give --of twice or not at all")
     groups, factors = evidence.groups, find_factors(evidence.groups)
-    if words:
-        found = interaction_of(groups, factors, *choose_factors(factors, words))
-    else:
-        found = leading_interaction(groups, factors)
+    chosen = choose_factors(factors, words)
+    found = interaction_of(groups, factors, *chosen) if chosen else leading_interaction(groups, factors)
     if found is None or not found.crossings:
         pair = f"{found.first.name} and {found.second.name}" if found else "two settings"
         topic.notes.append(
