@@ -98,7 +98,7 @@ def test_a_study_or_table_stands_for_its_call_in_a_report(lowres):
     assert "own-mine-full" in view(found).read()[0].topics["importance"].notes[0]
     (chapter,) = view(table).read()
     (grid,) = chapter.topics["table"].grids
-    assert grid.header[-1] == "chrF++, full" and str(grid.rows[0][-1]).startswith(f"{table.cells.score[0]:.1f}")
+    assert grid.header[-1] == "chrF++" and str(grid.rows[0][-1]).startswith(f"{table.cells.score[0]:.1f}")
     assert "own-mine-full is a study" in lowres("report", "own-mine-full").err
     api.remove(found.best, force=True)
     with pytest.raises(InputError, match="has been removed; the same call trains it again"):
