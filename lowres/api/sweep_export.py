@@ -22,8 +22,8 @@ def prepare_export(workspace: Workspace, folder: Path, dry_run: bool) -> None:
     """Before any training, so that a folder which cannot be had costs nothing."""
     if dry_run:
         raise InputError("--dry-run writes nothing; to export a table without training, use --no-train")
-    if folder.resolve() == workspace.root:
-        raise InputError(f"--export {folder} is the workspace; name another folder")
+    if folder.resolve() == workspace.root or all((folder / name).is_dir() for name in ("corpora", "locks")):
+        raise InputError(f"--export {folder} is a workspace; name another folder")
     folder.mkdir(parents=True, exist_ok=True)
 
 

@@ -83,8 +83,8 @@ def _layer_weights(model: TransformerSettings | RNNSettings) -> tuple[int, int]:
         return encoder, encoder + 4 * model.width**2
     gates = 4 if model.cell == "lstm" else 3
     layer = gates * model.hidden * (model.width + model.hidden)
-    attention_and_bridge = model.hidden * (model.hidden + 2 * model.width) // model.decoder_layers + 2 * model.hidden**2
-    return layer, layer + attention_and_bridge
+    attention = model.hidden * (model.hidden + 2 * model.width) // model.decoder_layers
+    return layer, layer + attention
 
 
 def _family(recipe: Recipe) -> Family:

@@ -7,6 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 import tomli_w
 from run_support import PAIRS, SETTINGS, store
+from study_support import in_process
 
 import lowres as api
 from lowres import cli
@@ -16,6 +17,8 @@ from lowres.experiments.sweep import load_sweep
 from lowres.experiments.tables.ablation import load_ablation
 from lowres.store.runs import run_ids
 from lowres.store.workspace import Workspace
+
+__all__ = ["in_process"]
 
 PLUGIN = """
 import lowres
@@ -54,6 +57,7 @@ def made(tmp_path_factory):
     store(Workspace(folder / "workspace"))
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("LOWRES_HOME", str(folder / "workspace"))
+        patch.setattr("lowres.experiments.studies.worker.run_workers", lambda work, _, runtime, *rest: work(runtime))
         for command in ("table", "study"):
             assert cli.run([command, *map(str, arguments(folder)), "--export", str(folder / "out")]) == 0
     return folder
@@ -143,6 +147,8 @@ def test_a_later_export_renews_a_sweep_that_has_grown_and_keeps_one_that_differs
         return {path.name: path.read_text().count("[[table.rows]]") for path in tmp_path.glob("out/*.toml")}
 
     assert export("{}") == {"s.toml": 1}
+    for path in tmp_path.glob("out/**/*.toml"):
+        path.write_bytes(b"\xef\xbb\xbf" + path.read_bytes().replace(b"\n", b"\r\n"))
     assert export("{}, {recipe = 'small'}") == export("{}") == {"s.toml": 2}
     assert export("{recipe = 'small'}") == {"s.toml": 2, "s-2.toml": 1}
 
@@ -151,6 +157,14 @@ def test_beside_its_sweep_an_export_is_records_only(lowres, made, trained, tmp_p
     shutil.copytree(made, tmp_path / "copy", ignore=shutil.ignore_patterns("workspace", "out"))
     assert lowres("table", *arguments(tmp_path / "copy"), "--export", tmp_path / "copy" / "records" / "s").status == 0
     assert [name[16:] for name in files_of(tmp_path / "copy" / "records" / "s")] == [".json"] * 3
+
+
+def test_a_study_is_not_exported_over_another_or_into_a_workspace(lowres, made, trained, exported, in_process):
+    (info,) = exported.parent.glob("studies/*/study.json")
+    info.write_text(other := json.dumps(json.loads(info.read_text()) | {"token": "another"}))
+    assert "not an export of this study" in lowres("study", *arguments(made), "--export", exported.parent).error
+    assert info.read_text() == other
+    assert "is a workspace" in lowres("study", *arguments(made), "--export", made / "workspace").error
 
 
 def test_a_parent_is_exported_by_its_id(lowres, made, trained, workspace, tmp_path):

@@ -43,10 +43,10 @@ def add_file(folder: Path, name: str, text: str | Callable[[Path], str]) -> Path
     """
     for number in itertools.count(1):
         path = folder / name if number == 1 else folder / str(number) / name
-        content = (text if isinstance(text, str) else text(path.parent)).encode()
+        content = text if isinstance(text, str) else text(path.parent)
         if not os.path.lexists(path):
-            write_bytes(path, content)
-        if path.is_file() and path.read_bytes() == content:
+            write_bytes(path, content.encode())
+        if _read(path).splitlines() == content.removeprefix("\ufeff").splitlines():
             break
     return path
 
@@ -59,7 +59,7 @@ def renew_file(path: Path, text: str, includes: Callable[[str, str], bool] | Non
     for number in itertools.count(1):
         target = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
         if os.path.lexists(target):
-            held = target.read_text("utf-8-sig", "replace") if target.is_file() else ""
+            held = _read(target)
             if includes and includes(held, text):
                 break
             if held != _sealed(held.partition("\n")[2], path) or (includes and not includes(text, held)):
@@ -71,6 +71,11 @@ def renew_file(path: Path, text: str, includes: Callable[[str, str], bool] | Non
 
 def without_seal(text: str) -> str:
     return re.sub(r"\A.*\(checksum [0-9a-f]{8}\).*\n", "", text)
+
+
+def _read(path: Path) -> str:
+    """A checkout on Windows changes line ends, which is no edit."""
+    return path.read_text("utf-8-sig", "replace") if path.is_file() else ""
 
 
 def _sealed(text: str, path: Path) -> str:

@@ -34,7 +34,8 @@ def export_studies(workspace: Workspace, answers: Sequence[Answer], folder: Path
             exported.trials: trials.model_copy(update={"trials": silent}),
             **({exported.winners: answer.winners} if answer.winners else {}),
         }
-        values = with_parent_ids([record.model_dump(mode="json") for record in records.values()], workspace)
+        dumped = [record.model_dump(mode="json") for record in records.values()]
+        *values, _ = with_parent_ids([*dumped, answer.design.sweep.sections], workspace)  # it names every parent
         for path, each in zip(records, values, strict=True):
             _write(path, each)
         for run_id in dict.fromkeys(_run_ids(workspace, answer)):
