@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
+from itertools import chain, combinations
 from typing import Any, NamedTuple
 
 from lowres.core.errors import InputError
@@ -24,15 +25,18 @@ class EarlierRun(NamedTuple):
 def earlier_run(
     workspace: Workspace, recipe: Recipe, spec_of: Callable[[Recipe], RunSpec], recorded: Container[str] = ()
 ) -> EarlierRun | None:
-    """The run, here or among the `recorded` ids, that has the first value of each setting that `recipe` leaves open."""
+    """The run, here or among the `recorded` ids, that has first values of settings that `recipe` leaves open."""
     today, stated = spec_of(recipe), recipe.stated()
     values, first = today.recipe.flat(), first_recipe_values(recipe.model.kind)
     changed = {key: value for key, value in first.items() if key not in stated and values[key] != value}
-    with suppress(InputError):  # the first values may not go with the stated ones
-        then = spec_of(recipe.override(changed))
-        for spec in (then, then.model_copy(update={"scoring": ""})):
-            if spec.id != today.id and (spec.id in recorded or run_folder(workspace, spec.id).has_begun):
-                return EarlierRun(spec.id, changed, spec.scoring != today.scoring)
+    # The defaults changed at different times, so a run may have had only some of their first values.
+    for keys in chain.from_iterable(combinations(changed, count) for count in range(len(changed), -1, -1)):
+        settings = {key: changed[key] for key in keys}
+        with suppress(InputError):  # the first values may not go with the stated ones
+            then = spec_of(recipe.override(settings)) if settings else today
+            for spec in (then, then.model_copy(update={"scoring": ""})):
+                if spec.id != today.id and (spec.id in recorded or run_folder(workspace, spec.id).has_begun):
+                    return EarlierRun(spec.id, settings, spec.scoring != today.scoring)
     return None
 
 

@@ -8,6 +8,8 @@ from networks import RNN, examples, forced, gradients, network
 from torch import nn
 from torch.testing import assert_close
 
+from lowres import RNNModule
+from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import RNNSettings
 from lowres.data.batching.batches import Batch
 from lowres.data.batching.packing import Packed
@@ -135,3 +137,11 @@ def test_local_p_window_weighs_a_gaussian_around_the_predicted_position(revision
     expected = [0, near * math.exp(-(0.2**2) / 0.5), far * math.exp(-(0.8**2) / 0.5), 0]
     found = attend(weights, position, attention="dot", window="local-p", window_radius=1, revision=revision)
     assert found == pytest.approx(expected, rel=1e-5)
+
+
+def test_a_lightning_checkpoint_from_before_revision_2_keeps_its_network():
+    earlier = RNNModule(Recipe().override(RNN | {"model.revision": 1}), 23)
+    stored = earlier.recipe.model_dump()
+    del stored["model"]["revision"]
+    RNNModule(stored, 23).load_state_dict(earlier.state_dict())
+    assert RNNModule({"model": {"kind": "rnn", "hidden": 4}}, 23).recipe.model.revision == 2

@@ -47,6 +47,13 @@ def test_train_and_table_name_the_changed_defaults_and_their_advice_trains_nothi
     assert "earlier run" not in lowres("table", sweep, "train.max_length=100", "--dry-run").err
 
 
+def test_a_run_with_only_some_first_values_is_named_too(lowres, workspace, sweep):
+    store(workspace, train=[*PAIRS[:40], LONG_TARGET])
+    rnn = ["model.kind=rnn", "model.hidden=8"]
+    assert lowres(*TRAIN, *rnn, "model.revision=1").status == 0
+    assert advice(lowres("table", sweep, *rnn, "--dry-run")) == ["model.revision=1"]
+
+
 def test_a_run_that_was_validated_by_the_earlier_scoring_is_named(lowres, workspace, sweep):
     corpus = store(workspace, train=[*PAIRS[:40], ("neu", "tuntun ọ\u0300rọ\u0300")])
     record = workspace.corpora / "mine.json"
