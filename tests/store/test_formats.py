@@ -8,6 +8,9 @@ import torch
 
 from lowres import Translator
 from lowres.data.corpora.catalog import open_corpus
+from lowres.experiments.studies.design import load_design
+from lowres.experiments.studies.plan import plan_studies
+from lowres.experiments.sweep import load_sweep
 from lowres.models import hooks
 from lowres.models.fast.masks import MaskSeeds
 from lowres.store.runs import RunResult, run_folder
@@ -34,6 +37,13 @@ def test_runs_studies_and_tables_are_found_and_nothing_is_trained_again(lowres, 
     assert "| 0.8 " in lowres("table", STORED / "sweep.toml", "--no-train").out
     states = {run["run"]: run["state"] for run in lowres("status", "--json").json["runs"]}
     assert states == {TRANSFORMER: "finished", RNN: "finished", PRUNED: "pruned"}
+
+
+def test_a_stored_study_goes_on_with_the_rnn_that_it_began_with(workspace):
+    design, point = load_design(load_sweep(STORED / "sweep.toml")), {"model.kind": "rnn", "model.hidden": 4}
+    (stored,), (new,) = (plan_studies(workspace, design, name=name) for name in (None, "new"))
+    assert stored.run_id(point) == RNN != new.run_id(point)
+    assert (stored.describe().rnn_revision, new.describe().rnn_revision) == (1, 2)
 
 
 @pytest.mark.parametrize("run", [TRANSFORMER, RNN])

@@ -73,6 +73,7 @@ class StudyPlan:
             pruner=settings.pruner.in_use(design.sweep.recipe.train),
             network_defaults=design.network_defaults,
             scores_depart=True,
+            rnn_revision=design.rnn_revision,
         )
 
 
