@@ -56,7 +56,10 @@ class Recurrent(nn.Module):
         """The grid of outputs, and for an LSTM each sentence's last cell."""
         start = [part[None].contiguous() for part in hidden]
         if not self.is_lstm:
-            return self.core(grid, start[0])[:1]  # type: ignore[no-any-return]
+            return self.core(grid, start[0])[:1]
+        if not len(batch.gaps):  # as in each step of a search
+            outputs, (_, cell) = self.core(grid, tuple(start))
+            return outputs, cell[0]
         # The kernel returns only the cells after the grid's last column, and packing would need the lengths on the
         # host. So one more input marks the gaps, where it shuts the input gate and holds the forget gate open.
         is_gap = torch.arange(batch.longest, device=grid.device) >= batch.lengths[:, None]
