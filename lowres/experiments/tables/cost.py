@@ -15,7 +15,7 @@ from lowres.runs.estimate import ASSUMED_PAIRS, Estimator, Span, aligning_second
 from lowres.runs.workload import checkpoint_bytes, finished_bytes
 from lowres.store.runs import run_folder, run_state
 
-RESAMPLING_SECONDS_PER_SENTENCE = 0.002
+RESAMPLING_SECONDS_PER_SENTENCE = 0.001  # to score a translation, and again for its resamples
 RECORD_BYTES, TRANSLATION_BYTES = 30_000, 120
 
 
