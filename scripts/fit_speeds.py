@@ -95,7 +95,13 @@ def rounded(value: Any) -> Any:
 def fit_to_runs(device: str, records: Sequence[ResultRecord], runs: Sequence[RunResult]) -> Speeds:
     names = sorted({run.provenance[-1].hardware.partition(" (")[0] for run in runs})
     source = f"{len(runs)} recorded runs on {' and '.join(names)}"
-    return fit(device, observations(records, runs), source=source)
+    start = max(0.0, float(np.median([beyond_steady_speed(run) for run in runs]))) if device == "gpu" else 0.0
+    return fit(device, observations(records, runs), source=source, start_seconds=start)
+
+
+def beyond_steady_speed(run: RunResult) -> float:
+    tokens = run.updates * run.spec.recipe.train.accumulation * Workload.of(run.spec.recipe, run.size).batch_tokens
+    return run.seconds - run.validation_seconds - tokens / run.tokens_per_second
 
 
 def fit_to_benchmark() -> Speeds:
