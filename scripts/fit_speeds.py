@@ -33,7 +33,8 @@ FIRST_GUESS = {
 }
 PULL = 0.2  # toward the first guess, which decides what the records leave open
 MOST_THREAD_EXPONENT = 0.8  # no record has more than two threads, and further ones gain less
-H100_TOKENS_PER_SECOND = {"bench": 75_900, "bench-rnn": 21_900, "araabi-5k": 112_500}  # docs/performance.md
+# Batch tokens and tokens a second, as benchmarks/gpu_speed.py measured them with 0.1.0. GPU records replace them.
+ON_AN_H100 = {"bench": (2048, 75_900), "bench-rnn": (2048, 21_900), "araabi-5k": (4096, 112_500)}
 
 
 @dataclass(frozen=True)
@@ -106,8 +107,8 @@ def beyond_steady_speed(run: RunResult) -> float:
 
 def fit_to_benchmark() -> Speeds:
     seen = []
-    for name, rate in H100_TOKENS_PER_SECOND.items():
-        work = Workload.of(load_recipe(shipped_folder("recipes") / f"{name}.toml"))
+    for name, (tokens, rate) in ON_AN_H100.items():
+        work = Workload.of(load_recipe(shipped_folder("recipes") / f"{name}.toml", {"train.batch_tokens": tokens}))
         predict = partial(Speeds.batch_seconds, work=work, setup=Setup(gpu=True))
         seen.append(Observation("batch", work.batch_tokens / rate, predict))
     return fit("gpu", seen, source="three small models on an H100, with a guess at the rest")
