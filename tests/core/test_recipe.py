@@ -154,6 +154,6 @@ def test_the_manual_lists_every_setting_with_its_default():
     settings = Recipe().override({"model.kind": "rnn"}).flat() | Recipe().flat()
     for key, default in settings.items():
         section, name = key.split(".")
-        text = manual.partition(f"## `[{section}]`")[2].partition("\n## ")[0]
+        text = manual.partition(f"## `[{section}]`")[2].partition("\n#")[0]
         stated = re.findall(rf"`{name}`(?: \((.*?)\))?", text)
         assert stated and max(stated) == (str(default).lower() if default else ""), key
