@@ -1,5 +1,6 @@
 """Recording work on a GPU once and replaying it, which spares the host a thousand kernel launches a batch."""
 
+import gc
 from collections import Counter
 from collections.abc import Callable, Hashable
 from typing import Generic, TypeVar
@@ -15,6 +16,9 @@ Result = TypeVar("Result")
 
 class Graphs(Generic[Outcome]):
     def __init__(self, device: torch.device) -> None:
+        # What earlier runs of this process held serves no other stream or pool, and none can be freed in a recording.
+        gc.collect()
+        torch.cuda.empty_cache()
         self._device, self._stream = device, torch.cuda.Stream(device)
         self._memory = torch.cuda.graph_pool_handle()  # one for all, since no two run at once
         self._runs = Counter[Hashable]()

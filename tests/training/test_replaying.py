@@ -1,6 +1,7 @@
 """What a recorded pass needs, as far as a CPU can check it. test_cuda.py has the recording itself."""
 
 import random
+import weakref
 
 import pytest
 import torch
@@ -11,7 +12,7 @@ from training.test_training import train
 from lowres.data.batching.batches import Batch
 from lowres.data.batching.shapes import Shape, filled
 from lowres.store.workspace import Workspace
-from lowres.training import fit, replaying
+from lowres.training import cuda_graphs, fit, replaying
 
 NO_MASKS = {
     "model.layers": 3,
@@ -82,3 +83,15 @@ def test_filled_batches_train_as_plain_ones_do(workspace, tmp_path, monkeypatch,
     for name in ("loss", "train_loss"):
         actual, expected = (torch.tensor([getattr(point, name) for point in one.curve]) for one in (replayed, plain))
         assert_close(actual, expected, rtol=1e-4, atol=0)
+
+
+def test_an_earlier_run_is_freed_before_a_new_one_records(monkeypatch):
+    earlier = Unrecorded()
+    earlier.trainer = earlier  # a cycle, as Lightning leaves
+    left, found = weakref.ref(earlier), []
+    del earlier
+    monkeypatch.setattr(torch.cuda, "Stream", lambda device: None)
+    monkeypatch.setattr(torch.cuda, "graph_pool_handle", lambda: None)
+    monkeypatch.setattr(torch.cuda, "empty_cache", lambda: found.append(left()))
+    cuda_graphs.Graphs(torch.device("cuda"))
+    assert found == [None]
