@@ -1,6 +1,6 @@
 """The rule of the recipe `auto`: a pure function of a corpus's statistics and an amount of compute.
 
-docs/budgets.md says which parts were chosen by experiment. The others are scaled by judgment.
+Its figures are scaled by judgment from `lowres-5k`, `lowres-10k` and `lowres-20k`. docs/results.md says what has run.
 """
 
 import math
@@ -55,9 +55,8 @@ SPARSE_UNSEEN = 0.15
 OTHER_DOMAIN_UNSEEN = 0.03  # above the share that the training text predicts
 STRETCHED = 1.1
 
-# Chosen on Bribri's validation set: sweeps/auto_bribri.toml.
+# sweeps/auto_candidates.toml tries other values of these on Bribri's validation set.
 SPARSE_VOCABULARY = 0.5
-SPARSE_SETTINGS: dict[str, Any] = {"regularization.subword_dropout": 0.1}
 WORD_COPY = 0.1
 JOINING_EXPONENT = 2
 
@@ -91,8 +90,8 @@ def named_recipe(statistics: Statistics, minutes: float) -> Recipe:
 def ruled(recipe: Recipe, rule: Recipe, kept: Collection[str]) -> Recipe:
     """`recipe` with the settings of `rule`, but for the `kept` keys and those that they leave without a meaning."""
     left_alone = expanded(kept)
-    if recipe.subwords.kind != "bpe":
-        left_alone |= {"regularization.subword_dropout", *["subwords.size"] * (recipe.subwords.kind == "char")}
+    if recipe.subwords.kind == "char":
+        left_alone.add("subwords.size")
     if recipe.train.optimizer != "muon":
         left_alone.add("train.muon_learning_rate")
     return recipe.override({key: held for key, held in differences(recipe, rule).items() if key not in left_alone})
@@ -119,7 +118,7 @@ def _unscheduled(size: Size, statistics: Statistics, aligns: bool) -> Recipe:
         changes["regularization.word_copy"] = WORD_COPY
     if not aligns:
         changes["regularization.guided_alignment"] = 0.0
-    return base.override(changes).override(SPARSE_SETTINGS if is_sparse else {})
+    return base.override(changes)
 
 
 def _schedule(recipe: Recipe, statistics: Statistics, pace: Pace, seconds: float) -> dict[str, int]:

@@ -7,6 +7,7 @@ from dataclasses import replace
 import pytest
 
 from lowres import load_recipe
+from lowres.experiments.sweep import load_sweep
 from lowres.runs.budgets.auto import auto_recipe, ruled
 from lowres.runs.budgets.changes import differences
 from lowres.runs.budgets.reference import aligning_seconds, reference_pace
@@ -93,3 +94,19 @@ def test_a_fitted_schedule_takes_its_time_whatever_the_recipe_and_the_pace():
         assert "train.warmup_updates" in kept or train.warmup_updates <= math.ceil(
             train.max_updates * max(0.1, recipe.train.warmup_updates / recipe.train.max_updates)
         )
+
+
+@pytest.mark.parametrize(
+    ("sweep", "corpus"),
+    [
+        ("auto_brief", Statistics(7508, 33.0, 26.8, 115, 5.3, 13.0, 0.248, 0.072, 996, 1.92)),
+        ("auto_bribri", Statistics(7508, 33.0, 26.8, 115, 5.3, 13.0, 0.248, 0.072, 996, 1.92)),
+        ("auto_wixarika", Statistics(8966, 41.2, 41.5, 100, 7.5, 10.4, 0.315, 0.122, 994, 1.54)),
+        ("auto_yoruba", Statistics(6644, 132.2, 123.3, 182, 6.1, 24.0, 0.092, 0.048, 1544, 1.18)),
+        ("auto_iwslt", Statistics(40_000, 107.8, 100.6, 101, 6.5, 20.4, 0.032, 0.031, 7283, 1.01)),
+    ],
+)
+def test_rows_that_are_labeled_auto_state_what_the_rule_gives_for_their_corpus(sweep, corpus):
+    rows = [row for row in load_sweep(sweep).sections["table"]["rows"] if row["label"].startswith("auto:")]
+    stated = [load_recipe("lowres-5k", row["set"]).flat() for row in rows]
+    assert rows and stated == [auto_recipe(corpus, float(row["label"][5:])).flat() for row in rows]
