@@ -25,7 +25,8 @@ from lowres.data.corpora.storing import stored_corpus
 from lowres.models.decoding.beam_search import beam_search
 from lowres.models.decoding.text import length_sorted_batches
 from lowres.store.identity import Decoding
-from lowres.store.runs import RunResult, find_finished_run
+from lowres.store.run_lookup import find_finished_run
+from lowres.store.run_records import RunResult
 from lowres.store.workspace import Workspace
 from lowres.training.hardware import Hardware
 

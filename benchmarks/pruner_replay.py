@@ -26,7 +26,8 @@ from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.sections import TrainSettings
 from lowres.experiments.studies.pruners import GRACE_SHARE, CurveReporter, PrunerSettings, make_pruner
 from lowres.metrics.catalog import BLEU, LOSS
-from lowres.store.runs import RunResult, Validation, run_folder
+from lowres.store.run_records import RunResult, Validation
+from lowres.store.runs import run_folder
 from lowres.store.studies import StudyFolder
 from lowres.store.workspace import Workspace
 

@@ -20,7 +20,7 @@ from lowres.experiments.tables.result_records import ResultRecord, read_records
 from lowres.runs import speeds as measured
 from lowres.runs.speeds import Measurements, Setup, Speeds, Stop
 from lowres.runs.workload import Family, Workload
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 
 CROWDED = ["Intel(R) Xeon(R)"]  # its recorded runs shared their cores with other programs
 FIRST_GUESS = {

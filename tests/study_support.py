@@ -10,7 +10,8 @@ import tomli_w
 
 from lowres.core.errors import RunPruned
 from lowres.metrics.catalog import deciding_metric
-from lowres.store.runs import Provenance, RunProgress, RunResult, Validation, run_folder
+from lowres.store.run_records import Provenance, RunProgress, RunResult, Validation
+from lowres.store.runs import run_folder
 
 DROPOUT = "regularization.dropout"
 SMOOTHING = "regularization.label_smoothing"

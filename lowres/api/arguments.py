@@ -15,7 +15,8 @@ from lowres.core.settings.runtime import Precision, Runtime
 from lowres.experiments.sweep import Sweep, load_sweep
 from lowres.experiments.workers.launch import Launch
 from lowres.reports.dashboards.wandb.observer import WandbObserver
-from lowres.store.runs import RunFolder, find_finished_run, find_run, runs_named
+from lowres.store.run_lookup import find_finished_run, find_run, runs_named
+from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 
 PathArgument = str | PathLike[str]

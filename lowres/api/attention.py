@@ -8,7 +8,7 @@ from lowres.api.plot import figure_format
 from lowres.core.errors import InputError
 from lowres.core.settings.runtime import Runtime
 from lowres.store.identity import Decoding
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 from lowres.store.workspace import Workspace, write_bytes
 
 

@@ -19,7 +19,7 @@ from lowres.experiments.bias.languages import language_code, supported, target_l
 from lowres.experiments.bias.measures import BIAS_NAMES, MIN_FOUND, BiasMetric
 from lowres.experiments.bias.persons import covered_by, generated_challenge, persons_of
 from lowres.store.identity import Decoding
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 from lowres.store.workspace import read_lines
 
 MEANINGS: dict[BiasMetric, str] = {

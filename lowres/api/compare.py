@@ -33,7 +33,9 @@ from lowres.runs.outside import score_file
 from lowres.runs.scored_corpus import corpus_to_score
 from lowres.store.corpora import CorpusInfo, Split
 from lowres.store.identity import Decoding
-from lowres.store.runs import Evaluation, RunFolder, RunResult, find_finished_run, run_ids, runs_named
+from lowres.store.run_lookup import find_finished_run, runs_named
+from lowres.store.run_records import Evaluation, RunResult
+from lowres.store.runs import RunFolder, run_ids
 from lowres.store.workspace import Workspace, read_lines
 
 

@@ -29,7 +29,7 @@ from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
 from lowres.runs.scored_corpus import corpus_to_score
 from lowres.store.corpora import Corpus, Split
 from lowres.store.identity import Decoding
-from lowres.store.runs import Evaluation, RunResult
+from lowres.store.run_records import Evaluation, RunResult
 from lowres.store.workspace import read_lines
 
 

@@ -9,7 +9,7 @@ from lowres.api.results import StoredModel
 from lowres.api.verb import verb
 from lowres.core.messages import note
 from lowres.runs.export import export_run, scores_for_card
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 
 
 @dataclass(frozen=True, repr=False)

@@ -6,7 +6,7 @@ from lowres.api.arguments import PathArgument, RunArgument, open_workspace, own_
 from lowres.api.verb import verb
 from lowres.core.errors import InputError
 from lowres.store.removal import Removal, remove_runs
-from lowres.store.runs import runs_named
+from lowres.store.run_lookup import runs_named
 from lowres.store.studies import study_folders
 from lowres.store.study_removal import StudyRemoval, delete_study, plan_study_removal
 

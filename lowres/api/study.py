@@ -37,7 +37,8 @@ from lowres.experiments.studies.worker import run_studies
 from lowres.experiments.workers.resources import planned_resources
 from lowres.reports.dashboards.wandb.summary import log_study
 from lowres.store.corpora import CorpusInfo
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 from lowres.store.studies import objective_name
 from lowres.store.workspace import Workspace
 

@@ -34,7 +34,9 @@ from lowres.runs.revalidate import revalidate
 from lowres.runs.train import RunOutcome, RunRequest, finish_stored_run, get_or_train
 from lowres.store.names import add_name
 from lowres.store.origins import Origin, recipe_name
-from lowres.store.runs import ID_PREFIX, RunFolder, RunResult, check_model, find_run, run_folder, runs_named
+from lowres.store.run_lookup import ID_PREFIX, find_run, runs_named
+from lowres.store.run_records import RunResult
+from lowres.store.runs import RunFolder, check_model, run_folder
 from lowres.store.workspace import Workspace
 
 

@@ -13,7 +13,8 @@ from lowres.experiments.workers.resources import planned_resources
 from lowres.runs.estimate import Estimator, Span, aligning_seconds
 from lowres.runs.train import RunRequest
 from lowres.runs.workload import Workload, checkpoint_bytes
-from lowres.store.runs import RunFolder, RunInfo, RunResult, run_folder
+from lowres.store.run_records import RunInfo, RunResult
+from lowres.store.runs import RunFolder, run_folder
 from lowres.store.workspace import Workspace
 
 

@@ -13,7 +13,8 @@ from lowres.experiments.lookup import RecipeFile, RecordFile, SweepFile, look_up
 from lowres.experiments.shipped import explained_toml, opening_comment
 from lowres.runs.listing import NEAR, changed_keys, describe_decoding, read_runs
 from lowres.store.removal import plan_removal
-from lowres.store.runs import Evaluation, RunFolder, RunInfo, RunResult, Validation
+from lowres.store.run_records import Evaluation, RunInfo, RunResult, Validation
+from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 
 

@@ -7,7 +7,7 @@ from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_json
 from lowres.cli.search import DEFAULT_SEARCH, Search
 from lowres.core.errors import InputError
 from lowres.data.readers.files import stream_lines
-from lowres.store.runs import find_finished_run
+from lowres.store.run_lookup import find_finished_run
 from lowres.store.workspace import Workspace
 
 LINES_AT_ONCE = 10_000  # sorted by length together; bounds memory on a long input

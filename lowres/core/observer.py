@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from lowres.core.settings.runtime import Runtime
     from lowres.models.decoding.attention_map import AttentionMap
-    from lowres.store.runs import Evaluation, RunInfo, RunState
+    from lowres.store.run_records import Evaluation, RunInfo, RunState
     from lowres.store.workspace import Workspace
 
 

@@ -9,7 +9,8 @@ from lowres.core.settings.auto_name import refuse_auto
 from lowres.core.settings.loading import find_toml, read_toml, shipped_names
 from lowres.experiments.shipped import shipped_record_folders
 from lowres.experiments.tables.result_records import ResultRecord, read_record, read_records, record_path
-from lowres.store.runs import ID_PREFIX, RunFolder, find_exported, find_run, run_folder, run_ids, runs_named
+from lowres.store.run_lookup import ID_PREFIX, find_exported, find_run, runs_named
+from lowres.store.runs import RunFolder, run_folder, run_ids
 from lowres.store.studies import study_folders
 from lowres.store.workspace import Workspace
 

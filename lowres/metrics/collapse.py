@@ -8,7 +8,7 @@ from lowres.core.messages import warn
 
 if TYPE_CHECKING:
     from lowres.metrics.scoring import Scores
-    from lowres.store.runs import Validation
+    from lowres.store.run_records import Validation
 
 MIN_DISTINCT_SHARE = 0.2
 LENGTH_RATIOS = (0.25, 2.0)

@@ -16,7 +16,8 @@ from lowres.experiments.tables.result_records import ResultRecord, read_records
 from lowres.runs.markdown import as_code, as_table, as_text
 from lowres.runs.model_card import preparation
 from lowres.store.corpora import SPLITS, CorpusInfo
-from lowres.store.runs import RunResult, run_folder, run_ids
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder, run_ids
 from lowres.store.studies import objective_name, state_name, study_folders
 from lowres.store.workspace import Workspace
 

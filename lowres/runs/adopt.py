@@ -18,7 +18,8 @@ from lowres.data.readers.languages import Languages, check_languages
 from lowres.models.build import build_network
 from lowres.models.network import Network
 from lowres.store.corpora import Pair, Split
-from lowres.store.runs import RunFolder, RunInfo, RunResult, Validation, model_digest, run_folder, run_lock_name
+from lowres.store.run_records import RunInfo, RunResult, Validation
+from lowres.store.runs import RunFolder, model_digest, run_folder, run_lock_name
 from lowres.store.workspace import Workspace, write_bytes
 from lowres.training.checkpoint import copy_weights, weights_sha256
 from lowres.training.datamodule import TranslationDataModule

@@ -12,7 +12,8 @@ from lowres.data.corpora.subsets import Subset
 from lowres.store.cache import Arrays, Cache
 from lowres.store.corpora import Pair
 from lowres.store.identity import Decoding, digest_of, digest_of_pairs
-from lowres.store.runs import BackTranslation, RunFolder, RunInfo, RunResult, run_folder
+from lowres.store.run_records import BackTranslation, RunInfo, RunResult
+from lowres.store.runs import RunFolder, run_folder
 from lowres.store.workspace import read_lines, write_lines
 
 SEARCH = Decoding(beam=5, length_penalty=1.0)  # run ids rely on it

@@ -22,7 +22,8 @@ from lowres.runs.speeds import (
     validation_sentences,
 )
 from lowres.runs.workload import TOKENS_PER_PAIR, Workload
-from lowres.store.runs import RunResult, run_folder, run_ids
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder, run_ids
 from lowres.store.workspace import Workspace
 
 RUNS_CONSULTED = 100

@@ -14,7 +14,8 @@ from lowres.metrics.catalog import STANDARD
 from lowres.metrics.scoring import Scorer, score, scored_as_today
 from lowres.store.corpora import Corpus, CorpusInfo, Split
 from lowres.store.identity import Decoding, EvaluationSpec, digest_of
-from lowres.store.runs import Evaluation, RunFolder, RunResult, check_model, model_digest, run_folder
+from lowres.store.run_records import Evaluation, RunResult
+from lowres.store.runs import RunFolder, check_model, model_digest, run_folder
 from lowres.store.workspace import Damaged, Workspace, read_lines, write_lines
 
 

@@ -11,7 +11,8 @@ from lowres.runs.evaluate import checked_digest, evaluations_of
 from lowres.runs.model_card import RECIPE_NAME, CardScore, model_card
 from lowres.runs.scored_corpus import check_scorable
 from lowres.store.corpora import SPLITS
-from lowres.store.runs import RunFolder, RunResult
+from lowres.store.run_records import RunResult
+from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace, write_bytes
 
 CARD_NAME = "README.md"

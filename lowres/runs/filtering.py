@@ -13,7 +13,7 @@ from lowres.core.messages import counted, warn
 from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, recipe_keys, suggest_key
 from lowres.data.corpora.subsets import parse_size
 from lowres.runs.listing import FACTS, NEAR, ListedRun
-from lowres.store.runs import RunState
+from lowres.store.run_records import RunState
 
 ORDERINGS: dict[str, Callable[[Any, Any], bool]] = {
     "<=": operator.le,

@@ -18,18 +18,8 @@ from lowres.runs.evaluate import belongs_to, stored_evaluations
 from lowres.store.identity import Decoding
 from lowres.store.lengths import with_limits
 from lowres.store.origins import Origin, read_origins
-from lowres.store.runs import (
-    Evaluation,
-    RunFolder,
-    RunInfo,
-    RunResult,
-    Validation,
-    best_validation,
-    model_digest,
-    run_folder,
-    run_ids,
-    run_state,
-)
+from lowres.store.run_records import Evaluation, RunInfo, RunResult, Validation, best_validation
+from lowres.store.runs import RunFolder, model_digest, run_folder, run_ids, run_state
 from lowres.store.studies import study_folders
 from lowres.store.workspace import Workspace, disk_use
 

@@ -8,7 +8,7 @@ from lowres.core.settings.loading import shipped_names
 from lowres.runs.markdown import as_code, as_table, as_text
 from lowres.store.corpora import CorpusInfo
 from lowres.store.identity import Decoding
-from lowres.store.runs import Evaluation, RunResult
+from lowres.store.run_records import Evaluation, RunResult
 
 RECIPE_NAME = "recipe.toml"
 

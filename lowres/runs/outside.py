@@ -13,7 +13,7 @@ from lowres.metrics.scoring import Scorer, score
 from lowres.runs.evaluate import evaluation_spec, hypotheses_path
 from lowres.store.corpora import Corpus, Split
 from lowres.store.identity import ID_LENGTH, Decoding, digest_of
-from lowres.store.runs import Evaluation
+from lowres.store.run_records import Evaluation
 from lowres.store.workspace import write_lines
 
 

@@ -5,7 +5,8 @@ from collections.abc import Sequence
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.runtime import Runtime
 from lowres.store.corpora import Corpus
-from lowres.store.runs import RunResult, run_folder, run_lock_name
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder, run_lock_name
 from lowres.store.workspace import Workspace
 
 

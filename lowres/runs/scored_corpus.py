@@ -12,7 +12,7 @@ from lowres.data.corpora.subsets import select_subset
 from lowres.data.corpora.transfer import seen_in_training
 from lowres.data.readers.languages import base_language
 from lowres.store.corpora import Corpus, CorpusInfo, Split, corpus_names
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 from lowres.store.workspace import Workspace
 
 

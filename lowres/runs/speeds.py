@@ -11,7 +11,7 @@ from typing import Self
 from pydantic import BaseModel
 
 from lowres.runs.workload import Family, Workload
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 
 SHIPPED_FILE = Path(__file__).with_name("speeds.json")
 BEAM_EXPONENT = 0.5  # a source's hypotheses share its encoding and its keys

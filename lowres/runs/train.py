@@ -20,17 +20,9 @@ from lowres.runs.back_translation import synthetic_pairs
 from lowres.runs.earlier_defaults import earlier_run, warn_of_earlier
 from lowres.store.identity import RunSpec
 from lowres.store.origins import Origin
-from lowres.store.runs import (
-    RunFolder,
-    RunInfo,
-    RunProgress,
-    RunResult,
-    Validation,
-    check_precision,
-    find_run,
-    run_folder,
-    run_lock_name,
-)
+from lowres.store.run_lookup import find_run
+from lowres.store.run_records import RunInfo, RunProgress, RunResult, Validation, check_precision
+from lowres.store.runs import RunFolder, run_folder, run_lock_name
 from lowres.store.workspace import Damaged, Workspace
 from lowres.training.edits import check_code
 from lowres.training.signals import DeferredStop

@@ -20,7 +20,8 @@ from lowres.models.decoding.text import Translation, translate_lines
 from lowres.models.interface import Model
 from lowres.store.corpora import Pair
 from lowres.store.identity import Decoding
-from lowres.store.runs import RunFolder, find_finished_run
+from lowres.store.run_lookup import find_finished_run
+from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 from lowres.training.hardware import Hardware, is_out_of_memory
 from lowres.training.memory import tuned_memory

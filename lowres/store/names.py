@@ -5,7 +5,8 @@ import unicodedata
 
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import shipped_names
-from lowres.store.runs import ID_PREFIX, run_folder, run_lock_name, runs_named
+from lowres.store.run_lookup import ID_PREFIX, runs_named
+from lowres.store.runs import run_folder, run_lock_name
 from lowres.store.workspace import Workspace, check_name
 
 RESERVED = ("auto",)  # `lowres train auto`

@@ -12,7 +12,8 @@ from filelock import Timeout
 from lowres.core.errors import InputError
 from lowres.store.identity import digest_of
 from lowres.store.origins import read_origins
-from lowres.store.runs import RunResult, run_folder, run_ids, run_lock_name
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder, run_ids, run_lock_name
 from lowres.store.studies import best_trial, study_folders, trial_state
 from lowres.store.workspace import Workspace, disk_use
 

@@ -14,7 +14,8 @@ from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.recipe import Recipe, StoredRecipe
 from lowres.metrics.catalog import BLEU, CHRF, LOSS, find_metric
 from lowres.metrics.collapse import is_collapsed
-from lowres.store.runs import RunResult, Validation, run_folder
+from lowres.store.run_records import RunResult, Validation
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Damaged, Stored, Workspace
 
 Objective = MetricInfo

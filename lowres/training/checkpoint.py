@@ -13,7 +13,8 @@ from torch import Tensor, nn
 from lowres.core.messages import note
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.version import FORMAT_VERSION
-from lowres.store.runs import Provenance, RunFolder, Validation, best_validation
+from lowres.store.run_records import Provenance, Validation, best_validation
+from lowres.store.runs import RunFolder
 from lowres.store.workspace import atomic_file, check_format
 
 Weights = dict[str, Tensor]

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lowres.core.errors import InputError
-from lowres.store.runs import Provenance, RunResult, run_folder
+from lowres.store.run_records import Provenance, RunResult
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
 
 PACKAGE = Path(str(resources.files("lowres")))

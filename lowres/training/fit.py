@@ -21,17 +21,8 @@ from lowres.data.corpora.transfer import Transfer
 from lowres.metrics.catalog import deciding_metric
 from lowres.metrics.collapse import collapse_sign, warn_of_collapse
 from lowres.models.network import Network
-from lowres.store.runs import (
-    RunFolder,
-    RunInfo,
-    RunProgress,
-    RunResult,
-    RunState,
-    Validation,
-    check_precision,
-    model_digest,
-    run_folder,
-)
+from lowres.store.run_records import RunInfo, RunProgress, RunResult, RunState, Validation, check_precision
+from lowres.store.runs import RunFolder, model_digest, run_folder
 from lowres.store.workspace import Damaged, Workspace, partial_files, write_bytes
 from lowres.training.causes import as_failure
 from lowres.training.checkpoint import Checkpoint, weights_sha256

@@ -12,7 +12,7 @@ import torch
 from lowres.core.errors import InputError
 from lowres.core.settings.runtime import Runtime
 from lowres.core.settings.sections import NetworkSettings, RNNSettings
-from lowres.store.runs import Provenance
+from lowres.store.run_records import Provenance
 from lowres.training.waiting import yielding_when_crowded
 
 # On a CPU a bf16 product has a fixed cost, which narrow layers do not repay. With AMX, a Transformer trained at 0.7

@@ -11,7 +11,8 @@ from lowres.core.errors import InputError
 from lowres.core.settings.recipe import Recipe
 from lowres.data.batching.subwords import Subwords
 from lowres.models.network import Network
-from lowres.store.runs import RunFolder, RunResult
+from lowres.store.run_records import RunResult
+from lowres.store.runs import RunFolder
 from lowres.training.trained import load_trained
 
 

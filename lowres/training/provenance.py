@@ -9,7 +9,7 @@ from importlib import metadata
 from pathlib import Path
 
 from lowres.core.version import __version__
-from lowres.store.runs import Provenance
+from lowres.store.run_records import Provenance
 from lowres.training.edits import edited_code
 from lowres.training.hardware import Hardware
 

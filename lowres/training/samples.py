@@ -10,7 +10,7 @@ from lowres.models.build import build_network
 from lowres.models.decoding.attention_map import attention_map
 from lowres.models.decoding.text import translate_lines
 from lowres.store.identity import Decoding
-from lowres.store.runs import RunInfo
+from lowres.store.run_records import RunInfo
 from lowres.training.checkpoint import Checkpoint
 from lowres.training.hardware import Hardware
 from lowres.training.validation import ValidationSet, evenly_spaced

@@ -15,7 +15,8 @@ from lowres.core.observer import RunObserver
 from lowres.core.settings.sections import TrainSettings
 from lowres.data.batching.batches import Batch, BatchStream
 from lowres.metrics.catalog import BLEU, LOSS, deciding_metric
-from lowres.store.runs import RunFolder, RunProgress, Validation
+from lowres.store.run_records import RunProgress, Validation
+from lowres.store.runs import RunFolder
 from lowres.training.checkpoint import Checkpoint, copy_weights
 from lowres.training.distributed import Processes
 from lowres.training.hardware import Hardware

@@ -10,7 +10,8 @@ import torch
 from lowres.data.batching.subwords import Subwords
 from lowres.models.build import build_network
 from lowres.models.network import Network
-from lowres.store.runs import RunFolder, RunResult, check_model, damaged_model
+from lowres.store.run_records import RunResult
+from lowres.store.runs import RunFolder, check_model, damaged_model
 from lowres.store.workspace import write_bytes
 from lowres.training.checkpoint import weights_sha256
 from lowres.training.hardware import is_out_of_memory

@@ -15,7 +15,8 @@ from lowres.cli import COMMANDS, build_app
 from lowres.cli.examples import EXAMPLES
 from lowres.core.settings.loading import shipped_folder, shipped_names
 from lowres.store.origins import Origin
-from lowres.store.runs import RunInfo, run_folder, run_lock_name
+from lowres.store.run_records import RunInfo
+from lowres.store.runs import run_folder, run_lock_name
 
 STORED = Path(__file__).parents[1] / "formats" / "1"
 TRANSFORMER, RNN, PRUNED = "b4f7f3f9e20248f7", "5fe17b32a1879d0a", "1dabbbc3cdf04dd4"

@@ -14,7 +14,8 @@ from lowres.data.corpora.subsets import select_subset
 from lowres.data.corpora.transfer import seen_in_training
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.corpora import SPLITS
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
 
 

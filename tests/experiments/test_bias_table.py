@@ -24,7 +24,8 @@ from lowres.experiments.tables.metrics import table_metric
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.reports.tables.formats import to_csv, to_json, to_markdown
 from lowres.reports.tables.latex import to_latex
-from lowres.store.runs import Evaluation, RunResult, run_ids
+from lowres.store.run_records import Evaluation, RunResult
+from lowres.store.runs import run_ids
 from lowres.store.workspace import Workspace
 
 SWEEP = """

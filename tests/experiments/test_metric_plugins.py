@@ -24,7 +24,8 @@ from lowres.data.batching.subwords import UNKNOWN, Subwords
 from lowres.data.corpora.storing import store_corpus
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.runs.translator import Translator
-from lowres.store.runs import RunProgress, run_folder, run_ids
+from lowres.store.run_records import RunProgress
+from lowres.store.runs import run_folder, run_ids
 from lowres.store.workspace import Workspace, read_lines
 
 MISSED = """

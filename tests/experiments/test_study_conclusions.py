@@ -26,7 +26,8 @@ from lowres.experiments.studies.reading import find_studies
 from lowres.experiments.studies.study import Study
 from lowres.experiments.sweep import load_sweep
 from lowres.reports.html.study_effects import effects_topic
-from lowres.store.runs import RunInfo, RunResult, run_folder
+from lowres.store.run_records import RunInfo, RunResult
+from lowres.store.runs import run_folder
 from lowres.store.studies import StudyInfo
 
 pytestmark = pytest.mark.usefixtures("training")

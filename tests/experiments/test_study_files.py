@@ -15,7 +15,8 @@ from study_support import DROPOUT, SMALLEST, SMOOTHING, in_process, outline, rai
 from lowres.core.errors import Interrupted
 from lowres.core.plugins.sources import PluginFailed
 from lowres.experiments.studies.attempts import Attempt
-from lowres.store.runs import RunResult, run_folder, run_lock_name
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder, run_lock_name
 from lowres.store.studies import list_studies
 
 NAME = "search-generated-200"

@@ -17,7 +17,8 @@ import tomli_w
 from study_support import SMALLEST, in_process, sweep, training, wait_until
 
 from lowres.core.errors import Interrupted
-from lowres.store.runs import RunResult, run_folder, run_ids
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder, run_ids
 
 LONGER = SMALLEST | {"train.max_updates": 800, "train.validate_every": 400, "train.checkpoint_every": 20}
 

@@ -9,7 +9,7 @@ from lowres.data.corpora import generated
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.metrics.collapse import CONSTANT, LONG, LOOPING, SHORT, collapse_sign, is_collapsed
 from lowres.metrics.scoring import score
-from lowres.store.runs import Validation
+from lowres.store.run_records import Validation
 
 REFERENCES = [target for _, target in generated.splits()["test"][:100]]
 

@@ -44,7 +44,7 @@ from lowres.runs.evaluate import evaluation_spec, hypotheses_path
 from lowres.runs.train import RunRequest
 from lowres.store.identity import Decoding
 from lowres.store.names import add_name
-from lowres.store.runs import Evaluation, RunInfo, Validation
+from lowres.store.run_records import Evaluation, RunInfo, Validation
 from lowres.store.workspace import Workspace, write_lines
 
 AWKWARD = "_R&D 5% <b>=</b> $a_{$ &amp;"

@@ -25,7 +25,7 @@ from lowres.metrics.significance import RESAMPLES
 from lowres.reports.tables.formats import to_csv, to_json, to_markdown
 from lowres.reports.tables.grid import table_grid
 from lowres.reports.tables.latex import to_latex
-from lowres.store.runs import Evaluation, Provenance, RunResult
+from lowres.store.run_records import Evaluation, Provenance, RunResult
 
 SIGNATURE = "nrefs:1|case:mixed|eff:no|tok:13a|smooth:exp|version:2.6.0"
 AWKWARD = r"=R&D 50% a_b <i>x</i> #1 $2 {c} \d ~^| *e* [f](g) &amp; -- é"

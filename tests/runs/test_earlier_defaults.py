@@ -13,7 +13,8 @@ from run_support import PAIRS, SETTINGS, TRAIN, store, train_halfway
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.data.corpora.subsets import select_subset
 from lowres.runs.train import RunRequest
-from lowres.store.runs import RunInfo, RunResult, run_folder
+from lowres.store.run_records import RunInfo, RunResult
+from lowres.store.runs import run_folder
 
 FIRST = ["train.max_length=256", "train.output_ratio=2"]
 LONG_TARGET = ("rot", "red and " * 40 + "blue")

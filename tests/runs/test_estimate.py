@@ -10,7 +10,8 @@ from lowres.models.build import build_network
 from lowres.runs.estimate import Estimator
 from lowres.runs.speeds import Setup
 from lowres.runs.workload import Workload
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 
 STORED = RunResult.read(Path(__file__).parents[1] / "formats/1/workspace/runs/b4f7f3f9e20248f7/result.json")
 SMALL, BASE = load_recipe("small"), load_recipe("transformer-base")

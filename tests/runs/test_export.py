@@ -15,7 +15,8 @@ from lowres.data.corpora.subsets import select_subset
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.cache import cache_entries
 from lowres.store.corpora import SPLITS
-from lowres.store.runs import RunProgress, run_folder, run_ids, run_lock_name, run_state
+from lowres.store.run_records import RunProgress
+from lowres.store.runs import run_folder, run_ids, run_lock_name, run_state
 from lowres.store.workspace import Workspace
 
 SHORT = {"train.max_updates": 40, "train.validate_every": 20, "train.warmup_updates": 5, "train.batch_tokens": 128}

@@ -15,7 +15,8 @@ from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import select_subset
 from lowres.metrics.scoring import score
 from lowres.runs.train import RunRequest, get_or_train
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace, read_lines, write_lines
 
 SETTINGS = {"model.layers": 1, "train.max_updates": 150, "train.batch_tokens": 256, "train.validation_sentences": 0}

@@ -12,7 +12,8 @@ from lowres import cli
 from lowres.core.errors import InputError
 from lowres.data.batching.subwords import Subwords
 from lowres.runs.estimate import Estimator
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Damaged, Workspace
 
 FP32 = ("--precision", "fp32", "--json")

@@ -13,7 +13,8 @@ from lowres.experiments.studies.plan import plan_studies
 from lowres.experiments.sweep import load_sweep
 from lowres.models import hooks
 from lowres.models.fast.masks import MaskSeeds
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 from lowres.store.workspace import read_lines
 from lowres.training.validation import ValidationSet, validate
 

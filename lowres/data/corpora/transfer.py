@@ -18,7 +18,9 @@ from lowres.data.corpora.subsets import select_subset
 from lowres.store.corpora import Bitext, Corpus, CorpusInfo, Pair, Split
 from lowres.store.identity import ID_LENGTH, RunSpec, digest_of
 from lowres.store.lengths import Lengths, with_limits
-from lowres.store.runs import HelperInfo, RunFolder, RunResult, find_finished_run, run_folder
+from lowres.store.run_lookup import find_finished_run
+from lowres.store.run_records import HelperInfo, RunResult
+from lowres.store.runs import RunFolder, run_folder
 from lowres.store.workspace import Workspace
 
 

@@ -12,7 +12,8 @@ from lowres.experiments.bias.mentions import find_mentions
 from lowres.metrics.collapse import collapse_sign, is_collapsed
 from lowres.runs.evaluate import checked_digest
 from lowres.store.identity import Decoding, EvaluationSpec, digest_of
-from lowres.store.runs import RunFolder, RunResult
+from lowres.store.run_records import RunResult
+from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace, read_lines, write_lines
 
 RULES_VERSION = 1  # raise it when a change to the aligner or to a language's rules changes results

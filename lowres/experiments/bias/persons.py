@@ -15,7 +15,7 @@ from lowres.experiments.bias.challenge import Case, Challenge, Gender
 from lowres.experiments.bias.measures import Verdict
 from lowres.experiments.bias.words import words_of
 from lowres.store.corpora import Pair
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 from lowres.store.workspace import Workspace
 
 FEMININE = re.compile(r"(\w{4,})in")

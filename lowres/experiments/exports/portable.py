@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from lowres.core.errors import InputError
-from lowres.store.runs import RunResult, find_finished_run
+from lowres.store.run_lookup import find_finished_run
+from lowres.store.run_records import RunResult
 from lowres.store.workspace import Workspace
 
 PARENT_KEY = re.compile(r"(^|\.)transfer\.parent(\.|$)")

@@ -11,7 +11,8 @@ from lowres.experiments.studies.answer import Answer
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.reading import find_studies
 from lowres.store.origins import read_origins
-from lowres.store.runs import RunInfo, RunResult, run_folder, run_ids
+from lowres.store.run_records import RunInfo, RunResult
+from lowres.store.runs import run_folder, run_ids
 from lowres.store.studies import StudyFolder, StudyInfo, study_folders
 from lowres.store.workspace import Stored, Workspace, write_bytes
 

@@ -18,7 +18,8 @@ from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.experiments.studies.plan import StudyPlan
 from lowres.experiments.studies.study import Study, choose_finalists
 from lowres.metrics.collapse import is_collapsed
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 from lowres.store.studies import Objective, TrialRecord, contenders, direction, measure, ranked
 from lowres.store.winners import Budget, StudyWinners, Winner
 

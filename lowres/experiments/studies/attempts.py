@@ -11,7 +11,8 @@ from lowres.core.settings.runtime import Runtime
 from lowres.experiments.studies.study import Study
 from lowres.runs.revalidate import revalidate
 from lowres.runs.train import RunRequest, get_or_train
-from lowres.store.runs import RunResult, Validation, run_folder
+from lowres.store.run_records import RunResult, Validation
+from lowres.store.runs import run_folder
 from lowres.store.studies import COSTS
 from lowres.store.workspace import Stored
 

@@ -19,7 +19,7 @@ from lowres.experiments.studies.forecast import ForecastPruner
 from lowres.experiments.studies.optuna_classes import ImportPath, KindOrClass, blaming
 from lowres.experiments.studies.optuna_logging import quiet_optuna
 from lowres.experiments.studies.space import Point
-from lowres.store.runs import Validation
+from lowres.store.run_records import Validation
 
 GRACE_SHARE = {"median": 0.5, "halving": 0.25, "hyperband": 0.25}
 STARTUP_TRIALS = {"forecast": 3, "median": 4}  # with fewer, a small study would lack finalists

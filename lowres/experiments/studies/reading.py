@@ -13,7 +13,8 @@ from lowres.experiments.studies.plan import StudyPlan, design_facts, differences
 from lowres.experiments.studies.settling import scores_plainly, settle
 from lowres.experiments.studies.study import choose_finalists
 from lowres.store.corpora import CorpusInfo
-from lowres.store.runs import RunInfo, run_folder
+from lowres.store.run_records import RunInfo
+from lowres.store.runs import run_folder
 from lowres.store.studies import StudyFolder, StudyInfo, TrialRecord, best_trial, ranked, study_folders
 from lowres.store.workspace import Damaged, Workspace
 

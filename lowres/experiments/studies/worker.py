@@ -21,7 +21,8 @@ from lowres.experiments.studies.storage import database_errors
 from lowres.experiments.studies.study import Study
 from lowres.experiments.workers.launch import Launch, run_workers
 from lowres.runs.train import RunRequest
-from lowres.store.runs import RunResult, Validation, check_precision, run_folder
+from lowres.store.run_records import RunResult, Validation, check_precision
+from lowres.store.runs import run_folder
 from lowres.store.studies import contenders, objective_name, outcome
 from lowres.training.edits import check_finished_runs
 

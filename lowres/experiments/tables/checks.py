@@ -13,7 +13,8 @@ from lowres.experiments.tables.mismatch import report_mismatch
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.runs.earlier_defaults import warn_of_earlier
 from lowres.store.corpora import Bitext, Corpus
-from lowres.store.runs import RunResult, check_precision, run_folder
+from lowres.store.run_records import RunResult, check_precision
+from lowres.store.runs import run_folder
 from lowres.training.edits import check_finished_runs
 
 TOLERATED_SHARE = 0.001  # rows that differ in so few of their pairs may train, though they get no test

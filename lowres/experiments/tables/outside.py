@@ -31,7 +31,7 @@ from lowres.runs.evaluate import hypotheses_path
 from lowres.runs.outside import score_file, text_digest
 from lowres.store.corpora import Corpus, CorpusInfo
 from lowres.store.identity import ID_LENGTH, digest_of
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 from lowres.store.workspace import Workspace, read_lines
 
 FOLDER = "outside"

@@ -23,7 +23,7 @@ from lowres.metrics.collapse import is_collapsed
 from lowres.metrics.scoring import Score, score, scored_as_today
 from lowres.metrics.significance import RESAMPLES, Resampled, SentenceStatistics, draw_digest
 from lowres.store.identity import digest_of
-from lowres.store.runs import Evaluation, RunResult
+from lowres.store.run_records import Evaluation, RunResult
 from lowres.store.workspace import Damaged, Stored
 
 MAX_CURVE_POINTS = 200  # keeps a record under about 100 kB

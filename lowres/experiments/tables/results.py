@@ -7,7 +7,8 @@ from typing import NamedTuple
 from lowres.core.messages import warn
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.experiments.tables.result_records import ResultRecord, is_same_model, read_record, read_records, record_path
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Damaged, Workspace
 
 

@@ -22,7 +22,8 @@ from lowres.experiments.workers.launch import Launch, run_workers
 from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
 from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.corpora import Corpus, Split
-from lowres.store.runs import RunProgress, RunResult, run_folder, run_lock_name
+from lowres.store.run_records import RunProgress, RunResult
+from lowres.store.runs import run_folder, run_lock_name
 from lowres.store.workspace import Damaged, Workspace, read_lines
 
 

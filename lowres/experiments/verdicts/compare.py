@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lowres.metrics.significance import SentenceStatistics, paired_difference
-from lowres.store.runs import RunResult
+from lowres.store.run_records import RunResult
 
 LENGTH_BANDS = ((0, 10), (11, 20), (21, 30), (31, 50), (51, None))
 

@@ -25,7 +25,8 @@ from lowres.runs.train import RunRequest, get_or_train
 from lowres.store.corpora import Corpus
 from lowres.store.identity import Decoding
 from lowres.store.origins import Origin, read_origins
-from lowres.store.runs import RunResult, run_folder
+from lowres.store.run_records import RunResult
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace, read_lines
 
 

@@ -17,7 +17,7 @@ from lowres.core.settings.recipe import Recipe
 from lowres.metrics.catalog import BLEU, LOSS, deciding_metric
 from lowres.reports.charts.layout import GRAY, add_legend, is_narrow, legend_height, short_number, style_of
 from lowres.reports.document import Chart, Topic
-from lowres.store.runs import Validation
+from lowres.store.run_records import Validation
 
 Points = Sequence[Validation]
 Reading = Callable[[Points], Sequence[float]]

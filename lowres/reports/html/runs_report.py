@@ -13,7 +13,8 @@ from lowres.reports.charts.curves import Curve, curves_topic
 from lowres.reports.document import Chapter, Figures, Grid, Topic
 from lowres.reports.html.translations import translations_topic
 from lowres.runs.listing import ListedRun, describe_decoding, read_runs
-from lowres.store.runs import Evaluation, RunFolder, RunInfo, RunResult
+from lowres.store.run_records import Evaluation, RunInfo, RunResult
+from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 
 MOST_SETTINGS_IN_A_LABEL = 3

@@ -20,7 +20,8 @@ from lowres.reports.html.adjusted_effects import adjusted_topics
 from lowres.reports.html.study_effects import effects_topic, importance_topic, study_evidence
 from lowres.reports.html.translations import translations_topic
 from lowres.runs.evaluate import evaluations_of, stored_evaluations
-from lowres.store.runs import Evaluation, RunResult, run_folder
+from lowres.store.run_records import Evaluation, RunResult
+from lowres.store.runs import run_folder
 from lowres.store.studies import (
     COSTS,
     TrialRecord,

@@ -21,7 +21,8 @@ from lowres.reports.html.translations import translations_topic
 from lowres.reports.tables.caption import caption
 from lowres.reports.tables.grid import table_grid
 from lowres.runs.evaluate import hypotheses_path
-from lowres.store.runs import Evaluation, Validation, run_folder, run_state
+from lowres.store.run_records import Evaluation, Validation
+from lowres.store.runs import run_folder, run_state
 
 NOISE_LEFT_OUT = f"A cell whose entities were found in under {MIN_FOUND:.0f}% of the translations is left out."
 

@@ -12,7 +12,8 @@ from lowres.runs.analysis.sentences import RankedSentences, Sentence, rank_sente
 from lowres.runs.analysis.words import System, WordAccuracy, accuracy_by_frequency
 from lowres.runs.evaluate import read_hypotheses
 from lowres.store.corpora import SIDES, SPLITS, Corpus, Pair
-from lowres.store.runs import Evaluation, RunResult, run_folder
+from lowres.store.run_records import Evaluation, RunResult
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
 
 EXTREMES = 3  # at each end. A page is passed on, so it quotes little of a corpus.

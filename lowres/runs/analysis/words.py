@@ -12,7 +12,7 @@ from lowres.data.readers.languages import base_language
 from lowres.metrics.word_accuracy import UNSPACED_TOKENIZERS, FrequencyBand, word_accuracy, word_splitter
 from lowres.store.corpora import Corpus, Pair, Split
 from lowres.store.identity import digest_of_pairs
-from lowres.store.runs import RunInfo
+from lowres.store.run_records import RunInfo
 
 COLUMNS = (
     *("system", "frequency_from", "frequency_to", "reference_words", "translation_words", "matches"),

@@ -5,7 +5,7 @@ from collections import Counter
 from lowres.core.settings.recipe import SHORTHANDS, Recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.subsets import format_size
-from lowres.store.runs import RunInfo
+from lowres.store.run_records import RunInfo
 
 MAX_LENGTH = 128  # W&B's limit
 

@@ -5,7 +5,7 @@ from lowres.core.settings.runtime import Runtime
 from lowres.reports.dashboards.wandb.connection import Connection
 from lowres.reports.dashboards.wandb.results import log_scores
 from lowres.reports.dashboards.wandb.tracker import Tracker
-from lowres.store.runs import Evaluation
+from lowres.store.run_records import Evaluation
 from lowres.store.workspace import Workspace
 
 

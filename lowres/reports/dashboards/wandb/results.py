@@ -11,7 +11,7 @@ from lowres.reports.dashboards.wandb.ledger import Ledger, read_ledger
 from lowres.reports.dashboards.wandb.media import Rows, log_tables
 from lowres.reports.dashboards.wandb.session import session
 from lowres.store.identity import ID_LENGTH, digest_of
-from lowres.store.runs import Evaluation
+from lowres.store.run_records import Evaluation
 from lowres.store.workspace import Workspace
 
 SCORE_PREFIXES = {"test": "test", "valid": "whole_valid"}  # `valid/` is the curve, which may use a part of the split

@@ -13,7 +13,8 @@ from lowres.reports.dashboards.wandb.ledger import Ledger, read_ledger
 from lowres.reports.dashboards.wandb.media import log_samples
 from lowres.reports.dashboards.wandb.names import run_name
 from lowres.reports.dashboards.wandb.session import session
-from lowres.store.runs import RunInfo, RunState, run_folder
+from lowres.store.run_records import RunInfo, RunState
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
 
 
