@@ -53,6 +53,13 @@ def test_prepare_gives_text_the_corpus_form_and_drops_what_is_held_out(workspace
     assert plain["digest"] == added["digest"] and "own now has no monolingual text" in str(plain["notes"])
 
 
+def test_a_paragraph_is_dropped_for_a_short_test_sentence_in_any_script(workspace, tmp_path):
+    store(workspace, test=[("a", "Mr. Li is late."), ("b", "我们明天去北京看望老朋友。")])
+    leaking = ['She said: "Run!" Mr. Li is late. We left.', "今天下雨。我们明天去北京看望老朋友。你去吗？"]
+    clean = ["Mr. Li is late again. We left.", "今天下雨。你去吗？"]
+    assert add(tmp_path, leaking + clean).prepared.corpus.read_monolingual() == clean
+
+
 @pytest.mark.parametrize(
     ("lines", "message"),
     [([source for source, _ in PAIRS], "seems to be de"), (ENGLISH[40:46], "leaves no sentence"), ([" "], "no text")],

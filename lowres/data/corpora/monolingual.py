@@ -33,9 +33,15 @@ def add_monolingual(corpus: Corpus, path: Path, lines: dict[int, str]) -> tuple[
     lines = dict(zip(lines, in_target_form(info, given, [target for _, target in corpus.read("valid")]), strict=True))
     _refuse_source_language(corpus, path, list(lines.values()))
     held_out, first = held_out_text(corpus), {line: number for number, line in reversed(lines.items())}
+    targets = {target for _, target in corpus.read("train")}
+
+    def is_held_out(number: int) -> bool:
+        line = lines[number]  # it may be a paragraph, unless the corpus has it for one sentence
+        return held_out.occurs_in(("", line)) or (line not in targets and held_out.occurs_within(line))
+
     faults: dict[str, Callable[[int], bool]] = {
         f"over {MAX_TRAINED_CHARACTERS:,} characters": lambda number: len(lines[number]) > MAX_TRAINED_CHARACTERS,
-        "text of the validation or test set": lambda number: held_out.occurs_in(("", lines[number])),
+        "text of the validation or test set": is_held_out,
         "a repeat of an earlier line": lambda number: first[lines[number]] != number,
     }
     notes = []

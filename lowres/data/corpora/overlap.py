@@ -1,6 +1,7 @@
 """The one check for text that two sets of pairs share: on either side, and blind to case, punctuation and escapes."""
 
 import html
+import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -8,6 +9,7 @@ from collections.abc import Collection, Iterable, Sequence
 from lowres.store.corpora import Pair
 
 PASSAGE_WORDS = 8
+STOPS = re.compile("[.!?…।؟።།。！？]+")
 LABEL_WORDS = 4
 LABEL_SOURCES = 10
 LABEL_SOURCES_IN_LABELING_TASK = 3
@@ -26,6 +28,12 @@ class SharedText:
 
     def occurs_in(self, pair: Pair) -> bool:
         return not self._marks.isdisjoint(marks(pair, passages=self._passages))
+
+    def occurs_within(self, paragraph: str) -> bool:
+        """Whether some of its sentences in a row are one of these. `passages` find the longer ones."""
+        parts = STOPS.split(paragraph)
+        spans = ((start, stop) for stop in range(1, len(parts) + 1) for start in range(stop)[-PASSAGE_WORDS:])
+        return any(self.occurs_in(("", " ".join(parts[start:stop]))) for start, stop in spans)
 
     def absent_from(self, pairs: Sequence[Pair]) -> list[Pair]:
         """Those of `pairs` that hold none of it."""
