@@ -98,6 +98,7 @@ def test_an_id_covers_the_text_only_if_the_run_uses_it(workspace, tmp_path, lowr
         ({"transfer.back_translation": 0}, "would be ignored"),
         ({"transfer.reverse_settings": "train.max_update=2"}, "reverse_settings: unknown.*mean train.max_updates"),
         ({"transfer.reverse_settings": "transfer.back_translation=2"}, "not transfer.back_translation"),
+        ({"transfer.reverse_settings": "model.kind=rnn"}, "cannot change model.kind"),
     ],
 )
 def test_bad_reverse_settings_are_refused_with_the_recipe(settings, message):

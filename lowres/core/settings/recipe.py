@@ -136,6 +136,8 @@ class Recipe(Settings):
                 raise InputError(
                     f"transfer.reverse_settings takes [subwords], [model], [regularization] and [train], not {key}"
                 )
+        if "model.kind" in changes:  # nor the defaults that the other network would bring
+            raise InputError("transfer.reverse_settings cannot change model.kind; both runs use one kind of network")
         alone = self.model_copy(update={"transfer": TransferSettings()})
         one_way = {"train.output_ratio": 0, "model.gender_tags": False}  # they fit the main direction alone
         return alone.override(one_way | changes, "transfer.reverse_settings")
