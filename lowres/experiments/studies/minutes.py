@@ -17,7 +17,7 @@ from lowres.experiments.workers.launch import Launch
 from lowres.experiments.workers.local import divide_hardware
 from lowres.experiments.workers.resources import planned_resources
 from lowres.runs.budgets.changes import Changes, as_arguments
-from lowres.runs.budgets.fitting import Wish, expected_fit, measured_fit
+from lowres.runs.budgets.fitting import Wish, expected_fit, measured_fit, refuse_earlier_runs
 from lowres.runs.budgets.schedule import SCHEDULE_KEYS
 from lowres.runs.estimate import Estimator
 from lowres.store.workspace import Workspace
@@ -46,21 +46,24 @@ def fit_study(
     check_minutes(minutes, sweep.recipe_name if sweep.auto_pairs else "")
     if launch.slurm:
         raise InputError("--minutes times this machine, not Slurm's; set train.max_updates with the help of --dry-run")
+    for transfer in design.transfers():
+        refuse_earlier_runs(transfer)
     resources, reruns = planned_resources(workspace, runtime, launch), most_reruns(design, total)
     kept = [*(sweep.set.keys() - SCHEDULE_KEYS), *sweep.settings, *design.space.distributions]
     # Reruns wait for the search, and each step of a greedy search for the one before.
     stages = [1, *map(len, design.steps)] if design.steps and total == design.everything else [total, reruns]
     rounds = len(sizes) * sum(math.ceil(runs / resources.at_once) for runs in stages)
     subsets = len(sizes) * (1 + (design.settings.reruns if reruns else 0))
-    wish = Wish(sweep.recipe, minutes, started - WORKER_START_SECONDS, bool(sweep.auto_pairs), kept, rounds, subsets)
+    began, asked = started - WORKER_START_SECONDS, (len(sizes), stages, launch.workers)
+    wish = Wish(sweep.recipe, minutes, began, bool(sweep.auto_pairs), kept, rounds, subsets, asked)
     size, sample = max(sizes, key=lambda size: parse_size(size) or math.inf), design.settings.sample
     estimator, worker = Estimator(workspace, resources.setup), divide_hardware(runtime, launch.workers)[0]
     if dry_run:
         data = PlannedData.of(workspace, sweep.corpus, size, sample, sweep.recipe)
-        changes = expected_fit(workspace, wish, data.subset, data.statistics(), worker, estimator)
+        changes = expected_fit(workspace, wish, data.subset, data.statistics(), runtime, estimator)
     else:
         subset = select_subset(open_corpus(workspace, sweep.corpus), size, sample)
-        changes = measured_fit(workspace, wish, subset, worker, estimator)
+        changes = measured_fit(workspace, wish, subset, runtime, estimator, worker)
     note(
         f"fitted to {counted(len(sizes) * (total + reruns), 'run')}; for a report or more trials, give these in place "
         f"of --minutes: {as_arguments(sweep.settings | changes)}"

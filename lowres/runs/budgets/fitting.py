@@ -11,6 +11,7 @@ from lowres.core.errors import InputError
 from lowres.core.messages import counted, format_duration, note
 from lowres.core.settings.recipe import Recipe, load_recipe
 from lowres.core.settings.runtime import Runtime
+from lowres.core.settings.sections import TransferSettings
 from lowres.data.corpora.subsets import Subset
 from lowres.runs.budgets.auto import BASE, auto_recipe, ruled
 from lowres.runs.budgets.changes import Changes, differences
@@ -50,21 +51,36 @@ class Wish:
     """The runs that must follow one another in that time."""
     subsets: int = 1
     """Those that the runs train on, each of which may need aligning."""
+    study: tuple[object, ...] = ()
+    """What else a study's command asks for. Unlike `rounds`, it is the same on every machine."""
 
     def __post_init__(self) -> None:
         if "train.max_updates" in self.kept:
             raise InputError("--minutes sets train.max_updates, so leave out one of them")
-        transfer = self.recipe.transfer
-        if transfer.parent_corpus or transfer.back_translation:
-            key = "parent_corpus" if transfer.parent_corpus else "back_translation"
-            raise InputError(
-                f"--minutes cannot time transfer.{key}, which trains another run first; "
-                "set train.max_updates with the help of --dry-run"
-            )
+        refuse_earlier_runs(self.recipe.transfer)
 
 
-def measured_fit(workspace: Workspace, wish: Wish, subset: Subset, runtime: Runtime, estimator: Estimator) -> Changes:
-    """The recorded fit, or else a new one from timing real updates. The set-up that this does is cached for the run."""
+def refuse_earlier_runs(transfer: TransferSettings) -> None:
+    if transfer.parent_corpus or transfer.back_translation:
+        key = "parent_corpus" if transfer.parent_corpus else "back_translation"
+        raise InputError(
+            f"--minutes cannot time transfer.{key}, which trains another run first; "
+            "set train.max_updates with the help of --dry-run"
+        )
+
+
+def measured_fit(
+    workspace: Workspace,
+    wish: Wish,
+    subset: Subset,
+    runtime: Runtime,
+    estimator: Estimator,
+    worker: Runtime | None = None,
+) -> Changes:
+    """The recorded fit, or else a new one from timing real updates. The set-up that this does is cached for the run.
+
+    `worker` is the share of `runtime` that each of a study's runs gets on this machine.
+    """
     if runtime.processes > 1:
         raise InputError("--minutes times one process; with --processes, set train.max_updates or use auto:MINUTES")
     path = _record_path(workspace, wish, subset, runtime)
@@ -72,7 +88,7 @@ def measured_fit(workspace: Workspace, wish: Wish, subset: Subset, runtime: Runt
         with workspace.holding(f"budget-{path.stem}", "another process to time this machine"):
             if not path.exists():
                 note(f"timing this machine, for a budget of {format_duration(60 * wish.minutes)}")
-                timer = partial(_timed_update, workspace, subset, runtime)
+                timer = partial(_timed_update, workspace, subset, worker or runtime)
                 statistics = Statistics.of_subset(subset)
                 changes = _fit(wish, statistics, estimator, timer, lambda _: time.monotonic() - wish.started)
                 Fit(minutes=wish.minutes, changes=changes).write(path)
@@ -169,7 +185,7 @@ def _timed_update(workspace: Workspace, subset: Subset, runtime: Runtime, recipe
 
 def _record_path(workspace: Workspace, wish: Wish, subset: Subset, runtime: Runtime) -> Path:
     """The seed is left out, so that runs for an ensemble get one recipe. So is the machine, so that a run can move."""
-    asked = [RunRequest(wish.recipe, subset).id, wish.minutes, wish.is_auto, sorted(wish.kept), wish.rounds]
+    asked = [RunRequest(wish.recipe, subset).id, wish.minutes, wish.is_auto, sorted(wish.kept), wish.study]
     key = digest_of([*asked, runtime.device, runtime.precision, runtime.threads])
     return workspace.budgets / f"{key[:ID_LENGTH]}.json"
 

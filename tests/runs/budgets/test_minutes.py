@@ -7,6 +7,10 @@ from run_support import SETTINGS, store
 
 import lowres as api
 from lowres.core.settings.runtime import Runtime
+from lowres.experiments.studies.design import load_design
+from lowres.experiments.studies.minutes import fit_study
+from lowres.experiments.sweep import load_sweep
+from lowres.experiments.workers.launch import Launch
 from lowres.runs.budgets import fitting
 from lowres.store.runs import run_ids
 from lowres.training import timing
@@ -136,6 +140,15 @@ def test_a_study_shares_its_minutes_among_its_runs_and_keeps_what_it_searches(ma
         assert again.names == first.names and again.estimates[0].finished == 2
 
 
+def test_a_study_keeps_its_fit_on_a_machine_with_other_cores(machine, workspace, monkeypatch):
+    design, fits = load_design(load_sweep(sweep("tiny"))), []
+    for cores in (1, 8):
+        for module in ("local", "resources"):
+            monkeypatch.setattr(f"lowres.experiments.workers.{module}.usable_cores", lambda cores=cores: cores)
+        fits.append(fit_study(workspace, design, ["full"], None, 9, 0, Runtime(), Launch(workers=2), dry_run=False))
+    assert fits[0] == fits[1] and len(machine.timed) == 1
+
+
 @pytest.mark.parametrize(
     ("written", "options", "message"),
     [
@@ -144,6 +157,7 @@ def test_a_study_shares_its_minutes_among_its_runs_and_keeps_what_it_searches(ma
         (sweep("auto"), {"corpus": "iwslt14-de-en"}, "`lowres prepare` it first"),
         (sweep("tiny"), {"minutes": 5, "slurm": True}, "not Slurm's"),
         (sweep("tiny", space={"train.max_updates": [5, 9]}), {"minutes": 5}, "leave out one of them"),
+        (sweep("tiny", space={"transfer.back_translation": [0, 9]}), {"minutes": 5}, "trains another run first"),
         (sweep("tiny"), {"minutes": 0.01}, "in each of 2 runs"),
     ],
 )
