@@ -70,8 +70,6 @@ class StudyInfo(Stored):
     """Of the other network's own settings, as the study began. One that is not listed had its first value."""
     scores_depart: bool = False
     """Its trials were scored with our departures from sacrebleu, which the first release did not have."""
-    rnn_revision: int = 1
-    """Of the trials that turn a Transformer's recipe into an RNN's, which `recipe` cannot hold."""
 
     @field_validator("objectives", mode="before")
     @classmethod

@@ -44,7 +44,7 @@ def test_a_stored_study_goes_on_with_the_rnn_that_it_began_with(workspace):
     design, point = load_design(load_sweep(STORED / "sweep.toml")), {"model.kind": "rnn", "model.hidden": 4}
     (stored,), (new,) = (plan_studies(workspace, design, name=name) for name in (None, "new"))
     assert stored.run_id(point) == RNN != new.run_id(point)
-    assert (stored.describe().rnn_revision, new.describe().rnn_revision) == (1, 2)
+    assert [plan.design.recipe(point).model.revision for plan in (stored, new)] == [1, 2]
 
 
 @pytest.mark.parametrize("run", [TRANSFORMER, RNN])

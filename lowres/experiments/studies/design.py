@@ -9,7 +9,7 @@ from pydantic import Field, field_validator, model_validator
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import Settings, flatten
 from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, Recipe
-from lowres.core.settings.sections import Count, RNNSettings, TransferSettings
+from lowres.core.settings.sections import Count, TransferSettings
 from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.studies.pruners import PrunerSettings
 from lowres.experiments.studies.samplers import SamplerSettings
@@ -19,7 +19,6 @@ from lowres.metrics.catalog import BLEU, LOSS, find_metric
 from lowres.store.studies import COSTS, Objective, find_objective
 
 MAX_TRIALS = 100_000
-LATEST_RNN_REVISION = RNNSettings().revision
 Few = Annotated[int, Field(ge=0, le=100, strict=True)]
 
 
@@ -105,12 +104,8 @@ class Design:
     """What `settle` added to the sweep's recipe."""
     earlier_defaults: Point = field(default_factory=dict)
     """Those of `network_defaults` that were different when the study began."""
-    rnn_revision: int = LATEST_RNN_REVISION
-    """Of the trials that turn a Transformer's recipe into an RNN's. A stored study keeps its own."""
 
     def recipe(self, point: Point) -> Recipe:
-        if self.rnn_revision != LATEST_RNN_REVISION and self.network_of(point) == "rnn" != self.network_of({}):
-            point = {"model.revision": self.rnn_revision} | point
         return self.sweep.recipe.override(self.changes(point))
 
     def changes(self, point: Point) -> Point:

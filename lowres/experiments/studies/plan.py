@@ -73,7 +73,6 @@ class StudyPlan:
             pruner=settings.pruner.in_use(design.sweep.recipe.train),
             network_defaults=design.network_defaults,
             scores_depart=True,
-            rnn_revision=design.rnn_revision,
         )
 
 

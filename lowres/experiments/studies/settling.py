@@ -25,7 +25,7 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
     stated = recipe.stated()
     objectives, pruner = settings.objectives, settings.pruner
     if stored:
-        was, design = stored.recipe.flat(), replace(design, rnn_revision=stored.rnn_revision)
+        was = stored.recipe.flat()
         # A plug-in's defaults are in its text.
         unstated = recipe.model_copy(update=dict.fromkeys(LOADED, ())).flat().items()
         implied = {key: was[key] for key, now in unstated if key not in stated and was.get(key, now) != now}
