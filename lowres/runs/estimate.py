@@ -178,7 +178,8 @@ class Estimator:
 def aligning_seconds(recipe: Recipe, pairs: int | None) -> float:
     """What the first run on a subset and a vocabulary spends on word alignments, which later ones find cached."""
     rates = recipe.regularization
-    return (pairs or 0) * ALIGNING_SECONDS_PER_PAIR if rates.word_swap or rates.guided_alignment else 0.0
+    users = rates.word_swap, rates.phrase_swap, rates.word_copy, rates.guided_alignment, recipe.model.gender_tags
+    return (pairs or 0) * ALIGNING_SECONDS_PER_PAIR if any(users) else 0.0
 
 
 def _newest_results(workspace: Workspace) -> list[RunResult]:

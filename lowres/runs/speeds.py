@@ -14,6 +14,7 @@ from lowres.runs.workload import Family, Workload
 from lowres.store.run_records import RunResult
 
 SHIPPED_FILE = Path(__file__).with_name("speeds.json")
+FEWEST_TIMED_UPDATES = 20  # a shorter run mostly measures its own start
 BEAM_EXPONENT = 0.5  # a source's hypotheses share its encoding and its keys
 
 
@@ -104,9 +105,10 @@ def is_gpu(hardware: str) -> bool:
 
 
 def is_timed(result: RunResult) -> bool:
-    """Whether its seconds tell of one machine, which those of a run that moved or was adopted do not."""
+    """Whether its seconds tell of one machine, which those of a brief, moved or adopted run do not."""
     setups = {(one.hardware, one.threads, one.processes, one.precision) for one in result.provenance}
-    return len(setups) == 1 and result.tokens_per_second > 0 and result.validation_seconds > 0
+    is_steady = len(setups) == 1 and result.updates >= FEWEST_TIMED_UPDATES
+    return is_steady and result.tokens_per_second > 0 and result.validation_seconds > 0
 
 
 def has_stopped_early(result: RunResult) -> bool:

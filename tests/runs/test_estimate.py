@@ -7,7 +7,8 @@ import pytest
 
 from lowres.core.settings.recipe import load_recipe
 from lowres.models.build import build_network
-from lowres.runs.estimate import Estimator
+from lowres.regularizers.pair_hooks import PairHooks
+from lowres.runs.estimate import Estimator, aligning_seconds
 from lowres.runs.speeds import Setup
 from lowres.runs.workload import Workload
 from lowres.store.run_records import RunResult
@@ -51,6 +52,18 @@ def test_a_finished_runs_recipe_takes_the_time_that_it_took(workspace):
     assert estimator.seconds(SMALL.override({"train.accumulation": 3}), 5000) == pytest.approx(3020, abs=1)
     assert estimator.span(SMALL, 5000, done=1000) == pytest.approx((510, 510), abs=1)
     assert "finished runs on Some CPU" in estimator.basis
+
+
+def test_a_run_of_a_few_updates_changes_no_estimate(workspace):
+    finish(workspace, SMALL.override({"train.max_updates": 3}), update_seconds=50)
+    assert Estimator(workspace).seconds(SMALL, 5000) == Estimator(None).seconds(SMALL, 5000)
+
+
+def test_aligning_is_counted_for_each_setting_that_needs_it():
+    rates = ("word_swap", "phrase_swap", "word_copy", "guided_alignment", "concatenation", "subword_dropout")
+    for change in [{"model.gender_tags": True}, *({f"regularization.{rate}": 0.1} for rate in rates)]:
+        recipe = SMALL.override(change)
+        assert bool(aligning_seconds(recipe, 100)) == PairHooks(recipe).fits_guides, change
 
 
 def test_each_device_is_estimated_from_its_own_runs(workspace):
