@@ -76,10 +76,11 @@ def _training(result: RunResult) -> list[str]:
         ]
     precisions = " and ".join(sorted({stretch.precision for stretch in result.provenance}))
     plugins = "".join(f" --plugin {name}" for name in spec.recipe.plugin_files())
+    text = ", and `--monolingual` with the same text" if result.back_translation else ""
     return [
         f"Seed {spec.seed}, on {as_code(last.hardware)} in {precisions}, with "
         + ", ".join(f"{package} {version}" for package, version in last.versions.items())
-        + f". {preparation(corpus)}, this repeats it:",
+        + f". {preparation(corpus)}{text}, this repeats it:",
         f"```sh\nlowres train {RECIPE_NAME} --corpus {corpus.name} --size {result.size} --sample {result.sample} "
         f"--seed {spec.seed}{plugins}\n```",
     ]

@@ -16,6 +16,7 @@ from lowres.data.corpora.monolingual import chosen_sentences
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.runs import back_translation
 from lowres.runs.estimate import Estimator
+from lowres.runs.model_card import model_card
 from lowres.runs.train import get_or_train
 from lowres.store.corpora import Bitext
 from lowres.store.runs import run_folder, run_ids
@@ -132,6 +133,7 @@ def test_the_reverse_model_is_an_ordinary_run_whose_translations_are_trained_on(
     assert read_lines(folder.back_translations) == Translator.load(made.reverse_run).translate(chosen)
     assert stat.S_IMODE(folder.back_translations.stat().st_mode) == 0o600
     assert f"10 sentences, by run {made.reverse_run}" in lowres("show", result.id).out
+    assert "`--monolingual` with the same text, this repeats it" in model_card(result, [])
     store(workspace, "seen", test=[("neu neu", chosen[0])])
     assert "was trained on text of 1 of the 1 test pairs" in lowres("evaluate", result.id, "--corpus", "seen").err
     with pytest.raises(InputError, match="needs a reverse model"):
