@@ -2,15 +2,23 @@
 
 import random
 import weakref
+from dataclasses import replace
+from functools import partial
 
+import numpy as np
 import pytest
 import torch
 from networks import RNN, TRANSFORMER, network, sentences
 from torch.testing import assert_close
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
 from training.test_training import train
 
+from lowres import load_recipe
 from lowres.data.batching.batches import Batch
+from lowres.data.batching.examples import Example
 from lowres.data.batching.shapes import Shape, filled
+from lowres.models.fast.masks import one_gpu_stream
 from lowres.store.workspace import Workspace
 from lowres.training import cuda_graphs, fit, replaying
 
@@ -54,6 +62,43 @@ def test_the_layers_of_the_next_pass_are_those_that_get_a_gradient(base, setting
         for stack, layers in zip((model.encoder, model.decoder), expected, strict=True):
             trained = [index for index, layer in enumerate(stack) if next(layer.parameters()).grad is not None]
             assert trained == [*range(model.first_droppable_layer), *layers]
+
+
+class Operations(TorchDispatchMode):
+    def __init__(self):
+        super().__init__()
+        self.on_device, self.on_host = [], []
+
+    def __torch_dispatch__(self, operation, types, arguments=(), options=None):
+        given = tree_leaves((arguments, options))
+        kept = self.on_host if any(torch.is_tensor(one) and one.is_cpu for one in given) else self.on_device
+        kept.append((operation, [one.shape if torch.is_tensor(one) else one for one in given]))
+        return operation(*arguments, **(options or {}))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("lowres-5k", {"model.gender_tags": True, "regularization.rdrop": 1, "regularization.simcut": 1}),
+        *((name, {"model.hidden": 16}) for name in ("lowres-rnn-5k", "luong", "sennrich-rnn")),
+    ],
+)
+def test_batches_of_one_shape_take_the_same_operations_and_none_reads_a_value(monkeypatch, name, settings):
+    """A meta tensor has no values, and takes a GPU's branches."""
+    monkeypatch.setattr(torch, "autocast", partial(lambda real, _, **options: real("cpu", **options), torch.autocast))
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda *_: False)
+    recipe, device = load_recipe(name, settings | {"model.width": 16, "model.layers": 2}), torch.device("meta")
+    module, passes = fit.TranslationModule(recipe, 30).to(device), []
+    for seed, lengths in enumerate([[(3, 4), (5, 2)], [(2, 2), (4, 1), (1, 3)]]):
+        batch = Batch.of([Example([9] * across, [7] * down, np.ones((down, across))) for across, down in lengths])
+        batch = replace(filled(batch, Shape(6, 8, 24, 24)), seed=seed, update=seed).to(device)
+        with one_gpu_stream(seed, device), Operations() as operations:
+            module(batch)[0].backward()
+        module.zero_grad()
+        passes.append(operations.on_device)
+        assert len(operations.on_host) == 1  # the draw that a CPU's masks follow from
+    assert passes[0] == passes[1]
 
 
 class Unrecorded:
