@@ -3,6 +3,7 @@
 # ruff: noqa: F401, F811  (imported fixtures)
 import numpy as np
 import pytest
+from run_support import SETTINGS, store
 from study_support import DROPOUT, SMOOTHING, in_process, sweep, training
 
 import lowres as api
@@ -23,6 +24,15 @@ PLANTED = {
 TRIED = [(0, 0, 1), (0, 0, 2), (0, 0, 3), (0.2, 0.1, 2), (0.2, 0.1, 3), (0.2, 0.1, 1), (0.2, 0, 3), (0, 0.1, 1)]
 # One draw serves all four groups: of eight independent intervals, one would miss a third of the time.
 NOISE = np.random.default_rng(0).normal(0, 0.1, len(TRIED))
+PLUGIN = """
+import lowres
+
+class Flip(lowres.Regularizer):
+    by: float = 0.0
+
+    def embeddings(self, embedded):
+        return embedded * (1 - self.by)
+"""
 
 
 @pytest.fixture
@@ -96,3 +106,18 @@ def test_a_ladder_of_single_runs_gets_its_steps_without_intervals_and_no_interac
         ("size", "--of", "dropout"): "--of would be ignored",
     }.items():
         assert message in lowres("plot", arguments[0], "araabi_table2_cpu", "--corpus", "iwslt14", *arguments[1:]).error
+
+
+def test_a_plugin_has_its_effect_and_a_second_decoding_is_no_replicate(workspace, figures, monkeypatch, tmp_path):
+    monkeypatch.setattr("lowres.experiments.tables.result_records.is_collapsed", lambda *_: False)
+    store(workspace)
+    (plugin := tmp_path / "flip.py").write_text(PLUGIN)
+    plain = {"corpus": "mine", "recipe": "tiny", "set": SETTINGS | {"train.checkpoint_every": 3}}
+    table = {"metric": "chrf", "decoding": {"beam": 1}, "rows": [{}]}
+    api.table(plain | {"table": table})  # the first row's record knows of no plug-in, and saved at another interval
+    wide = {"decoding": {"beam": 2}}
+    rows = [{}, {"set": {"flip.by": 9.0}}, wide, {"recipe": "tiny"} | wide]
+    made = api.table(plain | {"set": SETTINGS, "table": table | {"rows": rows}}, plugins=plugin)
+    (found,), scores = api.plot("regularizers", made).estimate_rows, made.cells.score
+    assert (found["setting"], found["start"], found["end"], found["low"]) == ("flip by", 0, 9, None)
+    assert found["effect"] == pytest.approx(scores[1] - scores[0]) and scores[1] != scores[0]

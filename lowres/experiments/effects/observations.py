@@ -1,7 +1,7 @@
 """What a table and a study have in common: recipes with their scores, in groups of one network at one size."""
 
 import statistics
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,6 +9,7 @@ from lowres.core.settings.loading import flatten
 from lowres.experiments.studies.reading import StoredStudy
 from lowres.experiments.tables.cells import Cell, Table
 from lowres.metrics.significance import Resampled
+from lowres.store.identity import Decoding
 
 NETWORK_NAMES = {"transformer": "Transformer", "rnn": "RNN"}
 
@@ -52,7 +53,11 @@ def grouped(observations: Iterable[Observation], logarithmic: Collection[str] = 
 def table_groups(table: Table) -> list[Group]:
     """Of the ranked cells that are one recipe's, as an ensemble's is not."""
     single = (cell for cell in table.cells if cell.ranked and all(len(record.runs) == 1 for record in cell.records))
-    return grouped(_of_cell(cell) for cell in single if cell.scores and not cell.fixed)
+    cells = [cell for cell in single if cell.scores and not cell.fixed]
+    # A run's record lacks the plug-ins that were off in it.
+    plugins = (plugin for cell in cells for plugin in cell.records[0].runs[0].spec.recipe.plugins)
+    off = {key: value for plugin in plugins for key, value in plugin.with_values(plugin.defaults).flat().items()}
+    return grouped(_of_cell(cell, off) for cell in _without_repeated_decodings(cells))
 
 
 def study_groups(studies: Sequence[StoredStudy]) -> list[Group]:
@@ -67,9 +72,24 @@ def study_groups(studies: Sequence[StoredStudy]) -> list[Group]:
     return grouped(observations, {key for space in spaces for key in space if getattr(space[key], "log", False)})
 
 
-def _of_cell(cell: Cell) -> Observation:
+def _without_repeated_decodings(cells: Iterable[Cell]) -> Iterator[Cell]:
+    """One cell tells what a change of decoding does. More would pass for further runs, and so hide training's noise."""
+    first: dict[str, Decoding] = {}
+    changes = set()
+    for cell in cells:
+        (run,), decoding = cell.records[0].runs, cell.records[0].evaluation.spec.decoding
+        change = run.size, run.spec.recipe.model.kind, frozenset({first.setdefault(run.id, decoding), decoding})
+        if first[run.id] == decoding or change not in changes:
+            yield cell
+        changes.add(change)
+
+
+def _of_cell(cell: Cell, off: Mapping[str, Any]) -> Observation:
+    """`off` has the settings of the table's plug-ins at their defaults."""
     records = list({record.evaluation.id: record for record in cell.records}.values())
     (run,), decoding = records[0].runs, records[0].evaluation.spec.decoding
     settings = run.spec.recipe.flat() | flatten({"decoding": decoding.model_dump()})
+    settings |= {key: value for key, value in off.items() if key not in settings}
+    del settings["train.checkpoint_every"]  # it changes no score, and a shared run has that of its first sweep
     replicates = [record.measure(cell.metric) for record in records]
     return Observation(run.size, settings, statistics.fmean(each.score for each in replicates), replicates)
