@@ -34,7 +34,7 @@ def export_table(plans: Sequence[TablePlan], sweep: Sweep, folder: Path) -> None
     with alone_in(folder):
         export_records(records, folder)
         export_outside(files, folder)
-        export_winners((tuning for plan in plans for tuning in plan.ablation.tunings), folder)
+        export_winners((tuning for plan in plans for tuning in plan.ablation.tunings), folder, workspace)
         note(f"{folder} has the table's {counted(len(records) + len(files), 'result record')}")
         if not holds_records_only(folder, sweep):
             path = SweepFiles(sweep, folder, workspace).write_table(ablation)

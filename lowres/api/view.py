@@ -28,7 +28,7 @@ from lowres.experiments.tables.checks import check_published
 from lowres.experiments.tables.further_scores import add_further_scores
 from lowres.experiments.tables.making import plan_table
 from lowres.experiments.tables.selection import select
-from lowres.reports.document import Chapter, Topic
+from lowres.reports.document import Chapter, Topic, TopicName
 from lowres.store.runs import RunFolder
 from lowres.store.workspace import Workspace
 
@@ -110,14 +110,17 @@ def _view(
                 plan = plan_table(home, ablation, selection, training=False, records=folders)
                 add_further_scores(plan, runtime=None)
                 chapters.append(table_chapter(plan, published, styles := Styles()))
-            chapters = [_joined(chapters, sweep.corpora)] if len(chapters) > 1 else chapters
+            chapters = [_joined(chapters, sweep.corpora)]
         if "study" in sections:
             from lowres.experiments.exports.studies import where_studies_are
             from lowres.experiments.studies.design import load_design
             from lowres.reports.html.study_report import study_chapter
 
-            asked = load_design(sweep), choice_words(sizes), name
-            chapters.append(study_chapter(where_studies_are(home, *asked), *asked, styles))
+            studies = []
+            for each in sweep.for_each_corpus():
+                asked = load_design(replace(each, corpora=(each.corpus,))), choice_words(sizes), name
+                studies.append(study_chapter(where_studies_are(home, *asked), *asked, styles))
+            chapters.append(_joined(studies, sweep.corpora))
         return chapters
 
     subtitle = (
@@ -128,23 +131,30 @@ def _view(
 
 def _joined(chapters: Sequence[Chapter], corpora: Sequence[str]) -> Chapter:
     """Each topic once, with every corpus's part of it."""
-    topics = {name: _joined_topic([each.topics[name] for each in chapters], corpora) for name in chapters[0].topics}
-    return Chapter("table", topics, all(chapter.has_ended for chapter in chapters))
+    if len(chapters) == 1:
+        return chapters[0]
+    parts: dict[TopicName, dict[str, Topic]] = {}
+    for chapter, corpus in zip(chapters, corpora, strict=True):
+        for name, topic in chapter.topics.items():  # a study that has not begun has only one
+            parts.setdefault(name, {})[corpus] = topic
+    topics = {name: _joined_topic(by_corpus) for name, by_corpus in parts.items()}
+    return Chapter(chapters[0].kind, topics, all(chapter.has_ended for chapter in chapters))
 
 
-def _joined_topic(parts: Sequence[Topic], corpora: Sequence[str]) -> Topic:
-    topic = Topic(parts[0].heading)
-    if len({part.caption for part in parts}) == 1:
-        topic.caption, parts = parts[0].caption, [replace(part, caption="") for part in parts]
-    for part, corpus in zip(parts, corpora, strict=True):
-        topic.notes += [f"{corpus}: {text}" for text in (part.caption, *part.notes) if text]
+def _joined_topic(parts: Mapping[str, Topic]) -> Topic:
+    first = next(iter(parts.values()))
+    has_one_caption = all(part.caption == first.caption for part in parts.values())
+    topic = Topic(first.heading, first.caption if has_one_caption else "")
+    for corpus, part in parts.items():
+        texts = part.notes if has_one_caption else (part.caption, *part.notes)
+        topic.notes += [f"{corpus}: {text}" for text in texts if text]
         topic.grids += [replace(grid, title=f"{corpus}: {grid.title}".removesuffix(": ")) for grid in part.grids]
         topic.charts += part.charts
         topic.passages += part.passages
         topic.quoted_files += part.quoted_files
         topic.estimates += [{"corpus": corpus} | estimate for estimate in part.estimates]
-    if makers := [part.about for part in parts if part.about]:
-        topic.about = lambda words: _joined_topic([make(words) for make in makers], corpora)
+    if makers := {corpus: part.about for corpus, part in parts.items() if part.about}:
+        topic.about = lambda words: _joined_topic({corpus: make(words) for corpus, make in makers.items()})
     return topic
 
 

@@ -29,7 +29,8 @@ def plan_study_removal(workspace: Workspace, name: str, confirmed: bool) -> Stud
         )
     if not confirmed:
         raise InputError(
-            f"{name} is a study; --force deletes {folder.path} with its trials, recipes and ladder, edits included"
+            f"{name} is a study; --force deletes {folder.path} with its trials, recipes and ladder, edits included, "
+            "and a table that was not exported loses the rows that name it"
         )
     return StudyRemoval(name, disk_use(folder.path))
 

@@ -119,6 +119,25 @@ def test_an_exported_study_has_its_report_winner_and_ladder_in_an_empty_workspac
     assert winner == api.load_recipe(best) and winner.regularization.dropout in (0.1, 0.2)
 
 
+def test_an_exported_study_gives_a_new_row_its_winner(exported):
+    exported.write_text(exported.read_text() + f'\n[[table.rows]]\nstudy = "{exported.stem}"\n')
+    (best,), row = exported.parent.glob("recipes/*-best-*"), load_ablation(load_sweep(exported)).rows[-1]
+    assert row.recipes["full"][0].flat() == api.load_recipe(best).flat()
+
+
+def test_an_export_that_has_more_trials_than_the_study_is_kept(lowres, made, trained, exported, in_process):
+    (path,) = exported.parent.glob("studies/*/trials.json")
+    held = json.loads(path.read_text())
+    path.write_text(longer := json.dumps(held | {"trials": [*held["trials"], held["trials"][0] | {"number": 2}]}))
+    assert "has trials that this study lacks" in lowres("study", *arguments(made), "--export", exported.parent).error
+    assert path.read_text() == longer
+
+
+def test_a_report_has_the_study_of_each_corpus(exported, tmp_path):
+    notes = " ".join(api.report(exported, corpus=["other", "mine"], section="study", output=tmp_path / "r.html").notes)
+    assert "other: `lowres study` has not begun" in notes and "2 complete" in (tmp_path / "r.html").read_text()
+
+
 def test_a_users_files_are_kept_and_exports_at_once_agree(made, trained, tmp_path, exported):
     own = dict.fromkeys(("README.md", exported.name, "recipes/base.toml", "plugins/shift.py"), "mine")
     for name, text in own.items():
@@ -175,6 +194,22 @@ def test_a_parent_is_exported_by_its_id(lowres, made, trained, workspace, tmp_pa
     scores = api.table(sweep, export=tmp_path / "out").means["mean"].tolist()
     assert str(tmp_path) not in "".join(files_of(tmp_path / "out").values())
     assert api.table(tmp_path / "out" / "sweep.toml", workspace=tmp_path / "empty").means["mean"].tolist() == scores
+
+
+def test_a_winners_parent_is_exported_by_its_id(lowres, made, trained, workspace, tmp_path, in_process, capsys):
+    assert lowres("export", run_ids(workspace)[0], tmp_path / "model").status == 0
+    study = {"trials": 1, "finalists": 0, "space": {"regularization.dropout": [0.1, 0.2]}}
+    table = {"seeds": [2], "baseline": None, "decoding": {"beam": 1}, "rows": [{"study": "sweep"}]}
+    sweep = {"corpus": "mine", "recipe": str(made / "base.toml"), "study": study, "table": table}
+    asked = {"settings": {"transfer.parent": str(tmp_path / "model")}, "export": tmp_path / "out"}
+    api.study(sweep, **asked)
+    scores = api.table(sweep, **asked).means["mean"].tolist()
+    assert [name for name, text in files_of(tmp_path / "out").items() if str(tmp_path) in text] == []
+    (copy,) = tmp_path.glob("out/sweep+??????.toml")
+    assert api.table(copy, workspace=tmp_path / "empty").means["mean"].tolist() == scores
+    # Here the parent is known by its path, which further cells need.
+    again = api.table(sweep, records=tmp_path / "out", **asked).plan.ablation.rows[0].recipes["full"][0]
+    assert again.transfer.parent == str(tmp_path / "model") and "differs" not in capsys.readouterr().err
 
 
 def test_another_systems_row_reprints_without_its_file_or_its_path(workspace, tmp_path):

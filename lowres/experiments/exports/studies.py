@@ -56,6 +56,9 @@ def _check_is_earlier_copy(own: StudyFolder, exported: StudyFolder) -> None:
     held = StudyInfo.read_if_intact(exported.info)
     if not held or held.token != own.read_info().token or STORAGE_FACT in held.facts:
         raise InputError(f"{exported.path} is not an export of this study; export to another folder, or delete it")
+    ours = {trial.number for trial in own.read_trials().trials}
+    if any(trial.number not in ours for trial in exported.read_trials().trials):  # from a later copy of the workspace
+        raise InputError(f"{exported.path} has trials that this study lacks; export to another folder, or delete it")
 
 
 def _run_ids(workspace: Workspace, answer: Answer) -> Iterator[str]:

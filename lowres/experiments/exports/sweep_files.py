@@ -67,7 +67,9 @@ class SweepFiles:
             "records": ".",
             "set": sweep.set,
         }
-        text = _as_toml(with_parent_ids({key: held for key, held in values.items() if held} | sections, self.workspace))
+        values = {key: held for key, held in values.items() if held} | _without_none(sections)
+        # A ladder's title may name the parent that only its recipe has.
+        text = _as_toml(with_parent_ids([values, sweep.recipe.sections()], self.workspace)[0])
         comment = "".join(f"{line}\n" for line in opening_comment(sweep.path)) if sweep.path.is_file() else ""
         return renew_file(self.folder / f"{name or sweep.variant}.toml", without_seal(comment) + text, _includes)
 
@@ -101,6 +103,13 @@ class SweepFiles:
                 file = source.file or f"{name}.py"
                 paths[source] = add_file(folder, file, source.text) if source.may_run else folder / file
         return [os.path.relpath(path, seen_from) for path in paths.values()]
+
+
+def _without_none(value: Any) -> Any:
+    """A sweep that is a dict may leave a key open with None, which TOML lacks."""
+    if isinstance(value, dict):
+        return {key: _without_none(held) for key, held in value.items() if held is not None}
+    return list(map(_without_none, value)) if isinstance(value, list | tuple) else value
 
 
 def _as_toml(values: dict[str, Any]) -> str:

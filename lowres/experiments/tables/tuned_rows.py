@@ -9,6 +9,7 @@ from typing import Any
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
 from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.experiments.exports.portable import with_parent_ids
 from lowres.experiments.sweep import Sweep
 from lowres.store.studies import StudyFolder, study_stem
 from lowres.store.winners import StudyWinners, Winner
@@ -62,7 +63,10 @@ class Tuning:
 
 
 class WinnerFinder:
-    """Exported winners come before the workspace's, so that a search that goes on changes no exported table."""
+    """A table's exported winners come before the workspace's, so that a search that goes on changes no such table.
+
+    Those of an exported study come last.
+    """
 
     def __init__(self, sweep: Sweep, workspace: Workspace | None, record_folders: Sequence[Path]) -> None:
         self.sweep, self.workspace, self.record_folders = sweep, workspace, record_folders
@@ -79,17 +83,21 @@ class WinnerFinder:
         return Tuning(name, network, self._found[name])
 
     def _read(self, name: str) -> StudyWinners | None:
-        own = StudyFolder(self.workspace.studies / name).winners if self.workspace else None
+        home = self.workspace
+        own = StudyFolder(home.studies / name).winners if home else None
         for path in filter(Path.exists, (_exported_path(folder, name) for folder in self.record_folders)):
             exported = StudyWinners.read(path, "restore it from a copy, or delete it and export the table again")
-            if own and (ours := StudyWinners.read_if_intact(own)) and ours != exported:
+            if home and own and (ours := StudyWinners.read_if_intact(own)):
+                if exported in (ours, _portable(ours, home)):
+                    return ours  # its parent may be known here by a path alone
                 warn(f"study {name} differs from {path}, which this table follows; delete that to follow the study")
             return exported
-        return StudyWinners.read(own) if own and own.exists() else None
+        studies = (StudyFolder(Workspace(folder).studies / name).winners for folder in self.record_folders)
+        return next((StudyWinners.read(path) for path in (own, *studies) if path and path.exists()), None)
 
 
-def export_winners(tunings: Iterable[Tuning], folder: Path) -> None:
-    for found in (tuning.found for tuning in tunings if tuning.found):
+def export_winners(tunings: Iterable[Tuning], folder: Path, workspace: Workspace) -> None:
+    for found in (_portable(tuning.found, workspace) for tuning in tunings if tuning.found):
         if not (path := _exported_path(folder, found.study)).exists():
             found.write(path)
         elif StudyWinners.read_if_intact(path) != found:
@@ -119,6 +127,10 @@ def _budget(tuning: Tuning) -> str:
 def _expanded(changes: Mapping[str, Any]) -> dict[str, Any]:
     parts = {part: value for key, value in changes.items() for part in SHORTHANDS.get(key, ())}
     return parts | {key: value for key, value in changes.items() if key not in SHORTHANDS}
+
+
+def _portable(found: StudyWinners, workspace: Workspace) -> StudyWinners:
+    return StudyWinners.model_validate(with_parent_ids(found.model_dump(mode="json"), workspace))
 
 
 def _exported_path(folder: Path, study: str) -> Path:
