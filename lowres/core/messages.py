@@ -72,6 +72,11 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}" + ("" if number == 1 else "s")
 
 
+def joined_with_and(values: Iterable[str]) -> str:
+    *first, last = list(values) or [""]
+    return f"{', '.join(first)} and {last}" if first else last
+
+
 def format_bytes(size: int) -> str:
     return f"{size / 10**6:,.1f} MB"
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from lowres.core.messages import note, warn
+from lowres.core.messages import joined_with_and, note, warn
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.data.corpora.line_order import check_order
 from lowres.data.corpora.outside_text import fit_to_references, read_outside
@@ -45,7 +45,7 @@ def score_file(
         others |= {f"corpus {one.info.name}, not {info.name}": _targets(one, split) for one in neighbors}
         check_order(path, lines, references, others)
     if steps:
-        note(f"{path} was {describe_steps(steps)}, as corpus {info.name} is")
+        note(f"{path} was {joined_with_and(steps)}, as corpus {info.name} is")
     spec, digest = evaluation_spec((), info, split, Decoding()), digest_of(lines)
     scorers = [Scorer(metric, references, info.bleu_tokenizer, sources) for metric in metrics if metric not in STANDARD]
     evaluation = Evaluation(
@@ -61,10 +61,6 @@ def score_file(
     corpus.workspace.create()
     write_lines(hypotheses_path(corpus.workspace, evaluation), lines, [path, corpus.folder / f"{split}.source"])
     return ScoredFile(evaluation, steps, digest_of(written))
-
-
-def describe_steps(steps: Sequence[str]) -> str:
-    return " and ".join(filter(None, [", ".join(steps[:-1]), *steps[-1:]]))
 
 
 def _targets(corpus: Corpus, split: Split) -> list[str]:

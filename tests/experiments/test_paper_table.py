@@ -8,6 +8,7 @@ import sacrebleu
 from run_support import PAIRS, SETTINGS, store
 from scipy import stats
 
+from lowres.api.view import view
 from lowres.store.runs import run_folder, run_ids
 from lowres.store.workspace import write_lines
 
@@ -99,6 +100,7 @@ def test_a_file_is_a_row_and_its_record_counts_only_for_its_text(lowres, workspa
     # The choice of sentences adds to the noise of a t test against a constant. The empty row is no further test.
     assert stats.ttest_1samp(scores, 100).pvalue <= other["p_two_sided"] == other["p_adjusted"] < 1
     assert {cell["state"] for cell in (none, *loss)} == {"n/a"}
+    assert view(path).read()[0].topics["size"].caption.endswith("over seeds.")
 
     write_lines(nllb, outputs[1])
     assert cells()[0][1]["mean"] == pytest.approx(scores[0])

@@ -98,6 +98,8 @@ def test_a_sweeps_runs_have_names_and_scores_and_fill_every_panel(server, write_
     assert [run.summary["test/chrf"] for run in scored] == means and any(means)
     assert [run.fields["groupName"] for run in scored] == [study.json["study"], "drop+ls"]
     assert all(run.fields["tags"] == ["finished"] and run.updates("valid/bleu") == [8] for run in scored)
+    (cells,) = (run.table("cells") for run in server.of_type("summary") if run.fields["groupName"] == "drop+ls")
+    assert {(cell["corpus"], cell["metric"]) for cell in cells} == {(table["corpus"], "chrf")}
     server.requests.clear()
     assert lowres("table", path).status == 0 and not server.requests
 

@@ -65,7 +65,8 @@ def _unfit_notes(table: Table) -> list[str]:
 
 
 def _size(plan: TablePlan, table: Table) -> Topic:
-    bars = "Bars are the standard deviation over samples." if any(cell.deviation for cell in table.cells) else ""
+    has_bars = any(cell.deviation for cell in table.cells)
+    bars = f"Bars are the standard deviation over {table.replicate_name}s." if has_bars else ""
     topic = Topic(f"{table.metric.label} against corpus size", bars)
     whole = table.corpus.pairs["train"] if table.corpus else None
     systems = []

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 
+from lowres.core.messages import joined_with_and
 from lowres.core.settings.labels import split_name
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
 from lowres.experiments.tables.cells import Table
@@ -38,7 +39,7 @@ def _columns(some: Sequence[Table], tables: Sequence[Table]) -> str:
     """Their metric, and their corpora unless those are all."""
     corpora = dict.fromkeys(table.corpus_name for table in some)
     is_all = len(corpora) == len({table.corpus_name for table in tables})
-    return some[0].metric.label + ("" if is_all else f" on {_and(corpora)}")
+    return some[0].metric.label + ("" if is_all else f" on {joined_with_and(corpora)}")
 
 
 def _subject(tables: Sequence[Table]) -> Iterator[str]:
@@ -49,7 +50,7 @@ def _subject(tables: Sequence[Table]) -> Iterator[str]:
         by_data.setdefault("after training on" if is_bias(table.metric.name) else data, []).append(
             metric_heading(table)
         )
-    subject = ", and ".join(f"{_and(dict.fromkeys(names))} {data}" for data, names in by_data.items())
+    subject = ", and ".join(f"{joined_with_and(dict.fromkeys(names))} {data}" for data, names in by_data.items())
     titles = [table.corpus.title(table.corpus_name) if table.corpus else table.corpus_name for table in corpora]
     if len({table.corpus and table.corpus.form for table in corpora}) == 1:
         titles[:-1] = [table.corpus_name for table in corpora[:-1]]
@@ -58,11 +59,13 @@ def _subject(tables: Sequence[Table]) -> Iterator[str]:
     beam = f", beam {min(beams)}" if len(beams) == 1 else ""
     totals = [f"{table.corpus.pairs['train']:,}" for table in corpora if table.corpus]
     everything = (
-        f"all {_and(totals if len(set(totals)) > 1 else totals[:1])} " if len(totals) == len(corpora) else "all "
+        f"all {joined_with_and(totals if len(set(totals)) > 1 else totals[:1])} "
+        if len(totals) == len(corpora)
+        else "all "
     )
     is_whole = all(table.whole_sizes == list(table.sizes) for table in corpora)
     pairs = f"trained on {everything}pairs" if is_whole else "by training pairs"
-    yield f"{subject} {_and(titles)}{beam}, {pairs}; {_replicates(first, is_whole)}."
+    yield f"{subject} {joined_with_and(titles)}{beam}, {pairs}; {_replicates(first, is_whole)}."
     if outside := [row.number for row in first.rows if row.beam is None]:
         yield f"Another system's translations: {_rows(outside)}."
     if not is_whole and "full" in first.sizes:
@@ -147,7 +150,7 @@ def _by_corpus(tables: Sequence[Table]) -> Iterator[str]:
             holding.setdefault(sentence, {})[table.corpus_name] = None
     for sentence, corpora in holding.items():
         is_all = len(corpora) == len({table.corpus_name for table in tables})
-        yield sentence if is_all else f"On {_and(corpora)}, {sentence[0].lower()}{sentence[1:]}"
+        yield sentence if is_all else f"On {joined_with_and(corpora)}, {sentence[0].lower()}{sentence[1:]}"
 
 
 def _span(values: list[float]) -> str:
@@ -187,7 +190,7 @@ def _conditions(table: Table) -> Iterator[str]:
         records = [record for cell in row.cells for record in cell.records if isinstance(record, OutsideRecord)]
         steps = dict.fromkeys(step for record in records for step in record.steps)
         is_repeated = len(row.cells) > 1 and len({record.place for record in records}) == 1
-        facts = ["the same at every size"] * is_repeated + [f"{_and(steps)} for scoring"] * bool(steps)
+        facts = ["the same at every size"] * is_repeated + [f"{joined_with_and(steps)} for scoring"] * bool(steps)
         if facts:
             yield f"The translations of row {row.number} were {', '.join(facts)}."
     if note := table.overlap_note:
@@ -242,8 +245,3 @@ def _rows(numbers: list[int]) -> str:
 
 def _listed(values: Iterable[object]) -> str:
     return ", ".join(map(str, values))
-
-
-def _and(values: Iterable[str]) -> str:
-    *first, last = list(values) or [""]
-    return f"{_listed(first)} and {last}" if first else last

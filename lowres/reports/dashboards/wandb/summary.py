@@ -64,6 +64,7 @@ def log_table(workspace: Workspace, runtime: Runtime, group: str, table: Table) 
     whole = table.corpus.pairs["train"] if table.corpus else None
     cells: Rows = [
         {"row": row.number, "system": row.label, "size": parse_size(cell.size) or whole}
+        | {"corpus": table.corpus_name, "metric": table.metric.name}  # a group's summaries are shown together
         | {name: getattr(cell, name) for name in ("mean", "deviation", "found", "p_adjusted", "published", "collapses")}
         for row in table.rows
         for cell in row.cells
