@@ -35,6 +35,17 @@ PULL = 0.2  # toward the first guess, which decides what the records leave open
 MOST_THREAD_EXPONENT = 0.8  # no record has more than two threads, and further ones gain less
 # Batch tokens and tokens a second, as benchmarks/gpu_speed.py measured them with 0.1.0. GPU records replace them.
 ON_AN_H100 = {"bench": (2048, 75_900), "bench-rnn": (2048, 21_900), "araabi-5k": (4096, 112_500)}
+# No record of an idle machine has an RNN, so these are six runs of `luong` on Multi30k, on one AMD EPYC thread in fp32:
+# input feeding, tokens a second, and the seconds to validate 1,000 sentences and to translate as many with beam 5.
+RNN_ON_A_CPU = [
+    (False, 2741, 4.52, 8.44),
+    (False, 2498, 4.35, 7.90),
+    (False, 3024, 4.31, 7.78),
+    (False, 2744, 6.24, 24.71),
+    (True, 1542, 7.42, 7.47),
+    (True, 1861, 7.16, 18.71),
+]
+RNN_SIZE = {"model": {"layers": 2, "width": 128, "hidden": 256}, "subwords.size": 8000, "train.batch_tokens": 1024}
 
 
 @dataclass(frozen=True)
@@ -97,7 +108,21 @@ def fit_to_runs(device: str, records: Sequence[ResultRecord], runs: Sequence[Run
     names = sorted({run.provenance[-1].hardware.partition(" (")[0] for run in runs})
     source = f"{len(runs)} recorded runs on {' and '.join(names)}"
     start = max(0.0, float(np.median([beyond_steady_speed(run) for run in runs]))) if device == "gpu" else 0.0
-    return fit(device, observations(records, runs), source=source, start_seconds=start)
+    seen = observations(records, runs) + (rnn_observations() if device == "cpu" else [])
+    return fit(device, seen, source=source, start_seconds=start)
+
+
+def rnn_observations() -> list[Observation]:
+    seen = []
+    for feeding, rate, validation, decoding in RNN_ON_A_CPU:
+        work = Workload.of(load_recipe("luong", RNN_SIZE | {"model.input_feeding": feeding}))
+        on = {"work": work, "setup": Setup(precision="fp32")}
+        seen += [
+            Observation("batch", work.batch_tokens / rate, partial(Speeds.batch_seconds, **on)),
+            Observation("validation", validation, partial(Speeds.validation_seconds, **on, sentences=1000, beam=1)),
+            Observation("decoding", decoding, partial(Speeds.decoding_seconds, **on, sentences=1000, beam=5)),
+        ]
+    return seen
 
 
 def beyond_steady_speed(run: RunResult) -> float:

@@ -1,6 +1,7 @@
 """Which outputs count as collapsed."""
 
 import random
+from pathlib import Path
 
 import pytest
 
@@ -48,7 +49,8 @@ def test_a_task_with_few_labels_is_collapsed_only_if_one_label_is_all_it_gives()
     assert is_collapsed(score(labels[:1] * 200, references), labels[:1] * 200, references)
 
 
-def test_of_the_committed_records_only_the_lstm_that_ignores_its_source_is_collapsed():
-    records = map(ResultRecord.read, (shipped_folder("sweeps") / "records").glob("*/*.json"))
+def test_an_lstm_that_ignores_its_source_is_collapsed_and_no_shipped_record_is():
+    paths = [Path(__file__).with_name("collapsed_lstm.json"), *shipped_folder("sweeps").glob("records/*/*.json")]
+    records = map(ResultRecord.read, paths)
     collapsed = [each for each in records if is_collapsed(each.runs[0].best) or is_collapsed(each.evaluation.scores)]
     assert [round(record.evaluation.scores.bleu, 1) for record in collapsed] == [2.4]
