@@ -1,6 +1,6 @@
-"""Aligned swaps: new pairs from old, by replacing a word or a phrase and its translation with another such two.
+"""Aligned word swap: new pairs from old, by replacing a word and its translation with another such two.
 
-Word swap is a variant of the replacement in Sánchez-Cartagena et al. (2021).
+A variant of the replacement in Sánchez-Cartagena et al. (2021).
 """
 
 import random
@@ -15,15 +15,11 @@ from numpy.typing import NDArray
 
 from lowres.data.batching.examples import EncodedCorpus, Example
 from lowres.data.batching.packing import Tokens
-from lowres.data.batching.subwords import SPACE
 from lowres.regularizers.base import Regularizer
 from lowres.store.cache import Arrays, code_of
 
 COMMON_WORDS = 100  # the most frequent target words carry the grammar, and stay
 LEAST_STRENGTH = 0.4  # of a word link, per piece of its longer word
-PHRASE_WORDS = 8
-LEAST_LINKED_SHARE = 0.5  # of the words on a phrase's longer side
-MADE_UP_PIECES = 2, 5
 CODE = code_of(__file__)
 
 Word = tuple[int, ...]
@@ -32,56 +28,44 @@ Word = tuple[int, ...]
 class _Link(NamedTuple):
     source: slice
     target: slice
-    context: object  # links with the same one can replace each other
+    after: Word  # the target word before this one
 
 
 class WordSwap(Regularizer):
     """It acts before any other `pair` hook, since its links are those of the plain pairs."""
 
     rate: float = 0.0
-    phrase_rate: float = 0.0
-    copy_rate: float = 0.0
     needs_guides = True
 
     def pair(self, corpus: EncodedCorpus, index: int, rng: random.Random) -> Example:
         if corpus not in self._swaps:
-            kinds = (
-                (_Copies, "swaps", self.copy_rate),
-                (_Swaps, "phrases", self.phrase_rate),
-                (_Swaps, "swaps", self.rate),
-            )
-            self._swaps[corpus] = [make(corpus, kind, rate) for make, kind, rate in kinds if rate]
-        changes: list[_Change] = []
-        for swaps in self._swaps[corpus]:
-            for change in swaps.draw(index, rng):
-                if not any(_overlap(change, earlier) for earlier in changes):
-                    changes.append(change)
-        return _changed(corpus[index], changes) if changes else corpus[index]
+            self._swaps[corpus] = _Swaps(corpus, self.rate)
+        return replaced(corpus[index], self._swaps[corpus].draw(index, rng))
 
     @cached_property
-    def _swaps(self) -> dict[EncodedCorpus, list["_Swaps"]]:
+    def _swaps(self) -> dict[EncodedCorpus, "_Swaps"]:
         return {}
 
 
-class _Change(NamedTuple):
+class Change(NamedTuple):
     source: slice
     target: slice
     donor: Example
 
 
 class _Swaps:
-    """A replacement is any link that stands in the same target context somewhere, so it tends to fit."""
+    """A replacement is any linked word pair that follows the same target word somewhere, so it tends to fit."""
 
-    def __init__(self, corpus: EncodedCorpus, kind: str, rate: float) -> None:
+    def __init__(self, corpus: EncodedCorpus, rate: float) -> None:
         self.corpus, self.rate = corpus, rate
-        tables = corpus.cache.depending_on(CODE, corpus.starts_word).get(kind, partial(_tables, corpus, kind))
+        tables = corpus.cache.depending_on(CODE, corpus.starts_word).get("swaps", partial(_tables, corpus))
         self.links, self.donors = tables["links"], tables["donors"]
         self.first_link, self.first_donor = tables["first_link"].tolist(), tables["first_donor"].tolist()
 
-    def draw(self, row: int, generator: random.Random) -> list[_Change]:
+    def draw(self, row: int, generator: random.Random) -> list[Change]:
         chosen = [link for link in range(*self.first_link[row : row + 2]) if generator.random() < self.rate]
         links = map(self._link, chosen)
-        return [_Change(source, target, self._donor(group, generator)) for _, source, target, group in links]
+        return [Change(source, target, self._donor(group, generator)) for _, source, target, group in links]
 
     def _link(self, number: int) -> tuple[int, slice, slice, int]:
         row, source_start, source_stop, target_start, target_stop, group = self.links[number].tolist()
@@ -93,34 +77,10 @@ class _Swaps:
         return Example(source[across], target[down], np.asarray(guide)[down, across])
 
 
-class _Copies(_Swaps):
-    """Both words become one made-up word, which teaches a model to copy the names and loans that it has never seen."""
-
-    def __init__(self, corpus: EncodedCorpus, kind: str, rate: float) -> None:
-        super().__init__(corpus, kind, rate)
-        # Pieces are as frequent as in the source's uncommon words, and none is left out.
-        tokens = [token for token in corpus.ordinary_tokens if corpus.pieces[token].lstrip(SPACE).isalnum()]
-        spelling = set(tokens)
-        for row, across, _, _ in map(self._link, self.donors):
-            tokens += filter(spelling.__contains__, corpus[row].source[across])
-        self.first = [token for token in tokens if corpus.starts_word[token]]
-        self.later = [token for token in tokens if not corpus.starts_word[token]]
-
-    def draw(self, row: int, generator: random.Random) -> list[_Change]:
-        return super().draw(row, generator) if self.first and self.later else []
-
-    def _donor(self, group: int, generator: random.Random) -> Example:
-        word = [generator.choice(self.first), *generator.choices(self.later, k=generator.randint(*MADE_UP_PIECES) - 1)]
-        return Example(word, word, np.eye(len(word), dtype=np.float16))
-
-
-def _overlap(first: _Change, second: _Change) -> bool:
-    return (first.target.start < second.target.stop and second.target.start < first.target.stop) or (
-        first.source.start < second.source.stop and second.source.start < first.source.stop
-    )
-
-
-def _changed(pair: Example, changes: Sequence[_Change]) -> Example:
+def replaced(pair: Example, changes: Sequence[Change]) -> Example:
+    """With its guide. The changes must not overlap."""
+    if not changes:
+        return pair
     sources, targets, donors = zip(*changes, strict=True)
     source, columns, source_places = _splice(pair.source, sources, [donor.source for donor in donors])
     target, rows, target_places = _splice(pair.target, targets, [donor.target for donor in donors])
@@ -131,15 +91,14 @@ def _changed(pair: Example, changes: Sequence[_Change]) -> Example:
     return Example(source, target, guide)
 
 
-def _tables(corpus: EncodedCorpus, kind: str) -> Arrays:
-    """The links of each pair, and the donors of each group: the distinct links with one context."""
+def _tables(corpus: EncodedCorpus) -> Arrays:
+    """The links of each pair, and the donors of each group: the distinct links that follow one target word."""
     links: list[tuple[int, ...]] = []
-    groups: dict[object, tuple[int, dict[tuple[Word, Word], int]]] = {}
+    groups: dict[Word, tuple[int, dict[tuple[Word, Word], int]]] = {}
     first_link = [0]
-    found = _phrase_links(corpus) if kind == "phrases" else _word_links(corpus)
-    for row, (pair, of_pair) in enumerate(zip(corpus, found, strict=True)):
-        for source, target, context in of_pair:
-            group, donors = groups.setdefault(context, (len(groups), {}))
+    for row, (pair, of_pair) in enumerate(zip(corpus, _word_links(corpus), strict=True)):
+        for source, target, after in of_pair:
+            group, donors = groups.setdefault(after, (len(groups), {}))
             donors.setdefault((tuple(pair.source[source]), tuple(pair.target[target])), len(links))
             links.append((row, source.start, source.stop, target.start, target.stop, group))
         first_link.append(len(links))
@@ -152,11 +111,11 @@ def _tables(corpus: EncodedCorpus, kind: str) -> Arrays:
 
 
 def _word_links(corpus: EncodedCorpus) -> Iterator[list[_Link]]:
-    """The uncommon linked words of each pair. Their context is the target word before them."""
+    """The uncommon linked words of each pair."""
     counts = Counter(tuple(pair.target[word]) for pair in corpus for word in _words(pair.target, corpus.starts_word))
     common = {word for word, _ in counts.most_common(COMMON_WORDS)}
     for pair in corpus:
-        sources, targets, linked = _linked_words(pair, corpus.starts_word)
+        sources, targets, linked = linked_words(pair, corpus.starts_word)
         words = [(), *(tuple(pair.target[word]) for word in targets)]
         yield [
             _Link(sources[across], targets[down], words[down])
@@ -165,34 +124,12 @@ def _word_links(corpus: EncodedCorpus) -> Iterator[list[_Link]]:
         ]
 
 
-def _phrase_links(corpus: EncodedCorpus) -> list[list[_Link]]:
-    """The phrases of each pair whose context, the target words on both sides, another phrase has too."""
-    found = [list(_phrases(pair, corpus.starts_word)) for pair in corpus]
-    counts = Counter(link.context for links in found for link in links)
-    return [[link for link in links if counts[link.context] > 1] for links in found]
-
-
-def _phrases(pair: Example, starts_word: NDArray[np.bool_]) -> Iterator[_Link]:
-    """Spans that begin and end with linked words, are mostly linked, and that no link leaves."""
-    sources, targets, linked = _linked_words(pair, starts_word)
-    words = [(), *(tuple(pair.target[word]) for word in targets), ()]
-    downs, ranks = list(linked), {across: rank for rank, across in enumerate(sorted(linked.values()))}
-    for place, first in enumerate(downs):
-        low = high = linked[first]
-        for count, last in enumerate(downs[place + 1 : place + PHRASE_WORDS], 2):
-            low, high = min(low, linked[last]), max(high, linked[last])
-            longer = max(last - first, high - low) + 1
-            if ranks[high] - ranks[low] + 1 == count and longer <= min(PHRASE_WORDS, count / LEAST_LINKED_SHARE):
-                source = slice(sources[low].start, sources[high].stop)
-                yield _Link(source, slice(targets[first].start, targets[last].stop), (words[first], words[last + 2]))
-
-
 def _words(tokens: Tokens, starts_word: NDArray[np.bool_]) -> list[slice]:
     starts = [0, *(np.flatnonzero(starts_word[tokens[1:]]) + 1).tolist(), len(tokens)]
     return list(map(slice, starts, starts[1:])) if len(tokens) else []
 
 
-def _linked_words(pair: Example, starts_word: NDArray[np.bool_]) -> tuple[list[slice], list[slice], dict[int, int]]:
+def linked_words(pair: Example, starts_word: NDArray[np.bool_]) -> tuple[list[slice], list[slice], dict[int, int]]:
     """Both sides' words, and by target word the source word that is mutually its strongest link, if strong enough."""
     sources, targets = _words(pair.source, starts_word), _words(pair.target, starts_word)
     if not (sources and targets):

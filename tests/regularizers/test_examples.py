@@ -23,7 +23,6 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 ON = {
     "noise.deviation": 0.3,
     "switch_out.temperature": 1.0,
-    "concatenation.rate": 0.5,
     "drop_head.rate": 0.4,
     "confidence_penalty.weight": 0.5,
     "adversarial.radius": 1.0,
@@ -90,19 +89,6 @@ def test_random_tokens_keep_a_finite_guide_under_subword_dropout():
     settings = {"regularization.guided_alignment": 1.0, "regularization.subword_dropout": 0.2}
     for source, target, guide in pools("switch_out.temperature", **settings)[1]:
         assert guide.shape == (len(target), len(source)) and np.isfinite(guide).all()
-
-
-def test_concatenation_appends_one_whole_pair_with_its_guide_at_its_rate():
-    plain, joined = pools("concatenation.rate", **{"regularization.guided_alignment": 1.0})
-    guides, longer = {(tuple(source), tuple(target)): guide for source, target, guide in plain}, 0
-    for first, both in zip(plain, joined, strict=True):
-        down, across = first.guide.shape
-        assert (both.source[:across], both.target[:down]) == (first.source, first.target)
-        if len(both.source) > across:
-            longer += 1
-            second = guides[tuple(both.source[across:]), tuple(both.target[down:])]
-            assert (both.guide[down:, across:] == second).all() and not both.guide[:down, across:].any()
-    assert longer / len(plain) == pytest.approx(0.5, abs=0.06)
 
 
 def test_drop_head_zeroes_whole_heads_of_a_sentence_and_scales_the_rest():

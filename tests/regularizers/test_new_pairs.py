@@ -1,15 +1,19 @@
-"""Phrase swap and concatenation, on pairs whose translation is known."""
+"""Concatenation and the plug-ins that the sweeps try, on pairs whose translation is known."""
 
 import random
+from collections import Counter
 
 import numpy as np
 import pytest
 
 from lowres import load_recipe
+from lowres.core.settings.loading import shipped_folder
 from lowres.data.batching.training_pairs import TrainingPairs, learn_subwords
-from lowres.regularizers import pair_hooks, word_swap
+from lowres.regularizers import pair_hooks
 from lowres.regularizers.pair_hooks import PairHooks
 from lowres.store.corpora import Bitext
+
+GUIDED = {"regularization.guided_alignment": 1}
 
 
 def translation(words):
@@ -23,14 +27,15 @@ def translation(words):
     return words
 
 
-def pools(settings):
+def pools(settings, plugin=None):
     generator, pairs = random.Random(0), []
     for _ in range(300):
         words = []
         for noun in generator.sample(["nu", "ne", "ni", "no", "na", "mu", "me", "mi"], 5):
             words += [f"b{noun}", noun] if generator.random() < 0.3 else [noun]
         pairs.append((" ".join(words), " ".join(translation(words))))
-    recipes = [load_recipe("tiny", {"subwords.kind": "word", "regularization": one}) for one in ({}, settings)]
+    plugins = [shipped_folder("sweeps") / plugin] if plugin else []
+    recipes = [load_recipe("tiny", {"subwords.kind": "word"} | one, plugins) for one in ({}, settings)]
     subwords = learn_subwords([Bitext(pairs)], recipes[0])
     drawn = (TrainingPairs([Bitext(pairs)], subwords, one, 1, PairHooks(one)).pool(0) for one in recipes)
     return ([(*(subwords.decode(side).split() for side in one[:2]), one.guide) for one in pool] for pool in drawn)
@@ -41,31 +46,40 @@ def share_pointing_right(pool):
     return np.mean(right)
 
 
-@pytest.mark.parametrize("words", [0, 0.3])
-def test_swapped_phrases_keep_pairs_true_and_their_guides_right(words, monkeypatch):
-    monkeypatch.setattr(word_swap, "COMMON_WORDS", 0)
-    plain, swapped = pools({"phrase_swap": 0.1, "word_swap": words, "guided_alignment": 1})
+def test_a_swapped_phrase_stood_between_the_same_words_and_keeps_the_pair_true():
+    plain, swapped = pools(GUIDED | {"aligned_phrase_swap.rate": 0.1}, "aligned_phrase_swap.py")
     assert all(sorted(map(str.upper, source)) == sorted(target) for source, target, _ in swapped)
     assert sum(len(before[0]) != len(after[0]) for before, after in zip(plain, swapped, strict=True)) > 100
     assert share_pointing_right(swapped) > 0.95
 
-
-def test_a_phrase_is_replaced_by_one_that_stood_between_the_same_words():
-    plain, swapped = pools({"phrase_swap": 0.02})
-
     def bigrams(pool):
         return {one for _, target, _ in pool for one in zip(["", *target], [*target, ""], strict=True)}
 
+    plain, swapped = pools({"aligned_phrase_swap.rate": 0.02}, "aligned_phrase_swap.py")
     assert plain != swapped and bigrams(swapped) <= bigrams(plain)
 
 
+def test_word_copy_puts_a_made_up_word_into_the_same_place_on_both_sides_at_its_rate():
+    generator, words = random.Random(0), [a + b + c for a in "klmnpr" for b in "aeiou" for c in "stvwxz"]
+    lines = [" ".join(generator.sample(words, 5)) for _ in range(600)]
+    bitexts, settings = [Bitext([(line, line.upper()) for line in lines])], GUIDED | {"word_copy.rate": 0.2}
+    recipe = load_recipe("tiny", settings, [shipped_folder("sweeps") / "word_copy.py"])
+    subwords, copied = learn_subwords(bitexts, recipe), []
+    for source, target, _ in TrainingPairs(bitexts, subwords, recipe, 1, PairHooks(recipe)).pool(0):
+        pairs = list(zip(subwords.decode(source).split(), subwords.decode(target).split(), strict=True))
+        assert len(pairs) == 5 and all(right in (left, left.upper()) for left, right in pairs)
+        copied += [left for left, right in pairs if left == right]
+    uncommon = sum(count for _, count in Counter(" ".join(lines).split()).most_common()[100:])
+    assert len(copied) / uncommon == pytest.approx(0.2, abs=0.04) and len(set(copied)) > 0.9 * len(copied)
+
+
 def test_concatenation_appends_whole_pairs_at_its_rate_and_up_to_its_limit(monkeypatch):
-    plain, joined = pools({"concatenation": 0.5, "guided_alignment": 1})
+    plain, joined = pools(GUIDED | {"regularization.concatenation": 0.5})
     counts = [sum(word[0] != "b" for word in source) // 5 for source, _, _ in joined]
     assert np.bincount(counts)[1:4] / 300 == pytest.approx([0.5, 0.25, 0.125], abs=0.06)
     for (first, _, _), (source, target, _) in zip(plain, joined, strict=True):
         assert source[: len(first)] == first and target == translation(source)
     assert share_pointing_right(joined) > 0.95
     monkeypatch.setattr(pair_hooks, "LONGEST_CONCATENATION", 20)
-    _, joined = pools({"concatenation": 0.99})
+    _, joined = pools({"regularization.concatenation": 0.99})
     assert max(len(source) for source, _, _ in joined) == 20

@@ -53,9 +53,7 @@ _RECIPE: dict[str, Any] = {
     "transfer.parent": "",
     "transfer.parent_corpus": "",
     "train.output_ratio": 2,
-    "regularization.phrase_swap": 0.0,
     "regularization.concatenation": 0.0,
-    "regularization.word_copy": 0.0,
     "transfer.back_translation": 0,
     "transfer.reverse_settings": "",
 }

@@ -135,10 +135,6 @@ class Regularization(Settings):
     """BPE-dropout: chance that a merge is skipped, drawn anew each epoch."""
     word_swap: Rate = 0.0
     """Chance that an uncommon word and its aligned translation are replaced by two others, drawn anew each epoch."""
-    phrase_swap: Rate = 0.0
-    """The same for each aligned phrase, which is replaced by one that stands between the same target words."""
-    word_copy: Rate = 0.0
-    """Chance that an uncommon word and its aligned translation both become one made-up word, drawn anew each epoch."""
     concatenation: Rate = 0.0
     """Chance that another pair is appended to a pair, again and again up to 256 subwords; drawn anew each epoch."""
     guided_alignment: Amount = 0.0

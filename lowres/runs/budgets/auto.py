@@ -52,12 +52,10 @@ ALIGNING_SHARE = 0.15  # of the time, at most
 UNSPACED_WORD = 20  # characters; longer "words" mean a script without spaces
 BLEU_WORDS = 5
 SPARSE_UNSEEN = 0.15
-OTHER_DOMAIN_UNSEEN = 0.03  # above the share that the training text predicts
 STRETCHED = 1.1
 
 # sweeps/auto_candidates.toml tries other values of these on Bribri's validation set.
 SPARSE_VOCABULARY = 0.5
-WORD_COPY = 0.1
 JOINING_EXPONENT = 2
 
 
@@ -114,8 +112,6 @@ def _unscheduled(size: Size, statistics: Statistics, aligns: bool) -> Recipe:
         changes["regularization.concatenation"] = min(0.9, _stepped(1 - statistics.valid_stretch**-JOINING_EXPONENT))
     if not (aligns and is_spaced):
         changes["regularization.word_swap"] = 0.0
-    elif statistics.unseen_words - statistics.single_words >= OTHER_DOMAIN_UNSEEN:
-        changes["regularization.word_copy"] = WORD_COPY
     if not aligns:
         changes["regularization.guided_alignment"] = 0.0
     return base.override(changes)

@@ -28,15 +28,13 @@ class Statistics:
     """The mean words of a validation target."""
     unseen_words: float = 0.09
     """The share of validation words that training lacks. Rich morphology, little text and another domain raise it."""
-    single_words: float = 0.08
-    """The share of training words that occur once, which is what `unseen_words` would be in the same domain."""
     valid_pairs: int = 1000
     valid_stretch: float = 1
     """How many times as long the validation sources are as the training ones."""
 
     @classmethod
     def of(cls, train: Sequence[Pair], valid: Sequence[Pair]) -> Self:
-        lengths, word_lengths, unseen, single = [], [], 0.0, 0.0
+        lengths, word_lengths, unseen = [], [], 0.0
         for side in (0, 1):
             known, met = (
                 Counter(WORD.findall("\n".join(pair[side] for pair in pairs).lower())) for pairs in (train, valid)
@@ -44,7 +42,6 @@ class Statistics:
             lengths.append(_mean_length(train, side))
             word_lengths.append(lengths[side] * len(train) / max(1, known.total()))
             unseen += sum(count for word, count in met.items() if word not in known) / max(1, met.total())
-            single += sum(count == 1 for count in known.values()) / max(1, known.total())
         return cls(
             pairs=len(train),
             source_length=round(lengths[0], 1),
@@ -53,7 +50,6 @@ class Statistics:
             word_length=round(max(word_lengths), 1),
             target_words=round(sum(len(target.split()) for _, target in valid) / len(valid), 1),
             unseen_words=round(unseen / 2, 3),
-            single_words=round(single / 2, 3),
             valid_pairs=len(valid),
             valid_stretch=round(_mean_length(valid, 0) / lengths[0], 2),
         )

@@ -28,7 +28,7 @@ def test_statistics_count_what_a_reader_would():
     train = [("Ein Hund.", "a d+g"), ("ein Kater, ja", "a cat's")]
     found = Statistics.of(train, [("Ein Vogel und ein Hund", "a d+g")])
     assert (found.pairs, found.source_length, found.target_length, found.valid_stretch) == (2, 11, 6, 2)
-    assert found.unseen_words == (2 / 5 + 0) / 2 and found.single_words == (3 / 5 + 2 / 4) / 2
+    assert found.unseen_words == (2 / 5 + 0) / 2
 
 
 def test_the_unit_of_compute_is_the_recorded_time_of_lowres_5k():
@@ -70,7 +70,7 @@ def test_the_network_grows_with_text_and_time_and_the_regularization_with_epochs
 def test_a_script_without_spaces_gets_room_for_its_characters_and_no_method_that_needs_words():
     recipe = auto_recipe(replace(TED, alphabet=3000, word_length=30, unseen_words=0.9), 30)
     assert recipe.subwords.size > 3260 and recipe.train.validation_metric == "chrf"
-    assert recipe.regularization.word_swap == recipe.regularization.word_copy == 0
+    assert recipe.regularization.word_swap == 0
 
 
 @pytest.mark.parametrize(
@@ -96,17 +96,9 @@ def test_a_fitted_schedule_takes_its_time_whatever_the_recipe_and_the_pace():
         )
 
 
-@pytest.mark.parametrize(
-    ("sweep", "corpus"),
-    [
-        ("auto_brief", Statistics(7508, 33.0, 26.8, 115, 5.3, 13.0, 0.248, 0.072, 996, 1.92)),
-        ("auto_bribri", Statistics(7508, 33.0, 26.8, 115, 5.3, 13.0, 0.248, 0.072, 996, 1.92)),
-        ("auto_wixarika", Statistics(8966, 41.2, 41.5, 100, 7.5, 10.4, 0.315, 0.122, 994, 1.54)),
-        ("auto_yoruba", Statistics(6644, 132.2, 123.3, 182, 6.1, 24.0, 0.092, 0.048, 1544, 1.18)),
-        ("auto_iwslt", Statistics(40_000, 107.8, 100.6, 101, 6.5, 20.4, 0.032, 0.031, 7283, 1.01)),
-    ],
-)
-def test_rows_that_are_labeled_auto_state_what_the_rule_gives_for_their_corpus(sweep, corpus):
+@pytest.mark.parametrize("sweep", ["auto_brief", "auto_candidates"])
+def test_rows_that_are_labeled_auto_state_what_the_rule_gives_for_bribri(sweep):
+    corpus = Statistics(7508, 33.0, 26.8, 115, 5.3, 13.0, 0.248, 996, 1.92)
     rows = [row for row in load_sweep(sweep).sections["table"]["rows"] if row["label"].startswith("auto:")]
     stated = [load_recipe("lowres-5k", row["set"]).flat() for row in rows]
     assert rows and stated == [auto_recipe(corpus, float(row["label"][5:])).flat() for row in rows]
