@@ -136,7 +136,8 @@ def test_a_lost_study_json_without_a_copy_is_made_again_only_by_the_same_sweep(l
     shutil.copy(STORED / "recipe.toml", tmp_path)
     (tmp_path / "sweep.toml").write_text((STORED / "sweep.toml").read_text().replace("[study]", "[study]\nseed = 2"))
     assert "the sweep gives other runs" in lowres("study", tmp_path / "sweep.toml").error
-    assert states(lowres("study", STORED / "sweep.toml", "--json").json) == ["COMPLETE"] * 2
+    for _ in range(2):  # the second time from the new study.json
+        assert states(lowres("study", STORED / "sweep.toml", "--json").json) == ["COMPLETE"] * 2
 
 
 def test_a_trial_is_recorded_with_the_run_and_the_score_that_it_really_has(lowres, sweep, training, workspace):

@@ -44,7 +44,9 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
     except InputError:  # they do not go with the sweep's changes, which the study then names
         implied = {}
     settings = settings.model_copy(update={"objectives": objectives, "pruner": pruner})
-    design = replace(design, settings=settings, implied=implied, earlier_defaults=_earlier_defaults(design, stored))
+    design = replace(design, settings=settings, implied=implied)
+    if stored:
+        design = with_earlier_defaults(design, stored.network_defaults)
     recipe = recipe.with_plugins(metric for metric in design.measured if metric not in (LOSS, *STANDARD))
     return replace(design, sweep=replace(design.sweep, recipe=recipe))
 
@@ -60,12 +62,12 @@ def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | Non
     return settled
 
 
-def _earlier_defaults(design: Design, stored: StudyInfo | None) -> dict[str, Any]:
-    if not stored:
-        return {}
+def with_earlier_defaults(design: Design, recorded: dict[str, Any]) -> Design:
+    """What a study has not `recorded` had its first value when it began."""
     first = {key: value for kind in design.networks for key, value in first_recipe_values(kind).items()}
-    was = first | stored.network_defaults
-    return {key: was[key] for key, now in design.network_defaults.items() if was[key] != now}
+    was = first | recorded
+    changed = {key: was[key] for key, now in design.network_defaults.items() if was[key] != now}
+    return replace(design, earlier_defaults=changed)
 
 
 def _check_measures(design: Design, is_new: bool) -> None:
