@@ -46,14 +46,14 @@ class Network(nn.Module, ABC):
     has_attention = True
     has_time_loops = False
     first_droppable_layer = 0
+    encoder: nn.ModuleList
+    decoder: nn.ModuleList
     tagged = False  # each source starts with the tag of its target language
 
     def __init__(self, settings: NetworkSettings, regularization: Regularization, vocabulary_size: int) -> None:
         super().__init__()
         self.regularization = regularization
         self._seeds = MaskSeeds()
-        depths = settings.encoder_layers, settings.decoder_layers
-        self._droppable = [range(self.first_droppable_layer, depth) for depth in depths]
         self.scale = settings.width**0.5
         # Source, target and output matrices in that order; tying shortens the list, so no weight has two names.
         matrices = {"all": 1, "decoder": 2, "none": 3}[settings.tied_embeddings]
@@ -79,10 +79,10 @@ class Network(nn.Module, ABC):
 
     def choose_layers(self, taps: Taps) -> tuple[list[int], list[int]]:
         """Of the encoder's and the decoder's layers that LayerDrop may skip, those that it keeps."""
-        rates, (encoder, decoder) = self.regularization, self._droppable
+        rates, first = self.regularization, self.first_droppable_layer
         return (
-            taps.layers("encoder", encoder, rates.encoder_layerdrop, self.training),
-            taps.layers("decoder", decoder, rates.decoder_layerdrop, self.training),
+            taps.layers("encoder", range(first, len(self.encoder)), rates.encoder_layerdrop, self.training),
+            taps.layers("decoder", range(first, len(self.decoder)), rates.decoder_layerdrop, self.training),
         )
 
     def layers_of_next_pass(self) -> tuple[tuple[int, ...], ...]:
