@@ -14,20 +14,19 @@ ROWS_OF_A_NETWORK = 10
 
 
 def table(workspace: str) -> str:
-    """The two networks side by side."""
+    """The two networks side by side, with a column for each size that has a score."""
     cells = lowres.table(SWEEP, corpus=CORPUS, no_train=True, workspace=workspace).cells
-    if cells.score.isna().any():
-        raise SystemExit("error: a cell has no record; has its recipe changed since it was run?")
-    rows = [row for _, row in cells.groupby("row")]
-    networks = rows[:ROWS_OF_A_NETWORK], rows[ROWS_OF_A_NETWORK:]
-    lines = [["Regularizers"]]
-    for first, *_ in networks:
-        smallest, *larger = first["size"]
-        lines[0] += [f"{first.label.iloc[0]}, {smallest}", *larger]
-    lines.append(["---"] * len(lines[0]))
-    for place, pair in enumerate(zip(*networks, strict=True)):
-        label = pair[0].label.iloc[0].removeprefix("+ ") if place else "none"
-        lines.append([label, *(f"{score:.1f}" for row in pair for score in row.score)])
+    networks = cells[cells.row <= ROWS_OF_A_NETWORK], cells[cells.row > ROWS_OF_A_NETWORK]
+    columns = {
+        f"{network.label.iloc[0]}, {size}": column.score.map("{:.1f}".format, na_action="ignore").fillna("")
+        for network in networks
+        for size, column in network.groupby("size", sort=False)
+        if column.score.notna().any()
+    }
+    if not columns:
+        raise SystemExit("error: no cell has a record; has the sweep changed since it was run?")
+    labels = ["none", *(label.removeprefix("+ ") for label in networks[0].label.unique()[1:])]
+    lines = [["Regularizers", *columns], ["---"] * (1 + len(columns)), *zip(labels, *columns.values(), strict=True)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 

@@ -114,7 +114,8 @@ def interaction_chart(title: str, axis: str, interaction: Interaction, decimals:
         across = max(1, min(len(key), 100 // (10 + max(map(len, labels)))))
         add_legend(figure, key, 44, loc="outside lower center", ncols=across, handlelength=3)
 
-    return Chart(title, 0.7 + 1.9 * len(wide), draw, narrow_height=0.5 + legend_height(labels) + 1.9 * len(narrow))
+    height = 0.7 + (3 if len(crossings) == 1 else 1.9 * len(wide))  # slopes are hard to compare in a flat panel
+    return Chart(title, height, draw, narrow_height=0.5 + legend_height(labels) + 1.9 * len(narrow))
 
 
 def _arranged(crossings: Sequence[Crossing], most: int) -> list[list[Crossing]]:
