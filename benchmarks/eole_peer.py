@@ -39,11 +39,8 @@ class Eole:
         pieces = subwords.vocabulary[END + 1 :]
         write_lines(folder / "vocabulary", [f"{piece}\t{len(pieces) - rank}" for rank, piece in enumerate(pieces)])
 
-    def train(self, precision: str, seconds: float, on_gpu: bool = False) -> Figures:
-        config = self._training_config(precision, 10**6)
-        if on_gpu:
-            config["training"] |= {"world_size": 1, "gpu_ranks": [0]}
-        return self._run("train", config, seconds)
+    def train(self, precision: str, seconds: float) -> Figures:
+        return self._run("train", self._training_config(precision, 10**6), seconds)
 
     def save_model(self) -> None:
         """Decoding to a forced length costs the same whatever the weights are, so one update will do."""

@@ -85,12 +85,6 @@ class Network(nn.Module, ABC):
             taps.layers("decoder", range(first, len(self.decoder)), rates.decoder_layerdrop, self.training),
         )
 
-    def layers_of_next_pass(self) -> tuple[tuple[int, ...], ...]:
-        """What `choose_layers` will give in the next training pass."""
-        with torch.random.fork_rng([]):
-            self._seeds.begin_batch()
-            return tuple(map(tuple, self.choose_layers(UNTAPPED)))
-
     @abstractmethod
     def encode(self, source: Packed, taps: Taps = UNTAPPED) -> Any: ...
 

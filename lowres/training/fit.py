@@ -33,7 +33,6 @@ from lowres.training.hardware import Hardware
 from lowres.training.host_process import process_for_training
 from lowres.training.modules import TranslationModule
 from lowres.training.provenance import describe
-from lowres.training.replaying import ReplayingModule, can_replay
 from lowres.training.samples import take_samples
 from lowres.training.signals import DeferredStop
 from lowres.training.supervisor import Observers, Supervisor
@@ -162,8 +161,7 @@ def _train(
     recipe = info.spec.recipe
     with process_for_training(hardware, processes.rank):
         torch.default_generator.manual_seed(info.spec.seed)
-        replays = hardware.device.type == "cuda" and processes.size == 1 and can_replay(recipe)
-        module = (ReplayingModule if replays else TranslationModule)(recipe, data.vocabulary_size)
+        module = TranslationModule(recipe, data.vocabulary_size)
         module.take_parent_weights(data)
         stream = BatchStream(
             data.training_pairs, row_multiple(hardware.device, hardware.bf16), processes.rank, processes.size

@@ -17,7 +17,6 @@ from lowres.training.distributed import Processes
 from lowres.training.hardware import Hardware
 from lowres.training.host_process import process_for_training
 from lowres.training.modules import TranslationModule
-from lowres.training.replaying import ReplayingModule, can_replay
 from lowres.training.signals import DeferredStop
 from lowres.training.validation import row_multiple
 
@@ -31,8 +30,7 @@ def seconds_per_update(data: TranslationDataModule, runtime: Runtime, seconds: f
     multiple, first_gpu = row_multiple(hardware.device, hardware.bf16), hardware.device.index
     try:
         with DeferredStop() as stop, process_for_training(hardware, 0):
-            replays = hardware.device.type == "cuda" and can_replay(recipe)
-            module = (ReplayingModule if replays else TranslationModule)(recipe, data.vocabulary_size)
+            module = TranslationModule(recipe, data.vocabulary_size)
             module.take_parent_weights(data)
             watch = _Stopwatch(seconds, recipe.train.accumulation, hardware, stop)
             Trainer(

@@ -18,7 +18,6 @@ from lowres.models.decoding.beam_search import beam_search
 from lowres.store.identity import Decoding
 from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
-from lowres.training import cuda_graphs
 from lowres.training.optimizer import build_optimizer
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
@@ -78,32 +77,6 @@ def test_muon_takes_the_cpus_steps(base):
                 parameter.grad = torch.randn(parameter.shape).to(parameter.device)
             optimizer.step()
     assert_close(models[1].state_dict(), models[0].state_dict(), check_device=False, atol=1e-5, rtol=1e-4)
-
-
-REPLAYED = {
-    "transformer": ("tiny", EVERYTHING | {"model.width": 32}),
-    "layerdrop": ("tiny", {"regularization.dropout": 0.3, "regularization.decoder_layerdrop": 0.3}),
-    "fused": ("tiny-rnn", {"regularization.dropout": 0.2, "model.lexical_shortcut": True}),
-    "feeding": ("tiny-rnn", {"regularization.dropout": 0.2, "model.input_feeding": True, "model.window": "local-p"}),
-    "bahdanau": (
-        "tiny-rnn",
-        {"regularization.hidden_dropout": 0.2, "model.arrangement": "bahdanau", "model.attention": "additive"},
-    ),
-}
-
-
-@pytest.mark.parametrize("name", REPLAYED)
-def test_replayed_passes_train_as_unrecorded_ones_do(workspace, tmp_path, monkeypatch, name):
-    recipe, settings = REPLAYED[name]
-    settings = settings | {"train.max_updates": 60, "train.validate_every": 30}
-    replays, replay = [], torch.cuda.CUDAGraph.replay
-    monkeypatch.setattr(torch.cuda.CUDAGraph, "replay", lambda graph: replays.append(replay(graph)))
-    replayed = train(workspace, settings, recipe, GPU_FP32).result
-    assert len(replays) >= 10
-    monkeypatch.setattr(cuda_graphs, "MOST_GRAPHS", 0)
-    plain = train(Workspace(tmp_path / "plain"), settings, recipe, GPU_FP32).result
-    for actual, expected in zip(replayed.curve, plain.curve, strict=True):
-        assert (actual.loss, actual.train_loss) == pytest.approx((expected.loss, expected.train_loss), rel=1e-3)
 
 
 @pytest.mark.parametrize("recipe", ["tiny", "tiny-rnn"])

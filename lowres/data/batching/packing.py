@@ -42,16 +42,11 @@ class Packed:
     def of(cls, sentences: Sequence[Tokens], multiple: int = 1) -> "Packed":
         """Pack non-empty sentences, adding filler up to a multiple of `multiple` rows."""
         lengths = np.array([len(sentence) for sentence in sentences])
-        return cls.of_rows(np.concatenate(sentences), lengths, lengths.max(), multiple)
-
-    @classmethod
-    def of_rows(cls, rows: NDArray[Any], lengths: NDArray[np.int64], longest: int, multiple: int = 1) -> "Packed":
-        """The same, for sentences that lie end to end already."""
-        filled = np.arange(longest) < lengths[:, None]
+        filled = np.arange(lengths.max()) < lengths[:, None]
         real = int(lengths.sum())
         flat = np.zeros((3, real + -real % multiple), dtype=np.int64)
         flat[0, real:] = PAD
-        flat[:, :real] = rows, *np.nonzero(filled)
+        flat[:, :real] = np.concatenate(sentences), *np.nonzero(filled)
         row_at = np.zeros(filled.shape, dtype=np.int64)
         row_at[filled] = np.arange(real)
         tokens, sentence, position = torch.from_numpy(flat)

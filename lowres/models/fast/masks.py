@@ -6,13 +6,8 @@ runs of one seed share the masks that both use, and at different rates the highe
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 
 import torch
-
-_ONE_STREAM = ContextVar("one_stream", default=False)
 
 
 class MaskSeeds:
@@ -34,17 +29,4 @@ class MaskSeeds:
 
 def seed_gpu(seed: int, device: torch.device) -> None:
     """Its fused kernels take no generator."""
-    if not _ONE_STREAM.get():
-        torch.cuda.default_generators[device.index].manual_seed(seed)
-
-
-@contextmanager
-def one_gpu_stream(seed: int, device: torch.device) -> Iterator[None]:
-    """All places draw from one stream, since nothing can be seeded in the middle of a CUDA graph."""
-    if device.type == "cuda":
-        seed_gpu(seed, device)
-    token = _ONE_STREAM.set(True)
-    try:
-        yield
-    finally:
-        _ONE_STREAM.reset(token)
+    torch.cuda.default_generators[device.index].manual_seed(seed)
