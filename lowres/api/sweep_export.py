@@ -5,7 +5,7 @@ from pathlib import Path
 
 from lowres.core.errors import InputError
 from lowres.core.messages import counted, note
-from lowres.experiments.exports.folder import alone_in, holds_records_only, renew_file
+from lowres.experiments.exports.folder import alone_in, holds_records_only
 from lowres.experiments.exports.studies import export_studies
 from lowres.experiments.exports.sweep_files import SweepFiles
 from lowres.experiments.studies.answer import Answer
@@ -15,6 +15,7 @@ from lowres.experiments.tables.plan import TablePlan
 from lowres.experiments.tables.result_records import export_records
 from lowres.experiments.tables.tuned_rows import export_winners
 from lowres.reports.export_page import PAGE_NAME, export_page
+from lowres.store.renewable import renew_file
 from lowres.store.workspace import Workspace
 
 

@@ -131,6 +131,7 @@ class Network(nn.Module, ABC):
         return taps.embeddings(embedded, "target", target)
 
     def _embed(self, batch: Packed, matrix: Tensor, word_dropout: float, side: str) -> Tensor:
+        # A network without gender tags gets them too, in an ensemble with one that has them.
         rates, tokens = self.regularization, batch.tokens & TOKEN_BITS if side == "source" else batch.tokens
         zeroed = tokens == PAD if self.training and rates.simcut else None
         if self.training and word_dropout:

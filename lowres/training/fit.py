@@ -8,7 +8,6 @@ from functools import partial
 
 import safetensors.torch
 import torch
-from pytorch_lightning import Trainer
 
 from lowres.core.errors import InputError, RunPruned
 from lowres.core.failures import UnfitSettings
@@ -27,7 +26,7 @@ from lowres.store.workspace import Damaged, Workspace, partial_files, write_byte
 from lowres.training.causes import as_failure
 from lowres.training.checkpoint import Checkpoint, weights_sha256
 from lowres.training.datamodule import TranslationDataModule
-from lowres.training.distributed import Processes, StartedDDP, leading
+from lowres.training.distributed import Processes, leading
 from lowres.training.edits import check_code
 from lowres.training.hardware import Hardware
 from lowres.training.host_process import process_for_training
@@ -36,6 +35,7 @@ from lowres.training.provenance import describe
 from lowres.training.samples import take_samples
 from lowres.training.signals import DeferredStop
 from lowres.training.supervisor import Observers, Supervisor
+from lowres.training.trainer import make_trainer
 from lowres.training.validation import row_multiple
 
 
@@ -174,25 +174,8 @@ def _train(
         supervisor = Supervisor(
             recipe.train, module, data.validation_set, checkpoint, folder, hardware, processes, stop, observers, stream
         )
-        skips_layers = bool(recipe.regularization.encoder_layerdrop or recipe.regularization.decoder_layerdrop)
-        first_gpu = hardware.device.index
         processes.wait_for_all()
-        Trainer(
-            accelerator=hardware.device.type,
-            devices=processes.size if first_gpu is None else list(range(first_gpu, first_gpu + processes.size)),
-            strategy=StartedDDP(
-                find_unused_parameters=skips_layers or bool(module.plugin_parameters), broadcast_buffers=False
-            )
-            if processes.size > 1
-            else "auto",
-            plugins=[processes],
-            precision="bf16-mixed" if hardware.bf16 else "32-true",
-            accumulate_grad_batches=recipe.train.accumulation,
-            max_epochs=1,
-            limit_val_batches=0,  # the supervisor validates: Lightning counts batches, and skips the last update
-            callbacks=[supervisor],
-            barebones=True,
-        ).fit(module, stream)
+        make_trainer(module, hardware, processes, supervisor).fit(module, stream)
     return module.network
 
 

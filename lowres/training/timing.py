@@ -18,6 +18,7 @@ from lowres.training.hardware import Hardware
 from lowres.training.host_process import process_for_training
 from lowres.training.modules import TranslationModule
 from lowres.training.signals import DeferredStop
+from lowres.training.trainer import make_trainer
 from lowres.training.validation import row_multiple
 
 FEWEST_UPDATES = 3
@@ -27,23 +28,13 @@ def seconds_per_update(data: TranslationDataModule, runtime: Runtime, seconds: f
     """Trains for about `seconds`, in one process. Only the later half counts: the first sets up buffers and kernels."""
     recipe = data.recipe
     hardware = Hardware.choose(runtime, recipe.model)
-    multiple, first_gpu = row_multiple(hardware.device, hardware.bf16), hardware.device.index
+    multiple = row_multiple(hardware.device, hardware.bf16)
     try:
         with DeferredStop() as stop, process_for_training(hardware, 0):
             module = TranslationModule(recipe, data.vocabulary_size)
             module.take_parent_weights(data)
             watch = _Stopwatch(seconds, recipe.train.accumulation, hardware, stop)
-            Trainer(
-                accelerator=hardware.device.type,
-                devices=1 if first_gpu is None else [first_gpu],
-                plugins=[Processes()],
-                precision="bf16-mixed" if hardware.bf16 else "32-true",
-                accumulate_grad_batches=recipe.train.accumulation,
-                max_epochs=1,
-                limit_val_batches=0,
-                callbacks=[watch],
-                barebones=True,
-            ).fit(module, BatchStream(data.training_pairs, multiple))
+            make_trainer(module, hardware, Processes(), watch).fit(module, BatchStream(data.training_pairs, multiple))
     except Exception as error:
         raise as_failure(error, hardware.device) or error from None
     finally:

@@ -12,7 +12,7 @@ import tomli_w
 
 from lowres.core.plugins.sources import Source
 from lowres.core.settings.recipe import SHORTHANDS, Recipe
-from lowres.experiments.exports.folder import add_file, renew_file, without_seal
+from lowres.experiments.exports.folder import add_file
 from lowres.experiments.exports.portable import with_parent_ids
 from lowres.experiments.shipped import opening_comment
 from lowres.experiments.studies.settling import METRIC
@@ -20,6 +20,7 @@ from lowres.experiments.sweep import Sweep
 from lowres.experiments.tables.ablation import Ablation
 from lowres.experiments.tables.outside import portable_path
 from lowres.experiments.tables.table_settings import TableSettings
+from lowres.store.renewable import renew_file, without_seal
 from lowres.store.workspace import Workspace
 
 

@@ -68,7 +68,8 @@ def estimate_studies(
     estimator, costs, chains = Estimator(workspace, resources.setup), [], []
     for size in (size for size in sizes if size not in left_out):
         folder = StudyFolder(workspace.studies / study_name(design, size, name))
-        settled = settle_to_run(design, folder.read_info() if folder.has_begun else None, corpus)
+        stored = folder.read_info() if folder.has_begun else None
+        settled = settle_to_run(design, stored, corpus, has_begun=folder.has_begun)
         cost, chain = _estimate(estimator, settled, folder, size, total, pairs)
         costs.append(cost)
         chains.append(chain)

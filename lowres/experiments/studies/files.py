@@ -9,7 +9,6 @@ import tomli_w
 from lowres.core.messages import note
 from lowres.core.settings.first_values import added_settings
 from lowres.core.settings.recipe import Recipe
-from lowres.store.identity import digest_of
 from lowres.store.workspace import write_bytes
 
 
@@ -44,17 +43,6 @@ def remove_outdated_plugins(before: Recipe, now: Recipe, folder: Path) -> None:
             path.unlink()
 
 
-def sealed(text: str) -> str:
-    """With a first line that shows whether the rest has been edited."""
-    return f"# Written by `lowres study` (checksum {digest_of(text)[:8]}), which keeps it if you edit it.\n{text}"
-
-
-def sealed_texts(path: Path) -> Iterator[str]:
-    """Those of this file and of its numbered namesakes that nobody has edited."""
-    texts = (file.read_text("utf-8", "replace") for file in path.parent.glob(f"{path.stem}*{path.suffix}"))
-    return (text for text in texts if text == sealed(text.partition("\n")[2]))
-
-
 def write_unless_edited(path: Path, text: str, earlier: Iterable[str]) -> Path:
     """Write `text` to `path`, or under a numbered name if that holds none of the `earlier` texts. Returns where."""
     ours: Iterable[str] = itertools.chain([text], earlier)
@@ -66,6 +54,10 @@ def write_unless_edited(path: Path, text: str, earlier: Iterable[str]) -> Path:
             break
         target = path.with_stem(f"{path.stem}-{next(numbers)}")
     write_bytes(target, text.encode())
-    if target != path:
-        note(f"{path} differs from what the study wrote, so it is kept; delete it to get {target.name} in its place")
+    note_if_kept(path, target)
     return target
+
+
+def note_if_kept(path: Path, written: Path) -> None:
+    if written != path:
+        note(f"{path} differs from what the study wrote, so it is kept; delete it to get {written.name} in its place")

@@ -11,9 +11,10 @@ import tomli_w
 from lowres.core.errors import InputError
 from lowres.core.settings.recipe import SHORTHANDS, Recipe
 from lowres.experiments.studies.design import Design
-from lowres.experiments.studies.files import recipe_text, sealed, sealed_texts, write_unless_edited
+from lowres.experiments.studies.files import note_if_kept, recipe_text, write_unless_edited
 from lowres.experiments.studies.space import NETWORK, Point
 from lowres.metrics.catalog import BLEU, LOSS
+from lowres.store.renewable import renew_file
 from lowres.store.studies import COSTS, StudyFolder
 from lowres.store.winners import StudyWinners, Winner
 
@@ -42,7 +43,9 @@ def write_ladder(design: Design, found: StudyWinners, sizes: Sequence[str], fold
     }
     title = f"{design.sweep.title}: steps to {_budgets(found, winners)}, chosen at size {found.size}"
     text = tomli_w.dumps({"title": title, "corpus": design.sweep.corpus, "recipe": base.name, "table": table})
-    return write_unless_edited(folder.ablation, sealed(PREFACE + text), sealed_texts(folder.ablation))
+    written = renew_file(folder.ablation, PREFACE + text)
+    note_if_kept(folder.ablation, written)
+    return written
 
 
 def rungs(design: Design, winner: Winner) -> Iterator[Point]:

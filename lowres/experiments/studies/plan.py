@@ -11,7 +11,7 @@ from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import Size, Subset, format_size, parse_size, select_subset
 from lowres.data.corpora.transfer import source_digests
 from lowres.experiments.studies.design import Design
-from lowres.experiments.studies.settling import scores_plainly, settle_to_run, with_earlier_defaults
+from lowres.experiments.studies.settling import scores_plainly, settle_to_run
 from lowres.experiments.studies.space import Point
 from lowres.experiments.studies.storage import storage_name, stored_info
 from lowres.runs.train import DEPARTING, PLAIN, RunRequest
@@ -99,9 +99,8 @@ def plan_studies(
     plans = []
     for size, study in names.items():
         folder = StudyFolder(workspace.studies / study)
-        settled = settle_to_run(design, stored := stored_info(workspace, folder), corpus)
-        if folder.has_begun and not stored:  # only the first release kept no copy of study.json
-            settled = with_earlier_defaults(settled, {})
+        stored = stored_info(workspace, folder)
+        settled = settle_to_run(design, stored, corpus, has_begun=folder.has_begun)
         subset = select_subset(corpus, size, design.settings.sample)
         plans.append(StudyPlan(workspace, settled, study, size, subset, total, scores_plainly(settled, stored, corpus)))
     return plans

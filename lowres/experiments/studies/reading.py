@@ -109,7 +109,7 @@ def absent_hint(workspace: Workspace) -> str:
 
 def _read(workspace: Workspace, design: Design, folder: StudyFolder, size: str) -> StoredStudy:
     info, stored = folder.read_info(), folder.read_trials()
-    design = settle(design, info, None)
+    design = settle(design, info, None, has_begun=True)
     facts = design_facts(design)
     old_facts = {key: fact for key, fact in info.facts.items() if key in facts or key.startswith("the space of")}
     changes = differences_between(info.recipe.flat() | old_facts, design.sweep.recipe.flat() | facts)

@@ -19,7 +19,7 @@ from lowres.store.studies import COSTS, Objective, StudyInfo, direction, find_ob
 METRIC = "train.validation_metric"
 
 
-def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> Design:
+def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None, *, has_begun: bool) -> Design:
     """The design that one study runs with. `corpus` is needed only for a new one, and None while it is unprepared."""
     settings, recipe = design.settings, design.sweep.recipe
     stated = recipe.stated()
@@ -45,16 +45,16 @@ def settle(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> D
         implied = {}
     settings = settings.model_copy(update={"objectives": objectives, "pruner": pruner})
     design = replace(design, settings=settings, implied=implied)
-    if stored:
-        design = with_earlier_defaults(design, stored.network_defaults)
+    if stored or has_begun:  # a study of the first release may have lost its record, of which it kept no copy
+        design = _with_earlier_defaults(design, stored.network_defaults if stored else {})
     recipe = recipe.with_plugins(metric for metric in design.measured if metric not in (LOSS, *STANDARD))
     return replace(design, sweep=replace(design.sweep, recipe=recipe))
 
 
-def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | None) -> Design:
+def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | None, *, has_begun: bool) -> Design:
     """As `settle`, and refuse a measure that cannot rank the trials, or a sampler or pruner that could not act."""
     _check_grace(design)
-    settled = settle(design, stored, corpus)
+    settled = settle(design, stored, corpus, has_begun=has_begun)
     _check_measures(settled, is_new=stored is None)
     _check_classes(settled, design.settings.pruner)
     if stored and corpus:
@@ -62,7 +62,7 @@ def settle_to_run(design: Design, stored: StudyInfo | None, corpus: Corpus | Non
     return settled
 
 
-def with_earlier_defaults(design: Design, recorded: dict[str, Any]) -> Design:
+def _with_earlier_defaults(design: Design, recorded: dict[str, Any]) -> Design:
     """What a study has not `recorded` had its first value when it began."""
     first = {key: value for kind in design.networks for key, value in first_recipe_values(kind).items()}
     was = first | recorded

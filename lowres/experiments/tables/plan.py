@@ -7,7 +7,6 @@ from itertools import chain, product, repeat
 from pathlib import Path
 
 from lowres.core.errors import InputError
-from lowres.core.messages import counted
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import TransferSettings
@@ -19,28 +18,17 @@ from lowres.experiments.bias.judge import signature
 from lowres.experiments.bias.languages import target_language
 from lowres.experiments.bias.measures import is_bias
 from lowres.experiments.tables.ablation import Ablation
-from lowres.experiments.tables.cells import (
-    Cell,
-    Outcome,
-    Table,
-    TableRow,
-    check_comparable,
-    mark_best,
-    mark_significance,
-)
-from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.tables.outside import OutsideScores, recorded_corpora
 from lowres.experiments.tables.result_records import ResultRecord
 from lowres.experiments.tables.results import Found, TableResults
 from lowres.experiments.tables.rows import Row
-from lowres.experiments.tables.tuned_rows import tuning_note
 from lowres.metrics.catalog import STANDARD
 from lowres.runs.earlier_defaults import EarlierRun, earlier_run
 from lowres.runs.evaluate import evaluation_spec
 from lowres.store.corpora import CorpusInfo
 from lowres.store.identity import EvaluationSpec, RunSpec
 from lowres.store.lengths import Lengths, with_limits
-from lowres.store.runs import run_folder, run_state
+from lowres.store.runs import run_folder
 from lowres.store.workspace import Workspace
 
 
@@ -106,50 +94,38 @@ class TablePlan:
         self._language = target_language(self.info) if self.shows_bias and self.info else None
         columns = product(self.selection.sizes, self.selection.samples)
         self._subsets = {column: self._subset_digest(*column) for column in columns}
-        self._every_entry = [
+        self.every_entry = [
             self._entry(row, size, sample, seed)
             for size, sample in self._subsets
             for seed in self.ablation.seeds(sample)
             for row in self.ablation.rows
             if row.translations is None
         ]
-        self._every_entry.sort(key=lambda entry: bool(entry.row.seeds))  # after the rows that train their runs
-        self.entries = [entry for entry in self._every_entry if self._is_selected(entry.row)]
+        self.every_entry.sort(key=lambda entry: bool(entry.row.seeds))  # after the rows that train their runs
+        self.entries = [entry for entry in self.every_entry if self._is_selected(entry.row)]
         part = self.selection.sizes, self.selection.samples
         self.outside = OutsideScores(self.workspace, self.ablation, *part, self.results.folders, self.info, self.corpus)
 
+    def find(self, entry: Entry) -> Found | None:
+        wanted = signature(self.challenge, self._language) if self.challenge and self._language else None
+        for found in self.results.of(entry.evaluation_id):
+            if found.record.is_in(self.precision) and (not self.shows_bias or found.record.has_bias(wanted)):
+                return found
+        return None
+
     def record(self, entry: Entry) -> ResultRecord | None:
-        found = self._find(entry)
+        found = self.find(entry)
         return found.record if found else None
 
     def every_found(self) -> list[Found]:
         """Each record once, those of the rows outside the selection too."""
-        distinct = {entry.evaluation_id: entry for entry in self._every_entry}
-        return [found for found in map(self._find, distinct.values()) if found]
+        distinct = {entry.evaluation_id: entry for entry in self.every_entry}
+        return [found for found in map(self.find, distinct.values()) if found]
 
     def entries_with_records(self) -> list[tuple[Entry, ResultRecord]]:
         """As `every_found`."""
-        distinct = {entry.evaluation_id: entry for entry in self._every_entry}
+        distinct = {entry.evaluation_id: entry for entry in self.every_entry}
         return [(entry, record) for entry in distinct.values() if (record := self.record(entry))]
-
-    def lacking_note(self, metric: MetricInfo) -> str:
-        """Why some of the selection's records have no score of this metric, and the way out; or nothing."""
-        found = {entry.evaluation_id: (entry, one) for entry in self.entries if (one := self._find(entry))}
-        lacking = [(entry, one) for entry, one in found.values() if not one.record.has(metric)]
-        if not lacking:
-            return ""
-        start = f"{counted(len(lacking), 'result record')} lack{'s' * (len(lacking) == 1)} {metric.label}"
-        if not metric.can_compute:
-            return f"{start}; name its file with --plugin."
-        if all(self.is_trained(entry) for entry, _ in lacking):
-            first = "" if self.corpus else f", once the corpus {self.ablation.sweep.corpus} is prepared"
-            return f"{start}; lowres table --metric {metric} adds it without training{first}."
-        needed = "weights" if metric == LOSS_PER_CHARACTER else "translations or weights"
-        anew = "pass --no-records" if any(one.imported for _, one in lacking) else "remove those records"
-        return (
-            f"{start}, which needs {needed} that this workspace does not have. Run lowres table --metric {metric} "
-            f"--export where the runs are, or {anew} to train them here."
-        )
 
     def mixes_scorers(self, metric: MetricInfo) -> bool:
         return len({(record.signature(metric), record.draw) for record, _ in self.every_found()}) > 1
@@ -173,7 +149,7 @@ class TablePlan:
 
     def fits_imported(self) -> bool:
         """Whether any imported record is this table's, be it of a size or a sample outside the selection."""
-        is_used = any(entry.evaluation_id in self.imported for entry in self._every_entry)
+        is_used = any(entry.evaluation_id in self.imported for entry in self.every_entry)
         return is_used or any(map(self._is_of_unselected_cell, self.imported.values()))
 
     def earlier_runs(self) -> list[EarlierRun]:
@@ -198,84 +174,10 @@ class TablePlan:
         """A run's id needs the digest of its subset, and its recipe."""
         return bool(self._subsets[entry.size, entry.sample]) and not entry.lack
 
-    def tables(self, with_published: bool = False, with_intervals: bool = False) -> list[Table]:
-        """One for each metric."""
-        return [self.table(with_published, with_intervals, metric) for metric in self.ablation.metrics]
-
-    def table(
-        self, with_published: bool = False, with_intervals: bool = False, metric: MetricInfo | None = None
-    ) -> Table:
-        """Rows outside the selection are not shown but still count, so selecting rows changes no mark."""
-        settings, sweep, selection = self.ablation.settings, self.ablation.sweep, self.selection
-        metric = metric or self.ablation.metrics[0]
-        records = [found.record for found in self.every_found()] + self.outside.records()
-        check_comparable([record for record in records if record.has(metric)], metric)
-        published = settings.published if with_published else None
-        if published and published.metric != metric.name:
-            published, with_published = None, False
-        entries: dict[tuple[int, str], list[Entry]] = {}
-        for entry in self._every_entry:
-            entries.setdefault((entry.row.number, entry.size), []).append(entry)
-        rows = []
-        for row in self.ablation.rows:
-            cells = [
-                self._cell(entries[row.number, size], metric)
-                if row.translations is None
-                else self.outside.cell(row, size, metric)
-                for size in selection.sizes
-            ]
-            for cell in cells:
-                cell.published = row.published.get(cell.size) if with_published else None
-                cell.shows_difference = with_intervals
-            beam = row.decoding.beam if row.translations is None else None
-            rows.append(TableRow(row.number, row.label, row.baseline, beam, cells, row.latex_label))
-        mark_significance(rows)
-        shown = [row for row in rows if row.number in selection.rows]
-        mark_best(shown)
-        return Table(
-            title=sweep.title,
-            metric=metric,
-            split="valid" if metric == LOSS_PER_CHARACTER else settings.split,
-            corpus_name=sweep.corpus,
-            corpus=self.info,
-            sizes=selection.sizes,
-            samples=selection.samples,
-            rows=shown,
-            published_source=published.source if published else "",
-            published_note=published.note if published else "",
-            sweep_samples=settings.samples,
-            seed=settings.seed,
-            label=self.ablation.label,
-            seeds=settings.seeds,
-            lacking_note=self.lacking_note(metric),
-            tuning_note=tuning_note(
-                {
-                    row.number: [one for size in selection.sizes for one in row.tunings[size]]
-                    for row in self.ablation.rows
-                    if row.number in selection.rows
-                }
-            ),
-        )
-
     def _is_selected(self, row: Row) -> bool:
         """An ensemble of replicates would train the samples that the selection leaves out."""
         has_every_sample = len(self.selection.samples) == len(self.ablation.settings.samples)
         return row.number in self.selection.rows and (has_every_sample or not row.seeds)
-
-    def _cell(self, entries: Sequence[Entry], metric: MetricInfo) -> Cell:
-        row, size = entries[0].row, entries[0].size
-        replicates = {entry.seed if self.ablation.settings.seeds else entry.sample: entry for entry in entries}
-        outcomes = {number: self._outcome(entry, metric) for number, entry in replicates.items()}
-        imported = [number for number, entry in replicates.items() if (found := self._find(entry)) and found.imported]
-        outside = any(recipe.transfer.uses_outside_text for recipe in entries[0].recipes)
-        return Cell(size, metric, outcomes, imported=imported, fixed=bool(row.seeds), outside_text=outside)
-
-    def _find(self, entry: Entry) -> Found | None:
-        wanted = signature(self.challenge, self._language) if self.challenge and self._language else None
-        for found in self.results.of(entry.evaluation_id):
-            if found.record.is_in(self.precision) and (not self.shows_bias or found.record.has_bias(wanted)):
-                return found
-        return None
 
     def _is_of_unselected_cell(self, record: ResultRecord) -> bool:
         """Judged by the record's settings, since only the selection's subsets are drawn."""
@@ -292,13 +194,6 @@ class TablePlan:
             if recipes == tuple(with_limits(recipe, info.lengths) for recipe in written)
         )
         return any(evaluation_spec(scored.runs, info, split, row.decoding) == scored for row in rows)
-
-    def _outcome(self, entry: Entry, metric: MetricInfo) -> Outcome:
-        if record := self.record(entry):
-            return record if record.has(metric) else "missing"
-        needed = entry.run_ids + entry.parent_ids
-        started = (run_id for run_id in needed if run_folder(self.workspace, run_id).progress.exists())
-        return "failed" if any(run_state(self.workspace, run_id) == "failed" for run_id in started) else "missing"
 
     def _recorded_corpus(self) -> CorpusInfo | None:
         name = self.ablation.sweep.corpus

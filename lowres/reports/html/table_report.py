@@ -7,6 +7,7 @@ from lowres.core.settings.labels import split_name
 from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.bias.measures import MIN_FOUND, is_bias
 from lowres.experiments.effects.observations import table_groups
+from lowres.experiments.tables.assembly import assemble_tables
 from lowres.experiments.tables.cells import Cell, Table, TableRow
 from lowres.experiments.tables.metrics import UNTESTED
 from lowres.experiments.tables.plan import Entry, TablePlan
@@ -31,7 +32,7 @@ def table_chapter(plan: TablePlan, with_published: bool, styles: Styles) -> Chap
     """It comes first on a page, so a row's style is its number less one."""
     for row in plan.ablation.rows:
         styles.new(recipes[0] for recipes in row.recipes.values() if len(recipes) == 1)
-    table, *further = plan.tables(with_published)
+    table, *further = assemble_tables(plan, with_published)
     return Chapter(
         "table",
         {
