@@ -53,7 +53,7 @@ class AskedRecipe:
         return self._ruled(self.compute, data.statistics()) if self.compute else self.recipe
 
     def _ruled(self, compute: float, statistics: Statistics) -> Recipe:
-        return self._announced(ruled(self.recipe, named_recipe(statistics, compute), self.kept))
+        return self._announced(ruled(self.recipe, named_recipe(statistics, compute), statistics, self.kept))
 
     def _announced(self, recipe: Recipe) -> Recipe:
         note(f"fitted recipe: {f'{BASE} ' if self.compute else ''}{as_arguments(differences(self.recipe, recipe))}")

@@ -110,7 +110,12 @@ def prepare(
         selection = Selection([drop] if isinstance(drop, str) else drop, held_out, keep_overlap, skip_bad_rows)
         prepared = prepare_files(home, name, langs, paths, steps, selection, bleu_tokenizer)
     if text_file:
-        prepared.corpus, notes = add_monolingual(prepared.corpus, text_file, sentences)
+        try:
+            prepared.corpus, notes = add_monolingual(prepared.corpus, text_file, sentences)
+        except InputError:
+            if earlier:  # the name keeps what it stood for
+                earlier.write(home.corpora / f"{earlier.name}.json")
+            raise
         prepared.notes += notes
     info = prepared.corpus.info
     if earlier and earlier.monolingual not in (None, info.monolingual):

@@ -9,6 +9,7 @@ from lowres.core.messages import counted, note
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.monolingual import chosen_sentences
 from lowres.data.corpora.subsets import Subset
+from lowres.metrics.collapse import collapse_sign, warn_of_collapse
 from lowres.store.cache import Arrays, Cache
 from lowres.store.corpora import Pair
 from lowres.store.identity import Decoding, digest_of, digest_of_pairs
@@ -32,6 +33,8 @@ def synthetic_pairs(
             return pairs, earlier
     reverse = reverse_run()
     sources = _translated(reverse, subset, targets, runtime)
+    if sign := collapse_sign(reverse.best, sources, targets):
+        warn_of_collapse(f"the reverse model, run {reverse.id},", sign)
     pairs = _paired(sources, targets)
     made = BackTranslation(reverse_run=reverse.id, sentences=len(pairs), digest=digest_of_pairs(pairs))
     if folder.checkpoint.exists() and made != earlier:

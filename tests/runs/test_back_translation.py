@@ -42,7 +42,7 @@ def test_prepare_gives_text_the_corpus_form_and_drops_what_is_held_out(workspace
     held_out = "Nobody knew where the old red boat had gone that night."
     for split, text in {"train": "It's a cat, Bob.", "valid": held_out, "test": "A fish!"}.items():
         (tmp_path / f"{split}.tsv").write_text(f"Satz {split}.\t{text}\n")
-    lines = ["It's a dog, Bob.", "", "a FISH", f"Well: {held_out[:-12]}", "it's a  dog, bob.", "a" * 1021, "A cat."]
+    lines = ["It’s a dog, Bob.", "", "a FISH", f"Well: {held_out[:-12]}", "it's a  dog, bob.", "a" * 1021, "A cat."]
     (tmp_path / "more.gz").write_bytes(gzip.compress(("\ufeff" + "\r\n".join(lines)).encode()))
     files = [part for split in ("train", "valid", "test") for part in (f"--{split}", tmp_path / f"{split}.tsv")]
     command = ["prepare", "own", "--langs", "de", "en", *files, "--tokenize", "--lowercase", "--keep-overlap", "--json"]
@@ -50,6 +50,10 @@ def test_prepare_gives_text_the_corpus_form_and_drops_what_is_held_out(workspace
     assert prepared_corpus(workspace, "own").read_monolingual() == ["it &apos;s a dog , bob .", "a cat ."]
     dropped = [note.rpartition(".gz, ")[2] for note in added["notes"] if note.startswith("dropped")]
     assert dropped == ["line 6", "lines 3, 4", "line 5"]
+    (tmp_path / "held.en").write_text(held_out)
+    before = prepared_corpus(workspace, "own").info
+    assert "leaves no sentence" in lowres(*command[:-4], "--keep-overlap", "--monolingual", tmp_path / "held.en").error
+    assert prepared_corpus(workspace, "own").info == before
     plain = lowres(*command).json
     assert plain["digest"] == added["digest"] and "own now has no monolingual text" in str(plain["notes"])
 
@@ -63,7 +67,13 @@ def test_a_paragraph_is_dropped_for_a_short_test_sentence_in_any_script(workspac
 
 @pytest.mark.parametrize(
     ("lines", "message"),
-    [([source for source, _ in PAIRS], "seems to be de"), (ENGLISH[40:46], "leaves no sentence"), ([" "], "no text")],
+    [
+        ([source for source, _ in PAIRS], "seems to be de"),
+        (ENGLISH[40:46], "leaves no sentence"),
+        ([" "], "no text"),
+        ([f"{number}\t{line}" for number, line in enumerate(ENGLISH)], "line 1: has several columns"),
+        ([f'{{"text": "{line}"}}' for line in ENGLISH], "line 1: is JSON"),
+    ],
 )
 def test_useless_text_is_refused_and_the_earlier_text_stays(lines, message, corpus, workspace, tmp_path):
     with pytest.raises(InputError, match=message):
@@ -105,6 +115,22 @@ def test_an_id_covers_the_text_only_if_the_run_uses_it(workspace, tmp_path, lowr
 def test_bad_reverse_settings_are_refused_with_the_recipe(settings, message):
     with pytest.raises(InputError, match=message):
         load_recipe("tiny", BACK | settings)
+
+
+def test_a_metric_that_no_id_would_cover_cannot_pick_the_reverse_models_checkpoint():
+    class Length(api.Metric):
+        higher_is_better = True
+
+        def statistics(self, translation, reference):
+            return (len(translation),)
+
+        def score(self, totals):
+            return totals[0]
+
+    settings = BACK | {"transfer.reverse_settings": "train.validation_metric=length"}
+    assert load_recipe("tiny", settings | {"train.validation_metric": "length"}, plugins=[Length])
+    with pytest.raises(InputError, match="unless both runs do"):
+        load_recipe("tiny", settings, plugins=[Length])
 
 
 def test_only_synthetic_sources_are_tagged_and_they_never_become_targets():
@@ -156,6 +182,8 @@ def test_a_run_resumes_on_the_same_synthetic_text_or_not_at_all(corpus, workspac
     monkeypatch.setattr(back_translation, "_translated", lambda reverse, subset, lines, runtime: ["rot"] * len(lines))
     assert finish_after(lambda path: None) == (2, True)
     assert finish_after(HARMS["deleted"]) == (0, False)
+    second = lowres(*TRAIN, "transfer.back_translation=11", "transfer.reverse_settings=train.max_updates=2")
+    assert f"the reverse model, run {whole.back_translation.reverse_run}, gives most sources the same" in second.err
 
 
 def test_a_table_varies_it_shares_the_reverse_model_and_prints_from_records(workspace, tmp_path):

@@ -140,7 +140,13 @@ class Recipe(Settings):
             raise InputError("transfer.reverse_settings cannot change model.kind; both runs use one kind of network")
         alone = self.model_copy(update={"transfer": TransferSettings()})
         one_way = {"train.output_ratio": 0, "model.gender_tags": False}  # they fit the main direction alone
-        return alone.override(one_way | changes, "transfer.reverse_settings")
+        reverse = alone.override(one_way | changes, "transfer.reverse_settings")
+        if reverse.without_idle_plugins().metrics not in ((), self._deciding_plugin()):
+            raise InputError(
+                "transfer.reverse_settings cannot pick checkpoints by a plug-in's metric unless both runs do; "
+                "set train.validation_metric in the recipe"
+            )
+        return reverse
 
     def with_plugins(self, plugins: Iterable[Named | Loaded]) -> "Recipe":
         """A copy that also has the settings of these plug-ins: Python files, which this runs, or classes."""

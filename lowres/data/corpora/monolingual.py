@@ -7,6 +7,7 @@ from lowres.core.errors import InputError
 from lowres.core.messages import counted
 from lowres.data.corpora import forms
 from lowres.data.corpora.borrowing import held_out_text
+from lowres.data.corpora.leftovers import refuse_leftovers
 from lowres.data.corpora.preparation import listed_lines
 from lowres.data.corpora.processing import in_target_form
 from lowres.data.readers.files import read_text, sentence, split_lines
@@ -15,13 +16,16 @@ from lowres.store.identity import digest_of
 from lowres.store.lengths import MAX_TRAINED_CHARACTERS
 from lowres.store.workspace import write_lines
 
+LEFTOVER_SHARE = 0.3  # of the lines; in a novel, many are quotations
 LINES_COMPARED = 2000
 CLEAR_LEAD = 0.2  # in the share of words that one side of the training pairs knows
 
 
 def read_monolingual(path: Path) -> dict[int, str]:
     """The sentences by their line numbers, without blank lines."""
-    lines = (sentence(line, path, number) for number, line in enumerate(split_lines(read_text(path)), 1))
+    written = split_lines(read_text(path))
+    refuse_leftovers(path, written, LEFTOVER_SHARE)  # they would hide a test sentence, and be learned
+    lines = (sentence(line, path, number) for number, line in enumerate(written, 1))
     if not (found := {number: line for number, line in enumerate(lines, 1) if line}):
         raise InputError(f"{path} holds no text")
     return found
@@ -57,6 +61,8 @@ def add_monolingual(corpus: Corpus, path: Path, lines: dict[int, str]) -> tuple[
     if forms.is_tokenized(kept) is (not info.tokenized):
         form = "untokenized" if info.tokenized else "tokenized"
         notes.append(f"{path} is {form}, unlike the corpus; --tokenize brings both to one form")
+    if forms.is_lowercased(kept) and not forms.is_lowercased(list(targets)):
+        notes.append(f"{path} is lower-cased, unlike the corpus; --lowercase brings both to one form")
     stored = Monolingual(sentences=len(kept), digest=digest_of(kept))
     corpus = Corpus(info.model_copy(update={"monolingual": stored}), corpus.workspace)
     write_lines(corpus.monolingual_file, kept, [path])

@@ -3,13 +3,14 @@
 import html
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from lowres.core.errors import InputError
 from lowres.data.corpora import moses
 from lowres.data.corpora.forms import is_lowercased, is_tokenized
+from lowres.data.corpora.leftovers import refuse_leftovers, share_of
 from lowres.data.corpora.processing import process, undo_processing
 from lowres.data.readers.files import read_text, sentence, split_lines
 from lowres.metrics.from_sacrebleu import MOSES_ESCAPE, without_escapes
@@ -18,16 +19,6 @@ from lowres.store.corpora import Corpus, CorpusInfo, Split, Step
 MOSES_ESCAPES = {"&": "amp", "<": "lt", ">": "gt", "'": "apos", '"': "quot", "[": "#91", "]": "#93", "|": "#124"}
 ESCAPING = str.maketrans({character: f"&{name};" for character, name in MOSES_ESCAPES.items()})
 HTML_ESCAPE = re.compile(r"&(amp|lt|gt|apos|quot|#39|#34|#x27);")
-LEFTOVERS = {
-    "holds subword marks; join the pieces": re.compile("@@( |$)|▁"),
-    "holds special tokens; decode with skip_special_tokens=True": re.compile(
-        r"</?s>|<pad>|^[a-z]{3}_[A-Z][a-z]{3}\b|^__[a-z]{2,3}__|^[a-z]{2}_[A-Z]{2}\b"
-    ),
-    "has several columns; keep the translation alone": re.compile(r"\S\s*\t\s*\S| \|\|\| "),
-    "is numbered; keep the translation alone": re.compile(r"^\d+[.,:) ]"),
-    "is JSON; write the translations as plain text": re.compile(r"""^\s*(\{\s*["']|\[\s*["'{])"""),
-    "is quoted as in CSV or JSON; write the translations as plain text": re.compile(r'^\s*"\S.*[,"].*\S",?\s*$'),
-}
 LEFTOVER_SHARE = 0.1
 CASED_SHARE = 0.5
 FEWEST_TO_JUDGE = 20  # lines
@@ -50,7 +41,7 @@ def fit_to_references(path: Path, lines: Sequence[str], corpus: Corpus, split: S
     """Refuses text whose score would measure its form, and that no sure step brings into the references'."""
     references = [target for _, target in corpus.read(split)]
     lines = _counted(path, lines, corpus, split)
-    _check_leftovers(path, lines, references)
+    refuse_leftovers(path, lines, LEFTOVER_SHARE, references)
     fitted = Fitted([sentence(line, path, number) for number, line in enumerate(lines, 1)], ())
     if not any(fitted.lines):
         raise InputError(f"{path} has only empty lines")
@@ -63,7 +54,11 @@ def fit_to_references(path: Path, lines: Sequence[str], corpus: Corpus, split: S
             fitted = _without_html(fitted)
     if corpus.info.lowercased:
         return _after(fitted, "lower-cased", process(fitted.lines, corpus.info.languages[1], ("lowercase", "nfc")))
-    if len(lines) >= FEWEST_TO_JUDGE and is_lowercased(fitted.lines) and _share(references, _has_capital) > CASED_SHARE:
+    if (
+        len(lines) >= FEWEST_TO_JUDGE
+        and is_lowercased(fitted.lines)
+        and share_of(references, _has_capital) > CASED_SHARE
+    ):
         raise InputError(
             f"{path} is lower-cased, but corpus {corpus.info.name} is cased; restore its capitals, or score it on a "
             "corpus prepared with --lowercase"
@@ -86,13 +81,6 @@ def _counted(path: Path, lines: Sequence[str], corpus: Corpus, split: Split) -> 
     raise InputError(
         f"{path} has {len(lines):,} lines, but the {split} set of {corpus.info.name} has {pairs[split]:,}; {way_out}"
     )
-
-
-def _check_leftovers(path: Path, lines: Sequence[str], references: Sequence[str]) -> None:
-    for problem, pattern in LEFTOVERS.items():
-        if _share(lines, pattern.search) > LEFTOVER_SHARE + 2 * _share(references, pattern.search):
-            first = next(number for number, line in enumerate(lines, 1) if pattern.search(line))
-            raise InputError(f"{path}, line {first:,}: {problem}")
 
 
 def _check_untokenized(path: Path, lines: Sequence[str], references: Sequence[str], corpus: Corpus) -> None:
@@ -147,12 +135,8 @@ def _follows_moses(references: Sequence[str], language: str) -> bool:
         return without_escapes(again).replace(" .", ".") == without_escapes(line).replace(" .", ".")
 
     sample = references[:: len(references) // ROUND_TRIPS + 1]
-    return not any("@-@" in line for line in references) and _share(sample, comes_back) >= MOSES_SHARE
+    return not any("@-@" in line for line in references) and share_of(sample, comes_back) >= MOSES_SHARE
 
 
 def _has_capital(line: str) -> bool:
     return line != line.lower()
-
-
-def _share(lines: Sequence[str], holds: Callable[[str], object]) -> float:
-    return sum(bool(holds(line)) for line in lines) / len(lines)

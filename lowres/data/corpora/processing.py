@@ -11,6 +11,7 @@ from lowres.store.corpora import CorpusInfo, Step, UnicodeForm
 
 SENTENCE_START = re.compile(r"""(^|(?:[!?]|(?<=\w{4})\.)["”]? )(["'“„‘«¿¡(\[]*)(\w)""")
 ENGLISH_I = re.compile(r"(?<![\w.-])i(?![\w-]|\.\w)")
+QUOTES = {"‘": "'", "’": "'", "“": '"', "”": '"'}
 
 
 def process(lines: Sequence[str], language: str, steps: Collection[Step], pretokenized: bool = False) -> list[str]:
@@ -35,6 +36,8 @@ def apply_processing(info: CorpusInfo, lines: Sequence[str]) -> list[str]:
 
 def in_target_form(info: CorpusInfo, lines: Sequence[str], references: Sequence[str]) -> list[str]:
     """Text of the target language in the form that the corpus's `references` have, whoever gave them that."""
+    unused = {ord(curly): straight for curly, straight in QUOTES.items() if not any(curly in one for one in references)}
+    lines = [line.translate(unused) for line in lines]
     language, pretokenized = info.languages[1], bool(is_tokenized(lines))
     wanted: dict[Step, bool] = {
         "nfc": "nfc" in info.processing,

@@ -72,9 +72,7 @@ def auto_recipe(statistics: Statistics, minutes: float, aligning_minutes: float 
         schedule = _schedule(recipe, statistics, reference_pace(recipe, statistics), seconds)
         if statistics.characters >= size.characters and schedule["train.max_updates"] >= size.updates:
             break
-    recipe = recipe.override(schedule)
-    tokens = recipe.train.max_updates * batch_tokens(recipe, statistics)
-    return recipe.override(_rates(recipe, tokens / (statistics.pairs * tokens_per_pair(recipe, statistics))))
+    return regularized(recipe.override(schedule), statistics)
 
 
 def named_recipe(statistics: Statistics, minutes: float) -> Recipe:
@@ -85,14 +83,37 @@ def named_recipe(statistics: Statistics, minutes: float) -> Recipe:
     return recipe
 
 
-def ruled(recipe: Recipe, rule: Recipe, kept: Collection[str]) -> Recipe:
+def ruled(recipe: Recipe, rule: Recipe, statistics: Statistics, kept: Collection[str]) -> Recipe:
     """`recipe` with the settings of `rule`, but for the `kept` keys and those that they leave without a meaning."""
+    for key in ("helpers", "parent_corpus", "back_translation"):
+        if getattr(recipe.transfer, key):
+            raise InputError(
+                f"auto counts only the corpus's own pairs, so it cannot allow for transfer.{key}; start from "
+                f"{'lowres-5k-back' if key == 'back_translation' else BASE}"
+            )
     left_alone = expanded(kept)
     if recipe.subwords.kind == "char":
         left_alone.add("subwords.size")
-    if recipe.train.optimizer != "muon":
-        left_alone.add("train.muon_learning_rate")
-    return recipe.override({key: held for key, held in differences(recipe, rule).items() if key not in left_alone})
+    changes = {key: held for key, held in differences(recipe, rule).items() if key not in left_alone}
+    return regularized(recipe.override(changes), statistics, kept)
+
+
+def regularized(recipe: Recipe, statistics: Statistics, kept: Collection[str] = ()) -> Recipe:
+    """With rates for its epochs: a model that sees its pairs less often has less to be kept from memorizing."""
+    tokens = recipe.train.max_updates * recipe.train.accumulation * batch_tokens(recipe, statistics)
+    epochs = tokens / (statistics.pairs * tokens_per_pair(recipe, statistics))
+    strength = min(1, math.sqrt(epochs / FULL_EPOCHS))
+    slow = min(1, max(0, epochs - SLOW_FROM_EPOCHS) / (FULL_EPOCHS - SLOW_FROM_EPOCHS))
+    shares = {
+        "regularization.dropout": strength,
+        "regularization.word_swap": strength if recipe.regularization.word_swap else 0,
+        "regularization.label_smoothing": max(strength, 2 / 3),
+        "regularization.source_word_dropout": slow,
+        "regularization.target_word_dropout": slow,
+        "train.both_directions_share": slow,
+    }
+    full, left_alone = load_recipe(BASE).flat(), expanded(kept)
+    return recipe.override({key: _stepped(full[key] * share) for key, share in shares.items() if key not in left_alone})
 
 
 def _unscheduled(size: Size, statistics: Statistics, aligns: bool) -> Recipe:
@@ -120,22 +141,6 @@ def _unscheduled(size: Size, statistics: Statistics, aligns: bool) -> Recipe:
 def _schedule(recipe: Recipe, statistics: Statistics, pace: Pace, seconds: float) -> dict[str, int]:
     schedule = fitted_schedule(recipe.train, pace, seconds, statistics.valid_pairs)
     return schedule | {"train.max_updates": max(1, schedule["train.max_updates"])}
-
-
-def _rates(recipe: Recipe, epochs: float) -> dict[str, float]:
-    """A model that sees its pairs less often has less to be kept from memorizing."""
-    strength = min(1, math.sqrt(epochs / FULL_EPOCHS))
-    slow = min(1, max(0, epochs - SLOW_FROM_EPOCHS) / (FULL_EPOCHS - SLOW_FROM_EPOCHS))
-    shares = {
-        "regularization.dropout": strength,
-        "regularization.word_swap": strength,
-        "regularization.label_smoothing": max(strength, 2 / 3),
-        "regularization.source_word_dropout": slow,
-        "regularization.target_word_dropout": slow,
-        "train.both_directions_share": slow,
-    }
-    full = recipe.flat()
-    return {key: _stepped(full[key] * share) for key, share in shares.items()}
 
 
 def _stepped(rate: float) -> float:

@@ -13,7 +13,7 @@ from lowres.core.settings.recipe import Recipe, load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.core.settings.sections import TransferSettings
 from lowres.data.corpora.subsets import Subset
-from lowres.runs.budgets.auto import BASE, auto_recipe, ruled
+from lowres.runs.budgets.auto import BASE, auto_recipe, regularized, ruled
 from lowres.runs.budgets.changes import Changes, differences
 from lowres.runs.budgets.reference import reference_pace, validation_batches
 from lowres.runs.budgets.schedule import FEWEST_SENTENCES, FEWEST_UPDATES, MOST_UPDATES, Pace, fitted_schedule
@@ -133,7 +133,7 @@ def _fit(
         """For a machine this many times as fast as the reference. Also the reference's seconds for an update."""
         aligning = wish.minutes / ALIGNING_SLOWNESS / wish.subsets
         rule = auto_recipe(statistics, speed * wish.minutes / wish.rounds, aligning)
-        return ruled(wish.recipe, rule, wish.kept), reference_pace(rule, statistics).update
+        return ruled(wish.recipe, rule, statistics, wish.kept), reference_pace(rule, statistics).update
 
     timing = min(TIMING_SHARE * whole, LONGEST_TIMING)
     if wish.is_auto:
@@ -150,7 +150,8 @@ def _fit(
     schedule = fitted_schedule(recipe.train, pace, left := seconds_left(recipe), statistics.valid_pairs, wish.kept)
     if schedule["train.max_updates"] < FEWEST_UPDATES:
         raise InputError(_too_little(wish, recipe, statistics, pace, left))
-    return differences(wish.recipe, recipe.override(schedule))
+    recipe = recipe.override(schedule)
+    return differences(wish.recipe, regularized(recipe, statistics, wish.kept) if wish.is_auto else recipe)
 
 
 def _too_little(wish: Wish, recipe: Recipe, statistics: Statistics, pace: Pace, left: float) -> str:

@@ -48,8 +48,8 @@ def fitted_schedule(
     shrunk = min(1, updates / train.max_updates)
     warmup = max(train.warmup_updates * shrunk, min(train.warmup_updates, WARMUP_SHARE * updates))
     changes["train.warmup_updates"] = math.ceil(warmup)
-    if train.patience:
-        changes["train.patience"] = math.ceil(train.patience * shrunk)
+    if train.patience and shrunk < 1:  # a shorter one would take a few noisy validations for the end
+        changes["train.patience"] = 0
     return {key: value for key, value in changes.items() if key not in kept}
 
 

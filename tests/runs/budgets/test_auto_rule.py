@@ -78,8 +78,22 @@ def test_a_script_without_spaces_gets_room_for_its_characters_and_no_method_that
 )
 def test_the_users_settings_outrank_the_rule(kept):
     asked, rule = load_recipe("lowres-5k", kept), auto_recipe(replace(TED, unseen_words=0.3), 2)
-    recipe = ruled(asked, rule, kept)
-    assert not differences(recipe, recipe.override(kept)) and recipe.train == rule.train
+    recipe = ruled(asked, rule, TED, kept)
+    assert not differences(recipe, recipe.override(kept)) and recipe.train.max_updates == rule.train.max_updates
+
+
+def test_the_rates_follow_the_epochs_that_the_users_settings_leave():
+    kept = {"train.max_updates": 300}  # under 10 epochs
+    rule = auto_recipe(TED, 30)
+    recipe = ruled(load_recipe("lowres-5k", kept), rule, TED, kept)
+    assert (rule.regularization.dropout, recipe.regularization.dropout) == (0.2, 0.05)
+    assert rule.train.both_directions_share and not recipe.train.both_directions_share
+
+
+def test_a_shortened_schedule_does_not_stop_early():
+    train = load_recipe("sennrich-rnn").train
+    assert fitted_schedule(train, Pace(2, 0.1), 3600, 1000)["train.patience"] == 0
+    assert "train.patience" not in fitted_schedule(train, Pace(1e-4, 1e-6), 3600, 1000)
 
 
 def test_a_fitted_schedule_takes_its_time_whatever_the_recipe_and_the_pace():

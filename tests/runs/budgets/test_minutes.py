@@ -6,7 +6,10 @@ import pytest
 from run_support import SETTINGS, store
 
 import lowres as api
+from lowres.api.asked_recipe import AskedRecipe
 from lowres.core.settings.runtime import Runtime
+from lowres.data.corpora.storing import prepared_corpus
+from lowres.data.corpora.subsets import select_subset
 from lowres.experiments.studies.design import load_design
 from lowres.experiments.studies.minutes import fit_study
 from lowres.experiments.sweep import load_sweep
@@ -64,6 +67,14 @@ def test_a_machine_far_slower_than_expected_gets_a_smaller_network(machine, work
     assert [recipe.model.width for recipe in machine.timed] == [128, 64]
 
 
+def test_autos_rates_follow_the_measured_speed_and_not_the_expected(machine, workspace):
+    machine.update = 30  # some 30 updates, each one epoch of this corpus
+    asked = AskedRecipe.of("auto", {}, (), 15, 0)
+    recipe = asked.fitted(workspace, select_subset(prepared_corpus(workspace, "mine"), "full"), Runtime())
+    assert 20 <= recipe.train.max_updates <= 30
+    assert (machine.timed[0].regularization.dropout, recipe.regularization.dropout) == (0.2, 0.1)
+
+
 def test_timing_trains_real_updates_and_counts_the_making_of_batches(workspace, monkeypatch):
     store(workspace)
     ticks = iter(range(10**6))
@@ -107,6 +118,8 @@ def test_a_dry_run_needs_no_corpus_and_writes_nothing(lowres, workspace, more):
         ("train tiny --corpus mine --minutes 5 transfer.parent_corpus=mine", "trains another run first"),
         ("train tiny --corpus mine --minutes 5 --processes 2", "times one process"),
         ("train auto --corpus mine regularization.droput=0.1", "did you mean"),
+        ("train auto:5 --corpus mine transfer.back_translation=9", "start from lowres-5k-back"),
+        ("train auto --corpus mine --minutes 5 transfer.helpers=mine", "cannot allow for transfer.helpers"),
         ("show auto", "depends on a corpus"),
         ("verdict auto --corpus mine --try regularization.dropout=0.1", "depends on a corpus"),
     ],
