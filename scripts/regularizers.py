@@ -25,7 +25,7 @@ def table(workspace: str) -> str:
     }
     if not columns:
         raise SystemExit("error: no cell has a record; has the sweep changed since it was run?")
-    labels = ["none", *(label.removeprefix("+ ") for label in networks[0].label.unique()[1:])]
+    labels = ["none", *(label.partition("+ ")[2] for label in networks[0].label.unique()[1:])]
     lines = [["Regularizers", *columns], ["---"] * (1 + len(columns)), *zip(labels, *columns.values(), strict=True)]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 

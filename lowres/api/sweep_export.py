@@ -30,8 +30,9 @@ def prepare_export(workspace: Workspace, folder: Path, dry_run: bool) -> None:
 
 def export_table(plans: Sequence[TablePlan], sweep: Sweep, folder: Path) -> None:
     workspace, ablation = plans[0].workspace, plans[0].ablation
-    records = [record for plan in plans for record in plan.records()]
-    files = [record for plan in plans for record in plan.outside.records(plan.selection.rows)]
+    # Rows outside the selection too, since they count in the tests.
+    records = [found.record for plan in plans for found in plan.every_found()]
+    files = [record for plan in plans for record in plan.outside.records()]
     with alone_in(folder):
         export_records(records, folder)
         export_outside(files, folder)
@@ -56,7 +57,7 @@ def export_study(
         files.write_study(trials, name)
         for answer in answers:
             for winner in answer.winners.winners if answer.winners else ():
-                files.add_recipe(winner.recipe, f"{answer.name}-best-{winner.network}", with_plugins=True)
+                files.write_winner(winner.recipe, f"{answer.name}-best-{winner.network}")
             if answer.ablation_file:
-                SweepFiles(load_sweep(answer.ablation_file, workspace=workspace), folder, workspace).write()
+                SweepFiles(load_sweep(answer.ablation_file, workspace=workspace), folder, workspace).write_ladder()
         renew_file(folder / PAGE_NAME, export_page(folder))

@@ -54,7 +54,7 @@ def _sweeps(folder: Path) -> list[str]:
         "In this folder, with any workspace:",
         "```sh\n" + "\n".join(commands) + "\n```",
         "To add a row, prepare the corpus as below, append a `[[table.rows]]` to the sweep and leave out `--no-train`. "
-        "Only what has no record is trained. `--export .` adds its records here, and `--no-records` repeats it all.",
+        "Only what has no record is trained. `--export .` adds its records here; `--no-records` trains all again.",
     ]
 
 

@@ -48,6 +48,16 @@ def covers(estimate, truth):
     return estimate.interval[0] <= truth <= estimate.interval[1]
 
 
+def test_a_table_shows_every_change_that_a_network_tried_from_its_own_lowest_value():
+    gains = {"transformer": {0.1: 0, 0.3: 4}, "rnn": {0.0: 0, 0.1: 0.2, 0.2: 4, 0.5: 3}}
+    points = [{"model.kind": kind, DROPOUT: rate} for kind, rates in gains.items() for rate in rates]
+    groups = table_of(points, [[8 + gains[point["model.kind"]][point[DROPOUT]]] for point in points])
+    effects = effects_of(groups, factors := find_factors(groups), factors[0])
+    found = {(group.network, one.start, one.end): each.value for one in effects for group, each in one.estimates}
+    wanted = {("RNN", 0, 0.1): 0.2, ("RNN", 0, 0.2): 4, ("RNN", 0, 0.5): 3, ("Transformer", 0.1, 0.3): 4}
+    assert found == pytest.approx(wanted) and not any(one.untold for one in effects)
+
+
 def unbalanced(rng, count):
     """High dropout mostly comes with high smoothing, and is tried the less often."""
     dropout = rng.choice([0.0, 0.1, 0.3], count, p=[0.5, 0.25, 0.25])

@@ -15,6 +15,7 @@ from lowres.experiments.exports.sweep_files import SweepFiles
 from lowres.experiments.studies.design import load_design
 from lowres.experiments.sweep import load_sweep
 from lowres.experiments.tables.ablation import load_ablation
+from lowres.store.renewable import renew_file, without_seal
 from lowres.store.runs import run_ids
 from lowres.store.workspace import Workspace
 
@@ -117,6 +118,21 @@ def test_an_exported_study_has_its_report_winner_and_ladder_in_an_empty_workspac
     (best,), (ladder,) = exported.parent.glob("recipes/*-best-*"), exported.parent.glob("*-ablation.toml")
     winner = load_ablation(load_sweep(ladder)).rows[-1].recipes["full"][0]
     assert winner == api.load_recipe(best) and winner.regularization.dropout in (0.1, 0.2)
+
+
+def test_a_later_export_of_a_study_has_its_new_winner_in_the_old_place(made, trained, tmp_path, exported, in_process):
+    (best,), (ladder,) = exported.parent.glob("recipes/*-best-*"), exported.parent.glob("*-ablation.toml")
+    written = {path: path.read_text() for path in (best, ladder)}
+    for path, text in written.items():
+        renew_file(path, without_seal(text).replace("= 0.", "= 0.9"))
+        assert path.read_text() != text
+    assert cli.run(["study", *map(str, arguments(made)), "--export", str(exported.parent)]) == 0
+    assert {path: path.read_text() for path in written} == written
+
+
+def test_an_export_of_some_rows_has_those_that_count_in_their_tests(lowres, made, trained, tmp_path):
+    assert lowres("table", *arguments(made), "--rows", 3, "--export", tmp_path / "out").status == 0
+    assert len(list(tmp_path.glob("out/*.json"))) == 3
 
 
 def test_an_exported_study_gives_a_new_row_its_winner(exported):

@@ -28,7 +28,6 @@ from lowres.experiments.sweep import load_sweep
 from lowres.experiments.tables.ablation import load_ablation
 from lowres.experiments.tables.plan import TablePlan
 from lowres.experiments.tables.result_records import make_record, read_records
-from lowres.experiments.tables.results import own_records
 from lowres.experiments.tables.selection import select
 from lowres.metrics.catalog import BLEU
 from lowres.metrics.scoring import score
@@ -103,7 +102,7 @@ def table_workspace(tmp_path_factory):
             result = fake_fit(workspace, info)
             wrong_words = (6, 3, 5)[entry.row.number - 1] - entry.sample * (1 + (entry.size == "full")) // 2
             evaluation, lines, references = evaluate(workspace, corpus, info.id, wrong_words)
-            make_record(evaluation, [result], lines, references).write_into(own_records(workspace))
+            make_record(evaluation, [result], lines, references).write_into(workspace.records)
         elif (entry.size, entry.sample) == ("full", 1):
             with pytest.raises(RunPruned):
                 fake_fit(workspace, info, lambda point: point.update == 200)
@@ -460,8 +459,8 @@ def test_no_train_prepares_no_helper_to_score_a_finished_run(lowres, workspace, 
 def test_a_bias_table_says_why_a_figure_lacks_its_scores(table_sweep, page, figures, workspace, monkeypatch):
     monkeypatch.setattr("lowres.experiments.tables.plan.target_language", lambda corpus: "de")
     noise = BiasResult.of([Verdict("pilot", "male", said, None, False) for said in ("male", "female")], "signature")
-    for record in read_records([own_records(workspace)]).values():
-        record.model_copy(update={"bias": noise}).write_into(own_records(workspace))
+    for record in read_records([workspace.records]).values():
+        record.model_copy(update={"bias": noise}).write_into(workspace.records)
     report = page(table_sweep, "--metric", "accuracy")
     assert all("found in under 50%" in text_of(report, section) for section in ("table-size", "table-effects"))
     assert not any(note in text_of(report, "table-size") for note in ("No cell has a score", "--published"))

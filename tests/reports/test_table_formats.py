@@ -119,6 +119,11 @@ def test_the_caption_says_how_to_get_an_arrow(sweep_samples, has_fixed_seed, way
     assert f"run lowres table {way}" in to_json(table)["caption"]
 
 
+def test_advice_to_the_user_is_a_comment_in_latex():
+    (line,) = (line for line in to_latex(table_of([8.0], [9.0])).splitlines() if "lowres table" in line)
+    assert line.startswith("% For a test")
+
+
 def test_a_collapsed_model_is_marked_in_every_format_and_neither_it_nor_its_neighbor_is_tested():
     collapsed = [record(bleu, collapsed=True) for bleu in (20.0, 20.1, 20.2)]
     table = table_of([1.0, 1.1, 1.2], collapsed, [5.0, 5.1, 5.2], [collapsed[0], 9.1, 9.2])

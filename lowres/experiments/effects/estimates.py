@@ -54,8 +54,10 @@ class Interaction:
 
 
 def effects_of(groups: Sequence[Group], factors: Sequence[Factor], factor: Factor) -> list[Effect]:
-    """From the lowest value to each other, or to the middle one of many: the best would flatter the setting."""
+    """From the lowest value to each other. Of a study's many to the middle one, since the best would flatter it."""
     start, *ends = factor.levels
+    if groups[0].is_table and not factor.is_chosen:
+        return _effects_in_table(groups, factors, factor)
     if len(ends) > 2 and factor.is_number and not factor.is_chosen:
         ends = [factor.shown(3)[1]]
     return [_effect(groups, factors, factor, start, end) for end in ends]
@@ -94,6 +96,17 @@ def leading_interaction(groups: Sequence[Group], factors: Sequence[Factor]) -> I
     pairs = ((first, second) for place, second in enumerate(ranked) for first in ranked[:place])
     found = (interaction_of(groups, factors, *pair) for pair in pairs)
     return next((interaction for interaction in found if interaction.crossings), None)
+
+
+def _effects_in_table(groups: Sequence[Group], factors: Sequence[Factor], factor: Factor) -> list[Effect]:
+    """Each network and size may have values of its own, and answers for the changes whose ends it has."""
+    tried = [(group, [level for level in factor.levels if level in group.values(factor.key)]) for group in groups]
+    changes = {(levels[0], end) for _, levels in tried for end in levels[1:]}
+    return [
+        _effect([group for group, levels in tried if start in levels and end in levels], factors, factor, start, end)
+        for start, end in combinations(factor.levels, 2)
+        if (start, end) in changes
+    ]
 
 
 def _effect(groups: Sequence[Group], factors: Sequence[Factor], factor: Factor, start: Any, end: Any) -> Effect:

@@ -139,7 +139,7 @@ def _factor(groups: Sequence[Group], keys: tuple[str, ...]) -> Factor:
 
 def _are_draws(groups: Sequence[Group], values: Sequence[Any]) -> bool:
     """From a study's continuous range."""
-    is_study = not groups[0].observations[0].replicates
+    is_study = not groups[0].is_table
     return is_study and len(values) > 2 and any(isinstance(one, float) and float(_label(one)) != one for one in values)
 
 

@@ -35,6 +35,10 @@ class Group:
     def __str__(self) -> str:
         return f"the {self.network} at {self.pairs:,} pairs"
 
+    @property
+    def is_table(self) -> bool:
+        return bool(self.observations[0].replicates)
+
     def values(self, key: str) -> list[Any]:
         return [observation.settings.get(key) for observation in self.observations]
 

@@ -121,7 +121,7 @@ def fit_for(
     """A fit that can tell `contrast`. A table's values are few and chosen by hand, so they are not smoothed."""
     others = [factor for factor in factors if all(factor.keys != each.keys for each in own)]
     able = []
-    for shape in SHAPES[:1] if group.observations[0].replicates else SHAPES:
+    for shape in SHAPES[:1] if group.is_table else SHAPES:
         fit = Fit(group, own, others, asked, shape)
         smooths = shape != SHAPES[0]
         if fit.weights(contrast) is not None and (fit.freedom or not smooths):

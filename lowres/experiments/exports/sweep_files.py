@@ -5,6 +5,7 @@ import tomllib
 from collections.abc import Collection, Mapping
 from contextlib import suppress
 from copy import deepcopy
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -37,17 +38,28 @@ class SweepFiles:
         """With the metrics, split, baseline and further sizes that the command asked for."""
         written, asked = self.sweep.section("table", TableSettings), ablation.settings
         changed = {name for name in TableSettings.model_fields if getattr(asked, name) != getattr(written, name)}
-        return self.write(table=asked.model_dump(include=changed, by_alias=True))
+        return self._write(self._sweep_text(table=asked.model_dump(include=changed, by_alias=True)))
 
     def write_study(self, trials: int | None, name: str | None) -> Path:
         """A study is found by the name of its sweep's file."""
-        return self.write(name, study={"trials": trials} if trials else {})
+        return self._write(self._sweep_text(study={"trials": trials} if trials else {}), name)
 
-    def write(self, name: str | None = None, **changes: dict[str, Any]) -> Path:
-        """`changes` replace keys of the sections. Returns the sweep's file."""
+    def write_ladder(self) -> Path:
+        """It replaces that of an earlier winner."""
+        return renew_file(self.folder / f"{self.sweep.variant}.toml", self._sweep_text())
+
+    def write_winner(self, recipe: Recipe, name: str) -> Path:
+        folder = self.folder / "recipes"
+        return renew_file(folder / f"{name}.toml", self._recipe_text(recipe, folder, with_plugins=True))
+
+    def _write(self, text: str, name: str | None = None) -> Path:
+        return renew_file(self.folder / f"{name or self.sweep.variant}.toml", text, _includes)
+
+    def _sweep_text(self, **changes: dict[str, Any]) -> str:
+        """`changes` replace keys of the sections. The recipes and plug-ins that it names are added to the folder."""
         sweep = self.sweep
         sections = {key: deepcopy(section) | changes.get(key, {}) for key, section in sweep.sections.items()}
-        base = self.add_recipe(sweep.recipe, sweep.recipe_name or "base")
+        base = self._add_recipe(sweep.recipe, sweep.recipe_name or "base")
         for entry in (*sections.get("table", {}).get("rows", ()), *sections.get("study", {}).get("enqueue", ())):
             if "recipe" in entry:
                 entry["recipe"] = self._named_recipe(entry["recipe"])
@@ -72,10 +84,16 @@ class SweepFiles:
         # A ladder's title may name the parent that only its recipe has.
         text = _as_toml(with_parent_ids([values, sweep.recipe.sections()], self.workspace)[0])
         comment = "".join(f"{line}\n" for line in opening_comment(sweep.path)) if sweep.path.is_file() else ""
-        return renew_file(self.folder / f"{name or sweep.variant}.toml", without_seal(comment) + text, _includes)
+        return without_seal(comment) + text
 
-    def add_recipe(self, recipe: Recipe, name: str, with_plugins: bool = False) -> str:
-        """Its path from the folder. It names the sweep's own plug-ins only if asked to."""
+    def _add_recipe(self, recipe: Recipe, name: str) -> str:
+        """Its path from the folder."""
+        text_in = partial(self._recipe_text, recipe)
+        path = add_file(self.folder / "recipes", f"{name.removesuffix('.toml')}.toml", text_in)
+        return path.relative_to(self.folder).as_posix()
+
+    def _recipe_text(self, recipe: Recipe, place: Path, with_plugins: bool = False) -> str:
+        """For a file in `place`. It names the sweep's own plug-ins only if asked to."""
         values = recipe.sections()
         for section, key in (key.split(".") for key in self.left_open - recipe.stated().keys()):
             values[section].pop(key, None)
@@ -85,16 +103,11 @@ class SweepFiles:
             for key, source in recipe.sources().items()
             if with_plugins or key not in shared
         }
-
-        def text_in(place: Path) -> str:
-            named = {"plugins": self._plugins(further, place)} if further else {}
-            return tomli_w.dumps(with_parent_ids(named | values, self.workspace))
-
-        path = add_file(self.folder / "recipes", f"{name.removesuffix('.toml')}.toml", text_in)
-        return path.relative_to(self.folder).as_posix()
+        named = {"plugins": self._plugins(further, place)} if further else {}
+        return tomli_w.dumps(with_parent_ids(named | values, self.workspace))
 
     def _named_recipe(self, name: str) -> str:
-        return self.add_recipe(self.sweep.recipe_named(name, str(self.sweep.path)), Path(name).name)
+        return self._add_recipe(self.sweep.recipe_named(name, str(self.sweep.path)), Path(name).name)
 
     def _plugins(self, sources: Mapping[str, Source], seen_from: Path) -> list[str]:
         """Code that only a record has given stays in the records, since a file that a sweep names is run."""

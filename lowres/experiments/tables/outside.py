@@ -102,9 +102,8 @@ class OutsideScores:
         imported = [number for number, one in found.items() if one and one.imported]
         return Cell(size, metric, outcomes, imported=imported, fixed=len(set(files.values())) == 1)
 
-    def records(self, rows: Collection[int] | None = None) -> list[ResultRecord]:
-        """Of these rows, or of all."""
-        return [found.record for found in map(self._find, self._files_of(rows)) if found]
+    def records(self) -> list[ResultRecord]:
+        return [found.record for found in map(self._find, self._files_of(None)) if found]
 
     def check(self, rows: Collection[int], required: bool) -> None:
         """What is wrong with a file is refused; that it is lacking, only if it is `required`."""

@@ -5,7 +5,6 @@ from lowres.core.messages import counted, note
 from lowres.core.settings.metric_info import MetricInfo
 from lowres.experiments.tables.plan import TablePlan
 from lowres.experiments.tables.result_records import make_record, record_path
-from lowres.experiments.tables.results import own_records
 from lowres.metrics.catalog import STANDARD
 from lowres.metrics.scoring import Scorer
 from lowres.metrics.significance import draw_digest
@@ -37,7 +36,7 @@ def _rescore(plan: TablePlan, metric: MetricInfo, required: bool) -> None:
             f"the imported record {imported.evaluation.id} {cause}; "
             "install the versions that made it, or pass --no-records to make its score here"
         )
-    paths = [record_path(own_records(workspace), record.evaluation.id) for record, _ in outdated]
+    paths = [record_path(workspace.records, record.evaluation.id) for record, _ in outdated]
     texts = [read_hypotheses(workspace, record.evaluation) for record, _ in outdated]
     if lost := [str(path) for path, text in zip(paths, texts, strict=True) if text is None]:
         if not required:

@@ -17,13 +17,9 @@ class Found(NamedTuple):
     imported: bool
 
 
-def own_records(workspace: Workspace) -> Path:
-    return workspace.records
-
-
 def own_record(workspace: Workspace, evaluation_id: str) -> ResultRecord | None:
     """None also for a damaged one, and for one whose run has been trained anew since: both are made again."""
-    path = record_path(own_records(workspace), evaluation_id)
+    path = record_path(workspace.records, evaluation_id)
     try:
         record = read_record(path, "`lowres table` makes it again")
     except FileNotFoundError:

@@ -17,7 +17,7 @@ from lowres.experiments.bias.languages import target_language
 from lowres.experiments.tables.cost import cheapest_first
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.experiments.tables.result_records import ResultRecord, make_record
-from lowres.experiments.tables.results import own_record, own_records
+from lowres.experiments.tables.results import own_record
 from lowres.experiments.workers.launch import Launch, run_workers
 from lowres.runs.evaluate import get_or_evaluate, hypotheses_path
 from lowres.runs.train import RunRequest, get_or_train
@@ -86,7 +86,7 @@ class _Work:
                 raise
             warn(f"{name}: {error}")
             return
-        record.write_into(own_records(self.workspace))
+        record.write_into(self.workspace.records)
         runtime.observer.scored(self.workspace, runtime, entry.row.number, entry.row.label, record.evaluation)
 
     def _record(self, entry: Entry, runtime: Runtime) -> ResultRecord:

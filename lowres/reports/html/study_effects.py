@@ -45,7 +45,10 @@ def study_evidence(studies: Sequence[StoredStudy]) -> Evidence:
     notes = [CHANGED.format(name=study.info.name, what="settings") for study in studies if study.changes]
     current = [study for study in studies if not study.changes]
     if any(trial.state == "PRUNED" or trial.collapsed for study in current for trial in study.trials):
-        notes.append("Pruned and collapsed trials are left out, so a harmful value may look better than it is.")
+        notes.append(
+            "Pruned and collapsed trials are left out, so a harmful value may look better than it is. "
+            'A study with pruner = "none" scores every trial.'
+        )
     first, scope = (current or studies)[0], "They hold for the sample and the validation sentences of the search."
     objective = first.info.objectives[0]
     return Evidence(

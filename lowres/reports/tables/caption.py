@@ -12,11 +12,15 @@ from lowres.metrics.significance import LEVEL
 from lowres.reports.tables.columns import metric_heading
 
 
+class Aside(str):
+    """A sentence for the user, and not for the reader of a paper."""
+
+
 def caption(*tables: Table) -> list[str]:
     """Of tables that stand side by side. Only the marks that occur are explained. The signatures come apart."""
     each = [sentence for describe in (_marks, _differences, _gaps) for table in tables for sentence in describe(table)]
-    parts = (_subject(tables), _bold(tables), dict.fromkeys(each), _smallest_gains(tables), _by_corpus(tables))
-    return [sentence for part in parts for sentence in part]
+    marks = (*_bold(tables), *dict.fromkeys(each), *_single_systems(tables))
+    return [*_subject(tables), *marks, *_smallest_gains(tables), *_by_corpus(tables)]
 
 
 def signatures(*tables: Table, words: Callable[[str], str] = str, code: Callable[[str], str] = str) -> str:
@@ -65,8 +69,10 @@ def _subject(tables: Sequence[Table]) -> Iterator[str]:
     )
     is_whole = all(table.whole_sizes == list(table.sizes) for table in corpora)
     pairs = f"trained on {everything}pairs" if is_whole else "by training pairs"
-    yield f"{subject} {joined_with_and(titles)}{beam}, {pairs}; {_replicates(first, is_whole)}."
-    if outside := [row.number for row in first.rows if row.beam is None]:
+    outside = [row.number for row in first.rows if row.beam is None]
+    training = f", {pairs}; {_replicates(first, is_whole)}" if len(outside) < len(first.rows) else ""
+    yield f"{subject} {joined_with_and(titles)}{beam}{training}."
+    if outside:
         yield f"Another system's translations: {_rows(outside)}."
     if not is_whole and "full" in first.sizes:
         seeds = ", so its samples differ in their seeds alone" * (len(first.samples) > 1 and first.seed is None)
@@ -107,20 +113,20 @@ def _marks(table: Table) -> Iterator[str]:
         )
     if sizes := dict.fromkeys(cell.size for cell in table.cells if cell.untested == "one run"):
         where = f" at {_listed(sizes)}" if len(sizes) < len(table.sizes) else ""
-        yield (
-            f"No arrows{where}: one run a row cannot tell an effect from the randomness of training. "
-            f"For a test, run lowres table {_way_to_more_runs(table)}."
-        )
-    fixed = [row.number for row in table.rows if any(cell.fixed and cell.records for cell in row.cells)]
-    if fixed and any(cell.deviation is not None for cell in table.cells):
-        yield f"Single systems, whose training the test takes as given: {_rows(fixed)}."
+        yield f"No arrows{where}: one run a row cannot tell an effect from the randomness of training."
+        yield Aside(f"For a test, run lowres table {_way_to_more_runs(table)}.")
     if rows := [row.number for row in table.rows if any(cell.untested == "two systems" for cell in row.cells)]:
         yield f"No arrow between two single systems ({_rows(rows)})."
     if rows := [row.number for row in table.rows if any(cell.untested == "other pairs" for cell in row.cells)]:
-        yield (
-            f"No arrow where a row trained on other pairs than its baseline ({_rows(rows)}); "
-            "train.max_length = 0 gives every row the same."
-        )
+        yield f"No arrow where a row trained on other pairs than its baseline ({_rows(rows)})."
+        yield Aside("train.max_length = 0 gives every row the same.")
+
+
+def _single_systems(tables: Sequence[Table]) -> Iterator[str]:
+    repeated = (table for table in tables if any(cell.deviation is not None for cell in table.cells))
+    rows = (row for table in repeated for row in table.rows)
+    if fixed := {row.number for row in rows if any(cell.fixed and cell.records for cell in row.cells)}:
+        yield f"Single systems, whose training the test takes as given: {_rows(sorted(fixed))}."
 
 
 def _smallest_gains(tables: Sequence[Table]) -> Iterator[str]:
@@ -150,7 +156,8 @@ def _by_corpus(tables: Sequence[Table]) -> Iterator[str]:
             holding.setdefault(sentence, {})[table.corpus_name] = None
     for sentence, corpora in holding.items():
         is_all = len(corpora) == len({table.corpus_name for table in tables})
-        yield sentence if is_all else f"On {joined_with_and(corpora)}, {sentence[0].lower()}{sentence[1:]}"
+        limited = f"On {joined_with_and(corpora)}, {sentence[0].lower()}{sentence[1:]}"
+        yield sentence if is_all else type(sentence)(limited)
 
 
 def _span(values: list[float]) -> str:
@@ -203,7 +210,7 @@ def _conditions(table: Table) -> Iterator[str]:
         yield "Some runs trained in bf16 and some in fp32."
     imported = [row.number for row in table.rows if any(cell.imported for cell in row.cells)]
     if imported and any(len(cell.imported) < len(cell.records) for cell in table.cells):
-        yield f"Imported result records, not runs of this workspace, gave scores to {_rows(imported)}."
+        yield Aside(f"Imported result records, not runs of this workspace, gave scores to {_rows(imported)}.")
     if table.published_source:
         yield f"In parentheses: the figure published by {table.published_source}, and ours minus it."
         yield published_note(table)

@@ -8,7 +8,7 @@ from operator import attrgetter
 
 from lowres.experiments.tables.cells import Cell, Table
 from lowres.experiments.tables.table_settings import NOT_IN_LABEL
-from lowres.reports.tables.caption import caption, signatures
+from lowres.reports.tables.caption import Aside, caption, signatures
 from lowres.reports.tables.columns import by_corpus, corpus_heading, has_several_corpora, joined_rows, metric_heading
 from lowres.reports.tables.formats import ARROWS, figure, remarks
 
@@ -88,10 +88,15 @@ def _float(tables: Sequence[Table]) -> str:
         figures = map(_stacked if stacks else _inline, cells)
         line = " & ".join([str(row.number), r"\raggedright " * wraps + label, *figures])
         lines.append(line + r" \\" + r" \addlinespace[2pt]" * stacks)
-    text = escape(" ".join([first.title.rstrip(".") + ".", *caption(*tables), signatures(*tables)]))
-    lines += [r"\bottomrule", r"\end{tabular}", rf"\caption{{{text}}}"]
+    lines += [r"\bottomrule", r"\end{tabular}", *_caption(tables)]
     lines += [rf"\label{{{first.label}}}"] * bool(first.label)
     return "\n".join([*lines, rf"\end{{{environment}}}", ""])
+
+
+def _caption(tables: Sequence[Table]) -> list[str]:
+    sentences = [tables[0].title.rstrip(".") + ".", *caption(*tables), signatures(*tables)]
+    text = escape(" ".join(sentence for sentence in sentences if not isinstance(sentence, Aside)))
+    return [rf"\caption{{{text}}}", *(f"% {sentence}" for sentence in sentences if isinstance(sentence, Aside))]
 
 
 def _header(tables: Sequence[Table]) -> list[str]:
