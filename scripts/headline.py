@@ -41,6 +41,7 @@ def table() -> str:
     published = cells("lowres_headline", 1)
     systems = {
         "`lowres-5k`, `lowres-10k`, `lowres-20k`": cells("lowres_headline", 2),
+        "`lowres-rnn-5k`": cells("lowres_rnn", 2),
         "Our quarter-width replica of Araabi & Monz": cells("araabi_table2_cpu", 10),
     }
     lines = [["Test BLEU by training pairs", *published], ["---"] * (1 + len(published))]
