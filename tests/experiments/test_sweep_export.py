@@ -245,7 +245,8 @@ def test_the_copy_of_a_shipped_sweep_has_its_rows_and_space(name, workspace, tmp
         design = load_design(sweep) if "study" in sweep.sections else None
         return [(row.label, row.recipes, row.decoding) for row in rows], design and (design.enqueued, design.steps)
 
-    assert meaning(load_sweep(SweepFiles(load_sweep(name), tmp_path, workspace).write())) == meaning(load_sweep(name))
+    copy = SweepFiles(load_sweep(name), tmp_path, workspace).write_study(trials=None, name=None)
+    assert meaning(load_sweep(copy)) == meaning(load_sweep(name))
 
 
 def test_records_that_do_not_fit_are_told_from_the_sweep_by_setting_or_corpus(lowres, exported, workspace):
