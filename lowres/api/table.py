@@ -1,7 +1,7 @@
 """`lowres.table`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, Literal
 
@@ -26,7 +26,7 @@ from lowres.api.verb import verb
 from lowres.core.settings.runtime import Precision, Runtime
 from lowres.data.corpora.transfer import warn_of_missing
 from lowres.experiments.tables.ablation import load_ablation
-from lowres.experiments.tables.assembly import assemble_tables
+from lowres.experiments.tables.assembly import assemble_tables, lacking_note
 from lowres.experiments.tables.cells import Table
 from lowres.experiments.tables.checks import check_published
 from lowres.experiments.tables.cost import TableCost, table_cost
@@ -207,12 +207,13 @@ def table(
         fill_table(plan, runtime, launch, training=training)
     failed = sum(len(plan.unscored()) for plan in plans) if training else 0
     failure = f"{failed} of the table's scores could not be made; the same command tries them again" if failed else ""
+    if training and not failure:
+        notes = (lacking_note(plan, each) for plan in plans for each in ablation.metrics)
+        failure = " ".join(filter(None, notes)).rstrip(".")
     result = TableResult(call, plans, published, failure=failure, intervals=intervals)
     tables = result.tables  # now, so that scores which cannot stand side by side are refused by this call
-    if training and not failure and (notes := [each.lacking_note for each in tables if each.lacking_note]):
-        result = replace(result, failure=" ".join(notes).rstrip("."))
     if destination:
         export_table(plans, loaded, destination)
-    for figures in tables if training and not result.failure else ():
+    for figures in tables if training and not failure else ():
         log_table(home, runtime, loaded.variant, figures)
     return result

@@ -57,7 +57,7 @@ def _table(plan: TablePlan, metric: MetricInfo, with_published: bool, with_inter
         seed=settings.seed,
         label=ablation.label,
         seeds=settings.seeds,
-        lacking_note=_lacking_note(plan, metric),
+        lacking_note=lacking_note(plan, metric),
         tuning_note=tuning_note(tunings),
     )
 
@@ -98,7 +98,7 @@ def _outcome(plan: TablePlan, entry: Entry, metric: MetricInfo) -> Outcome:
     return "failed" if any(run_state(plan.workspace, run_id) == "failed" for run_id in started) else "missing"
 
 
-def _lacking_note(plan: TablePlan, metric: MetricInfo) -> str:
+def lacking_note(plan: TablePlan, metric: MetricInfo) -> str:
     """Why some of the selection's records have no score of this metric, and the way out; or nothing."""
     found = {entry.evaluation_id: (entry, one) for entry in plan.entries if (one := plan.find(entry))}
     lacking = [(entry, one) for entry, one in found.values() if not one.record.has(metric)]
