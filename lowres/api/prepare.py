@@ -14,7 +14,7 @@ from lowres.data.corpora.catalog import prepare_named
 from lowres.data.corpora.checks import Droppable
 from lowres.data.corpora.monolingual import add_monolingual, read_monolingual
 from lowres.data.corpora.preparation import Finding, Prepared, Selection, prepare_files
-from lowres.data.corpora.storing import prepared_corpus
+from lowres.data.corpora.storing import named, prepared_corpus
 from lowres.store.corpora import SPLITS, BleuTokenizer, Corpus, CorpusInfo, Split, Step
 from lowres.store.workspace import Workspace
 
@@ -110,14 +110,9 @@ def prepare(
         selection = Selection([drop] if isinstance(drop, str) else drop, held_out, keep_overlap, skip_bad_rows)
         prepared = prepare_files(home, name, langs, paths, steps, selection, bleu_tokenizer)
     if text_file:
-        try:
-            prepared.corpus, notes = add_monolingual(prepared.corpus, text_file, sentences)
-        except InputError:
-            if earlier:  # the name keeps what it stood for
-                earlier.write(home.corpora / f"{earlier.name}.json")
-            raise
+        prepared.corpus, notes = add_monolingual(prepared.corpus, text_file, sentences)
         prepared.notes += notes
-    info = prepared.corpus.info
+    info = named(prepared.corpus).info
     if earlier and earlier.monolingual not in (None, info.monolingual):
         change = "other monolingual text" if info.monolingual else "no monolingual text; --monolingual adds it again"
         prepared.notes.append(f"{info.name} now has {change}")

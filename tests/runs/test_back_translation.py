@@ -51,9 +51,10 @@ def test_prepare_gives_text_the_corpus_form_and_drops_what_is_held_out(workspace
     dropped = [note.rpartition(".gz, ")[2] for note in added["notes"] if note.startswith("dropped")]
     assert dropped == ["line 6", "lines 3, 4", "line 5"]
     (tmp_path / "held.en").write_text(held_out)
-    before = prepared_corpus(workspace, "own").info
-    assert "leaves no sentence" in lowres(*command[:-4], "--keep-overlap", "--monolingual", tmp_path / "held.en").error
-    assert prepared_corpus(workspace, "own").info == before
+    for name in ("own", "new"):
+        before, refused = prepared_corpus(workspace, name), ["prepare", name, *command[2:-4], "--keep-overlap"]
+        assert "leaves no sentence" in lowres(*refused, "--monolingual", tmp_path / "held.en").error
+        assert prepared_corpus(workspace, name) == before
     plain = lowres(*command).json
     assert plain["digest"] == added["digest"] and "own now has no monolingual text" in str(plain["notes"])
 

@@ -10,7 +10,7 @@ from lowres.data.corpora import generated
 from lowres.data.corpora.definitions import DEFINITIONS
 from lowres.data.corpora.iwslt import prepare_defined
 from lowres.data.corpora.preparation import Prepared
-from lowres.data.corpora.storing import prepared_corpus, store_corpus
+from lowres.data.corpora.storing import named, prepared_corpus, store_text
 from lowres.store.corpora import BleuTokenizer, Corpus, corpus_names
 from lowres.store.workspace import Workspace
 
@@ -20,7 +20,7 @@ def open_corpus(workspace: Workspace, name: str) -> Corpus:
     if corpus := prepared_corpus(workspace, name):
         return corpus
     if name == generated.NAME:
-        return _store_generated(workspace)
+        return named(_store_generated(workspace))
     if name in shipped_names(DEFINITIONS):
         return _open_defined(workspace, shipped_folder(DEFINITIONS) / f"{name}.toml")
     raise InputError(_absence(workspace, name))
@@ -59,7 +59,7 @@ def _absence(workspace: Workspace, name: str) -> str:
 
 def _store_generated(workspace: Workspace) -> Corpus:
     labels = {"generated": True, "tokenized": True, "lowercased": True}
-    return store_corpus(workspace, generated.NAME, generated.LANGUAGES, generated.splits(), (), **labels)
+    return store_text(workspace, generated.NAME, generated.LANGUAGES, generated.splits(), (), **labels)
 
 
 def _open_defined(workspace: Workspace, definition: Path) -> Corpus:
@@ -69,4 +69,4 @@ def _open_defined(workspace: Workspace, definition: Path) -> Corpus:
             return corpus
         for line in (prepared := prepare_defined(workspace, definition)).report():
             note(line)
-        return prepared.corpus
+        return named(prepared.corpus)

@@ -32,7 +32,7 @@ def read_monolingual(path: Path) -> dict[int, str]:
 
 
 def add_monolingual(corpus: Corpus, path: Path, lines: dict[int, str]) -> tuple[Corpus, list[str]]:
-    """Store the sentences of `path` in the corpus's form and point its name at them. The notes say what was dropped."""
+    """Store the sentences of `path` in the corpus's form. The notes say what was dropped."""
     info, given = corpus.info, list(lines.values())
     lines = dict(zip(lines, in_target_form(info, given, [target for _, target in corpus.read("valid")]), strict=True))
     _refuse_source_language(corpus, path, list(lines.values()))
@@ -66,7 +66,6 @@ def add_monolingual(corpus: Corpus, path: Path, lines: dict[int, str]) -> tuple[
     stored = Monolingual(sentences=len(kept), digest=digest_of(kept))
     corpus = Corpus(info.model_copy(update={"monolingual": stored}), corpus.workspace)
     write_lines(corpus.monolingual_file, kept, [path])
-    corpus.info.write(corpus.workspace.corpora / f"{info.name}.json")
     return corpus, notes
 
 

@@ -12,7 +12,7 @@ from lowres.data.corpora.checks import Droppable, Problem
 from lowres.data.corpora.holding_out import hold_out
 from lowres.data.corpora.overlap import find_labels
 from lowres.data.corpora.processing import process
-from lowres.data.corpora.storing import store_corpus
+from lowres.data.corpora.storing import store_text
 from lowres.data.readers.files import NumberedPair, Reading
 from lowres.data.readers.languages import Languages, check_languages
 from lowres.data.readers.splits import read_split
@@ -86,7 +86,7 @@ def prepare_files(
     selection: Selection,
     bleu_tokenizer: BleuTokenizer | None = None,
 ) -> Prepared:
-    """Read, check and store a corpus. A split that `paths` lacks is taken out of the training pairs."""
+    """Read, check and store a corpus, as yet unnamed. A split that `paths` lacks is taken out of the training pairs."""
     check_name(name, "corpus")
     check_languages(languages)
     if selection.keep_overlap and "overlap" in selection.drop:
@@ -153,7 +153,7 @@ def store_readings(
     tokenized = "tokenize" in steps or forms.is_tokenized(references)
     if tokenized is None:
         tokenized = bool(forms.is_tokenized(targets))
-    return store_corpus(
+    return store_text(
         workspace,
         name,
         languages,

@@ -19,8 +19,12 @@ def store_corpus(
     **labels: object,
 ) -> Corpus:
     """Store the text, as private as `originals`, and point `name` at it. `labels` are other fields of CorpusInfo."""
-    corpus = store_text(workspace, check_name(name, "corpus"), languages, splits, originals, **labels)
-    corpus.info.write(workspace.corpora / f"{name}.json")
+    return named(store_text(workspace, check_name(name, "corpus"), languages, splits, originals, **labels))
+
+
+def named(corpus: Corpus) -> Corpus:
+    """Point its name at it. Until then, the name stands for what it did before."""
+    corpus.info.write(_name_path(corpus.workspace, corpus.info.name))
     return corpus
 
 
@@ -59,8 +63,12 @@ def stored_corpus(workspace: Workspace, info: CorpusInfo) -> Corpus:
 
 
 def prepared_corpus(workspace: Workspace, name: str) -> Corpus | None:
-    path = workspace.corpora / f"{check_name(name, 'corpus')}.json"
+    path = _name_path(workspace, name)
     return _surveyed(Corpus(CorpusInfo.read(path), workspace)) if path.exists() else None
+
+
+def _name_path(workspace: Workspace, name: str) -> Path:
+    return workspace.corpora / f"{check_name(name, 'corpus')}.json"
 
 
 def _surveyed(corpus: Corpus) -> Corpus:
