@@ -49,8 +49,8 @@ class Hook:
 def active_regularizers(recipe: Recipe) -> list[Regularizer]:
     """New instances, in the order in which they act."""
     rates, active = recipe.regularization, list[Any]()
-    if rates.word_swap:
-        active.append(WordSwap(rate=rates.word_swap))
+    if rates.word_swap or rates.word_copy:
+        active.append(WordSwap(rate=rates.word_swap, copy_rate=rates.word_copy))
     if rates.guided_alignment:
         active.append(GuidedAlignment(weight=rates.guided_alignment))
     for plugin in recipe.plugins:

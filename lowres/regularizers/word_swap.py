@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from lowres.data.batching.examples import EncodedCorpus, Example
 from lowres.data.batching.packing import Tokens
 from lowres.regularizers.base import Regularizer
+from lowres.regularizers.made_up_words import MadeUpWords
 from lowres.store.cache import Arrays, code_of
 
 COMMON_WORDS = 100  # the most frequent target words carry the grammar, and stay
@@ -35,11 +36,12 @@ class WordSwap(Regularizer):
     """It acts before any other `pair` hook, since its links are those of the plain pairs."""
 
     rate: float = 0.0
+    copy_rate: float = 0.0
     needs_guides = True
 
     def pair(self, corpus: EncodedCorpus, index: int, rng: random.Random) -> Example:
         if corpus not in self._swaps:
-            self._swaps[corpus] = _Swaps(corpus, self.rate)
+            self._swaps[corpus] = _Swaps(corpus, self.rate, self.copy_rate)
         return replaced(corpus[index], self._swaps[corpus].draw(index, rng))
 
     @cached_property
@@ -56,16 +58,21 @@ class Change(NamedTuple):
 class _Swaps:
     """A replacement is any linked word pair that follows the same target word somewhere, so it tends to fit."""
 
-    def __init__(self, corpus: EncodedCorpus, rate: float) -> None:
-        self.corpus, self.rate = corpus, rate
+    def __init__(self, corpus: EncodedCorpus, rate: float, copy_rate: float) -> None:
+        self.corpus, self.rate, self.copy_rate = corpus, rate, copy_rate
+        self.made_up = MadeUpWords(corpus)
         tables = corpus.cache.depending_on(CODE, corpus.starts_word).get("swaps", partial(_tables, corpus))
         self.links, self.donors = tables["links"], tables["donors"]
         self.first_link, self.first_donor = tables["first_link"].tolist(), tables["first_donor"].tolist()
 
     def draw(self, row: int, generator: random.Random) -> list[Change]:
-        chosen = [link for link in range(*self.first_link[row : row + 2]) if generator.random() < self.rate]
-        links = map(self._link, chosen)
-        return [Change(source, target, self._donor(group, generator)) for _, source, target, group in links]
+        changes = []
+        for link, chance in [(link, generator.random()) for link in range(*self.first_link[row : row + 2])]:
+            if chance < self.copy_rate + (1 - self.copy_rate) * self.rate:
+                _, source, target, group = self._link(link)
+                donor = self.made_up.copied(generator) if chance < self.copy_rate else self._donor(group, generator)
+                changes.append(Change(source, target, donor))
+        return changes
 
     def _link(self, number: int) -> tuple[int, slice, slice, int]:
         row, source_start, source_stop, target_start, target_stop, group = self.links[number].tolist()

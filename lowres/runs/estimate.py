@@ -178,7 +178,7 @@ class Estimator:
 def aligning_seconds(recipe: Recipe, pairs: int | None) -> float:
     """What the first run on a subset and a vocabulary spends on word alignments, which later ones find cached."""
     rates = recipe.regularization
-    users = rates.word_swap, rates.guided_alignment, recipe.model.gender_tags
+    users = rates.word_swap, rates.word_copy, rates.guided_alignment, recipe.model.gender_tags
     return ((pairs or 0) + recipe.transfer.back_translation) * ALIGNING_SECONDS_PER_PAIR if any(users) else 0.0
 
 

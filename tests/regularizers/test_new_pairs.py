@@ -1,4 +1,4 @@
-"""Concatenation and the plug-ins that the sweeps try, on pairs whose translation is known."""
+"""Word copy, concatenation and the plug-ins that the sweeps try, on pairs whose translation is known."""
 
 import random
 from collections import Counter
@@ -59,18 +59,20 @@ def test_a_swapped_phrase_stood_between_the_same_words_and_keeps_the_pair_true()
     assert plain != swapped and bigrams(swapped) <= bigrams(plain)
 
 
-def test_word_copy_puts_a_made_up_word_into_the_same_place_on_both_sides_at_its_rate():
+@pytest.mark.parametrize("others", [{}, {"regularization.word_swap": 0.5, "regularization.subword_dropout": 0.1}])
+def test_word_copy_puts_a_word_of_two_rare_halves_into_the_same_place_on_both_sides_at_its_rate(others):
     generator, words = random.Random(0), [a + b + c for a in "klmnpr" for b in "aeiou" for c in "stvwxz"]
-    lines = [" ".join(generator.sample(words, 5)) for _ in range(600)]
-    bitexts, settings = [Bitext([(line, line.upper()) for line in lines])], GUIDED | {"word_copy.rate": 0.2}
-    recipe = load_recipe("tiny", settings, [shipped_folder("sweeps") / "word_copy.py"])
+    lines = [" ".join(generator.sample(words, 5)) for _ in range(600)] + ["bade", "figo", "huci"]
+    bitexts = [Bitext([(line, line.upper()) for line in lines])]
+    recipe = load_recipe("tiny", GUIDED | others | {"regularization.word_copy": 0.2})
     subwords, copied = learn_subwords(bitexts, recipe), []
     for source, target, _ in TrainingPairs(bitexts, subwords, recipe, 1, PairHooks(recipe)).pool(0):
         pairs = list(zip(subwords.decode(source).split(), subwords.decode(target).split(), strict=True))
-        assert len(pairs) == 5 and all(right in (left, left.upper()) for left, right in pairs)
+        assert all(right in (left, left.upper()) for left, right in pairs)
         copied += [left for left, right in pairs if left == right]
     uncommon = sum(count for _, count in Counter(" ".join(lines).split()).most_common()[100:])
-    assert len(copied) / uncommon == pytest.approx(0.2, abs=0.04) and len(set(copied)) > 0.9 * len(copied)
+    assert len(copied) / uncommon == pytest.approx(0.2, abs=0.04)
+    assert set(copied) == {first + second for first in ("ba", "fi", "hu") for second in ("de", "go", "ci")}
 
 
 def test_concatenation_appends_whole_pairs_at_its_rate_and_up_to_its_limit(monkeypatch):

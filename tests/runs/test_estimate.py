@@ -60,7 +60,7 @@ def test_a_run_of_a_few_updates_changes_no_estimate(workspace):
 
 
 def test_aligning_is_counted_for_each_setting_that_needs_it():
-    rates = ("word_swap", "guided_alignment", "concatenation", "subword_dropout")
+    rates = ("word_swap", "word_copy", "guided_alignment", "concatenation", "subword_dropout")
     for change in [{"model.gender_tags": True}, *({f"regularization.{rate}": 0.1} for rate in rates)]:
         recipe = SMALL.override(change)
         assert bool(aligning_seconds(recipe, 100)) == PairHooks(recipe).fits_guides, change

@@ -56,6 +56,7 @@ _RECIPE: dict[str, Any] = {
     "regularization.concatenation": 0.0,
     "transfer.back_translation": 0,
     "transfer.reverse_settings": "",
+    "regularization.word_copy": 0.0,
 }
 
 _NETWORKS: dict[str, dict[str, Any]] = {

@@ -135,6 +135,8 @@ class Regularization(Settings):
     """BPE-dropout: chance that a merge is skipped, drawn anew each epoch."""
     word_swap: Rate = 0.0
     """Chance that an uncommon word and its aligned translation are replaced by two others, drawn anew each epoch."""
+    word_copy: Rate = 0.0
+    """Chance that both become one made-up word instead, which teaches a model to copy the words that it never saw."""
     concatenation: Rate = 0.0
     """Chance that another pair is appended to a pair, again and again up to 256 subwords; drawn anew each epoch."""
     guided_alignment: Amount = 0.0

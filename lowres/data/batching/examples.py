@@ -26,6 +26,7 @@ class EncodedCorpus(Sequence[Example]):
     def __init__(self, examples: Sequence[Example], subwords: Subwords, cache: Cache = NO_CACHE) -> None:
         self.cache = cache
         """For what follows from these pairs and their guides."""
+        self.subwords = subwords
         self._examples = examples
         self._room = MAX_TOKENS - len(subwords.tag())
         self.ordinary_tokens = range(END + 1 + len(subwords.tags), subwords.size)

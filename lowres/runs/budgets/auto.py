@@ -53,10 +53,13 @@ UNSPACED_WORD = 20  # characters; longer "words" mean a script without spaces
 BLEU_WORDS = 5
 SPARSE_UNSEEN = 0.15
 STRETCHED = 1.1
-
-# sweeps/auto_candidates.toml tries other values of these on Bribri's validation set.
-SPARSE_VOCABULARY = 0.5
 JOINING_EXPONENT = 2
+CHARACTERS_PER_PIECE = 100  # of the training text, at least
+
+# Chosen on Bribri's validation set, where 7% of the words are copied: sweeps/auto_candidates.toml.
+OFTEN_COPIED = 0.03
+COPY_RATE = 0.4
+COPYING_VOCABULARY = 2  # times the usual one; a word of fewer pieces is easier to copy
 
 
 def auto_recipe(statistics: Statistics, minutes: float, aligning_minutes: float | None = None) -> Recipe:
@@ -120,7 +123,9 @@ def _unscheduled(size: Size, statistics: Statistics, aligns: bool) -> Recipe:
     base = load_recipe(BASE)
     is_spaced = statistics.word_length < UNSPACED_WORD
     is_sparse = is_spaced and statistics.unseen_words >= SPARSE_UNSEEN
-    vocabulary = round(size.vocabulary * (SPARSE_VOCABULARY if is_sparse else 1))
+    copies = aligns and is_spaced and statistics.copied_words >= OFTEN_COPIED
+    supported = max(SIZES[0].vocabulary, round(int(statistics.characters / CHARACTERS_PER_PIECE), -2))
+    vocabulary = min(size.vocabulary * (COPYING_VOCABULARY if copies else 1), supported)
     changes: dict[str, Any] = {
         "subwords.size": max(vocabulary, RESERVED_PIECES + 2 * statistics.alphabet),
         **{f"model.{key}": getattr(size, key) for key in ("width", "encoder_layers", "decoder_layers", "feedforward")},
@@ -131,6 +136,8 @@ def _unscheduled(size: Size, statistics: Statistics, aligns: bool) -> Recipe:
         changes |= {"train.validation_metric": "chrf", "train.validate_every": base.train.validate_every // 2}
     if statistics.valid_stretch >= STRETCHED:
         changes["regularization.concatenation"] = min(0.9, _stepped(1 - statistics.valid_stretch**-JOINING_EXPONENT))
+    if copies:
+        changes["regularization.word_copy"] = COPY_RATE
     if not (aligns and is_spaced):
         changes["regularization.word_swap"] = 0.0
     if not aligns:

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -31,14 +31,15 @@ class Statistics:
     valid_pairs: int = 1000
     valid_stretch: float = 1
     """How many times as long the validation sources are as the training ones."""
+    copied_words: float = 0.017
+    """The share of validation source words that training lacks and their reference repeats: names and loans."""
 
     @classmethod
     def of(cls, train: Sequence[Pair], valid: Sequence[Pair]) -> Self:
         lengths, word_lengths, unseen = [], [], 0.0
-        for side in (0, 1):
-            known, met = (
-                Counter(WORD.findall("\n".join(pair[side] for pair in pairs).lower())) for pairs in (train, valid)
-            )
+        vocabularies = [_counted_words(train, side) for side in (0, 1)]
+        for side, known in enumerate(vocabularies):
+            met = _counted_words(valid, side)
             lengths.append(_mean_length(train, side))
             word_lengths.append(lengths[side] * len(train) / max(1, known.total()))
             unseen += sum(count for word, count in met.items() if word not in known) / max(1, met.total())
@@ -52,6 +53,7 @@ class Statistics:
             unseen_words=round(unseen / 2, 3),
             valid_pairs=len(valid),
             valid_stretch=round(_mean_length(valid, 0) / lengths[0], 2),
+            copied_words=round(_copied_share(valid, vocabularies[0]), 3),
         )
 
     @classmethod
@@ -62,6 +64,16 @@ class Statistics:
     def characters(self) -> float:
         """Of both sides of the training text."""
         return self.pairs * (self.source_length + self.target_length)
+
+
+def _counted_words(pairs: Sequence[Pair], side: int) -> Counter[str]:
+    return Counter(WORD.findall("\n".join(pair[side] for pair in pairs).lower()))
+
+
+def _copied_share(pairs: Sequence[Pair], known: Container[str]) -> float:
+    sentences = ([WORD.findall(text.lower()) for text in pair] for pair in pairs)
+    copied = [word not in known and word in target for source, target in sentences for word in source]
+    return sum(copied) / max(1, len(copied))
 
 
 def _mean_length(pairs: Sequence[Pair], side: int) -> float:

@@ -29,6 +29,7 @@ def test_statistics_count_what_a_reader_would():
     found = Statistics.of(train, [("Ein Vogel und ein Hund", "a d+g")])
     assert (found.pairs, found.source_length, found.target_length, found.valid_stretch) == (2, 11, 6, 2)
     assert found.unseen_words == (2 / 5 + 0) / 2
+    assert Statistics.of(train, [("Ja, Bob kam her", "ja, bob!"), ("kam", "bob")]).copied_words == 1 / 5
 
 
 def test_the_unit_of_compute_is_the_recorded_time_of_lowres_5k():
