@@ -7,12 +7,13 @@ from typing import Any, Self
 from lowres.api.results import Result
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.runtime import Runtime
-from lowres.experiments.budget import WORKER_START_SECONDS, disk_space
+from lowres.experiments.budget import WORKER_START_SECONDS, as_priced, disk_space
 from lowres.experiments.planned_data import PlannedData
 from lowres.experiments.workers.resources import planned_resources
 from lowres.runs.estimate import Estimator, Span, aligning_seconds
 from lowres.runs.train import RunRequest
 from lowres.runs.workload import Workload, checkpoint_bytes
+from lowres.store.corpora import CorpusInfo
 from lowres.store.run_records import RunInfo, RunResult
 from lowres.store.runs import RunFolder, run_folder
 from lowres.store.workspace import Workspace
@@ -39,18 +40,20 @@ class RunCost(Result):
     @classmethod
     def of_planned(cls, home: Workspace, recipe: Recipe, data: PlannedData, seed: int, runtime: Runtime) -> Self:
         folder = run_folder(home, RunRequest(recipe, data.subset, seed).id) if data.subset else None
-        return cls._of(home, recipe, folder, (data.pairs, data.valid_pairs), runtime)
+        info = data.subset.corpus.info if data.subset else None
+        return cls._of(home, recipe, info, folder, (data.pairs, data.valid_pairs), runtime)
 
     @classmethod
     def of_stored(cls, home: Workspace, folder: RunFolder, runtime: Runtime) -> Self:
         info = RunResult.read_if_intact(folder.result) or RunInfo.read(folder.info)
-        return cls._of(home, info.spec.recipe, folder, (info.size, info.corpus.pairs["valid"]), runtime)
+        return cls._of(home, info.spec.recipe, info.corpus, folder, (info.size, info.corpus.pairs["valid"]), runtime)
 
     @classmethod
     def _of(
         cls,
         home: Workspace,
         recipe: Recipe,
+        corpus: CorpusInfo | None,
         folder: RunFolder | None,
         pairs: tuple[int | None, int | None],
         runtime: Runtime,
@@ -62,9 +65,10 @@ class RunCost(Result):
         if folder and (result := folder.read_result()):
             return cls(run_id, recipe, True, result.updates, Span(), 0, *about)
         done = folder.read_progress().update if folder and folder.checkpoint.exists() else 0
-        start = WORKER_START_SECONDS + (0 if done else aligning_seconds(recipe, pairs[0]))
+        priced = as_priced(recipe, corpus)
+        start = WORKER_START_SECONDS + (0 if done else aligning_seconds(priced, pairs[0]))
         disk = Workload.of(recipe).model_bytes + checkpoint_bytes(recipe)
-        return cls(run_id, recipe, False, done, estimator.span(recipe, *pairs, done).plus(start), disk, *about)
+        return cls(run_id, recipe, False, done, estimator.span(priced, *pairs, done).plus(start), disk, *about)
 
     def summary(self) -> list[str]:
         run = f"run {self.id}" if self.id else "the run"

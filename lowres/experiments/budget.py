@@ -6,6 +6,7 @@ from typing import Any
 
 from lowres.core.messages import counted
 from lowres.core.settings.loading import shipped_folder, shipped_names
+from lowres.core.settings.recipe import Recipe
 from lowres.data.corpora import generated
 from lowres.data.corpora.definitions import DEFINITIONS, load_definition
 from lowres.data.corpora.subsets import parse_size
@@ -96,6 +97,13 @@ def known_pairs(name: str, info: CorpusInfo | None) -> dict[Split, int]:
     if name in shipped_names(DEFINITIONS):
         return load_definition(shipped_folder(DEFINITIONS) / f"{name}.toml").expected.pairs
     return generated.PAIRS if name == generated.NAME else {}
+
+
+def as_priced(recipe: Recipe, info: CorpusInfo | None) -> Recipe:
+    """It asks for no more back-translations than the corpus has sentences for."""
+    if info and info.monolingual and info.monolingual.sentences < recipe.transfer.back_translation:
+        return recipe.override({"transfer.back_translation": info.monolingual.sentences})
+    return recipe
 
 
 def unfilled(sizes: Sequence[str], pairs: dict[Split, int]) -> list[str]:

@@ -1,6 +1,7 @@
 """Monolingual text, reverse models and synthetic pairs."""
 
 import gzip
+import operator
 import stat
 
 import pytest
@@ -209,3 +210,19 @@ def test_an_estimate_counts_the_reverse_model_and_its_translating():
 
     assert seconds({"transfer.back_translation": 1}) == pytest.approx(2 * seconds({}), rel=0.05)
     assert seconds({"transfer.back_translation": 40_000}) > 2 * seconds({}) + 60
+
+
+def test_dry_runs_price_no_more_sentences_than_the_corpus_has(corpus):
+    def seconds(count):
+        settings = {"transfer.back_translation": count, "regularization.word_swap": 0.1}
+        space = {"regularization.dropout": [0.0, 0.1]}
+        sweep = {"recipe": "tiny", "corpus": "mine", "set": settings}
+        return [
+            api.train("tiny", corpus="mine", settings=settings, dry_run=True).seconds.high,
+            api.table(sweep | {"table": {"rows": [{}]}}, dry_run=True).cost.seconds,
+            api.study(sweep | {"study": {"trials": 2, "space": space}}, dry_run=True).estimates[0].seconds,
+        ]
+
+    held = corpus.info.monolingual.sentences
+    assert seconds(10**6) == seconds(held)
+    assert all(map(operator.lt, seconds(1), seconds(held)))

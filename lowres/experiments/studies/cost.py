@@ -9,7 +9,7 @@ from lowres.core.messages import warn
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.data.corpora.subsets import parse_size
 from lowres.data.corpora.transfer import missing_sources, source_digests, warn_of_missing
-from lowres.experiments.budget import Budget, Subtotal, known_pairs, unfilled
+from lowres.experiments.budget import Budget, Subtotal, as_priced, known_pairs, unfilled
 from lowres.experiments.studies import forecast
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.plan import study_name
@@ -18,7 +18,7 @@ from lowres.experiments.studies.space import Point
 from lowres.experiments.workers.resources import Resources
 from lowres.runs.estimate import Estimator, Span, aligning_seconds
 from lowres.runs.workload import checkpoint_bytes, finished_bytes
-from lowres.store.corpora import Split
+from lowres.store.corpora import CorpusInfo
 from lowres.store.studies import StudyFolder
 from lowres.store.workspace import Workspace
 
@@ -62,7 +62,8 @@ def estimate_studies(
 ) -> tuple[list[StudyCost], Budget]:
     """Of the sizes that the corpus can fill."""
     corpus = prepared_corpus(workspace, design.sweep.corpus)
-    pairs = known_pairs(design.sweep.corpus, corpus.info if corpus else None)
+    info = corpus.info if corpus else None
+    pairs = known_pairs(design.sweep.corpus, info)
     if left_out := unfilled(sizes, pairs):
         warn(f"corpus {design.sweep.corpus} has {pairs['train']:,} training pairs, too few for {', '.join(left_out)}")
     estimator, costs, chains = Estimator(workspace, resources.setup), [], []
@@ -70,7 +71,7 @@ def estimate_studies(
         folder = StudyFolder(workspace.studies / study_name(design, size, name))
         stored = folder.read_info() if folder.has_begun else None
         settled = settle_to_run(design, stored, corpus, has_begun=folder.has_begun)
-        cost, chain = _estimate(estimator, settled, folder, size, total, pairs)
+        cost, chain = _estimate(estimator, settled, folder, size, total, info)
         costs.append(cost)
         chains.append(chain)
     subtotals = [Subtotal(one.size, one.runs, Span(one.least_seconds, one.seconds), one.disk_bytes) for one in costs]
@@ -85,7 +86,7 @@ def estimate_studies(
 
 
 def _estimate(
-    estimator: Estimator, design: Design, folder: StudyFolder, size: str, total: int, pairs: dict[Split, int]
+    estimator: Estimator, design: Design, folder: StudyFolder, size: str, total: int, info: CorpusInfo | None
 ) -> tuple[StudyCost, Span]:
     """Also the time of the runs that wait for each other: a greedy search's steps, or a trial and the reruns."""
     stored = folder.read_trials()
@@ -95,6 +96,7 @@ def _estimate(
         total = min(total, 1 + sum(recipe.flat() != design.sweep.recipe.flat() for recipe in recipes))
     left = max(0, total - finished)
     reruns = 0 if stored.winner is not None and not left else most_reruns(design, total)
+    recipes, pairs = [as_priced(recipe, info) for recipe in recipes], known_pairs(design.sweep.corpus, info)
     train, valid = parse_size(size) or pairs.get("train"), pairs.get("valid")
     run = Span.total(estimator.span(recipe, train, valid) for recipe in recipes).times(1 / len(recipes))
     prunable, saved = 0, 0.0

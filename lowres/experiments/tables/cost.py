@@ -8,7 +8,7 @@ from typing import Any
 from lowres.core.messages import counted
 from lowres.core.settings.recipe import Recipe
 from lowres.data.corpora.subsets import parse_size
-from lowres.experiments.budget import Budget, Subtotal, known_pairs, unfilled
+from lowres.experiments.budget import Budget, Subtotal, as_priced, known_pairs, unfilled
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.experiments.workers.resources import Resources
 from lowres.runs.estimate import ASSUMED_PAIRS, Estimator, Span, aligning_seconds
@@ -123,7 +123,8 @@ class _Tally:
         pairs, before = parse_size(size) or self.pairs.get("train"), len(self.to_train)
         spans, aligning = [], {}
         for entry in (entry for entry in self.plan.entries if entry.size == size):
-            for run_id, recipe, seed in zip(entry.run_ids, entry.recipes, entry.seeds, strict=True):
+            priced = (as_priced(recipe, self.plan.info) for recipe in entry.recipes)
+            for run_id, recipe, seed in zip(entry.run_ids, priced, entry.seeds, strict=True):
                 if run_id not in self.statuses:
                     spans.append(span := self._add_run(entry, run_id, recipe, seed, pairs))
                     if span.high and (seconds := aligning_seconds(recipe, pairs)):
