@@ -3,7 +3,7 @@
 import itertools
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from lowres.store.identity import digest_of
@@ -18,8 +18,7 @@ def renew_file(path: Path, text: str, includes: Callable[[str, str], bool] | Non
 
     `includes(one, other)` tells whether one text says all that the other does. Without it, the new text is right.
     """
-    for number in itertools.count(1):
-        target = path if number == 1 else path.with_stem(f"{path.stem}-{number}")
+    for target in numbered_names(path):
         if os.path.lexists(target):
             held = held_text(target)
             if includes and includes(held, text):
@@ -29,6 +28,12 @@ def renew_file(path: Path, text: str, includes: Callable[[str, str], bool] | Non
         write_bytes(target, _sealed(text, path).encode())
         break
     return target
+
+
+def numbered_names(path: Path) -> Iterator[Path]:
+    yield path
+    for number in itertools.count(2):
+        yield path.with_stem(f"{path.stem}-{number}")
 
 
 def without_seal(text: str) -> str:

@@ -9,6 +9,7 @@ import tomli_w
 from lowres.core.messages import note
 from lowres.core.settings.first_values import added_settings
 from lowres.core.settings.recipe import Recipe
+from lowres.store.renewable import numbered_names
 from lowres.store.workspace import write_bytes
 
 
@@ -46,13 +47,13 @@ def remove_outdated_plugins(before: Recipe, now: Recipe, folder: Path) -> None:
 def write_unless_edited(path: Path, text: str, earlier: Iterable[str]) -> Path:
     """Write `text` to `path`, or under a numbered name if that holds none of the `earlier` texts. Returns where."""
     ours: Iterable[str] = itertools.chain([text], earlier)
-    target, numbers = path, itertools.count(2)
-    while target.exists():
+    for target in numbered_names(path):
+        if not target.exists():
+            break
         held = target.read_bytes()
         ours, unseen = itertools.tee(ours)  # most often the first matches, and the others are never made
         if any(held == each.encode() for each in unseen):
             break
-        target = path.with_stem(f"{path.stem}-{next(numbers)}")
     write_bytes(target, text.encode())
     note_if_kept(path, target)
     return target
