@@ -1,6 +1,6 @@
 """Aligned word swap: new pairs from old, by replacing a word and its translation with another such two.
 
-A variant of the replacement in Sánchez-Cartagena et al. (2021).
+A variant of the replacement in Sánchez-Cartagena et al. (2021). Word copy puts one made-up word into both places.
 """
 
 import random

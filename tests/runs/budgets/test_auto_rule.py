@@ -49,6 +49,7 @@ def test_any_corpus_and_budget_give_a_recipe_that_costs_that_budget():
             unseen_words=draw.uniform(0, 0.5),
             valid_pairs=draw.choice([50, 1000, 7000]),
             valid_stretch=draw.uniform(0.5, 3),
+            copied_words=draw.uniform(0, 0.1),
         )
         recipe = auto_recipe(corpus, minutes)
         aligning = aligning_seconds(corpus) if recipe.regularization.guided_alignment else 0
@@ -69,9 +70,18 @@ def test_the_network_grows_with_text_and_time_and_the_regularization_with_epochs
 
 
 def test_a_script_without_spaces_gets_room_for_its_characters_and_no_method_that_needs_words():
-    recipe = auto_recipe(replace(TED, alphabet=3000, word_length=30, unseen_words=0.9), 30)
+    recipe = auto_recipe(replace(TED, alphabet=3000, word_length=30, unseen_words=0.9, copied_words=0.1), 30)
     assert recipe.subwords.size > 3260 and recipe.train.validation_metric == "chrf"
-    assert recipe.regularization.word_swap == 0
+    assert recipe.regularization.word_swap == recipe.regularization.word_copy == 0
+
+
+def test_copied_words_bring_word_copy_and_as_much_more_vocabulary_as_the_text_supports():
+    def chosen(**corpus):
+        recipe = auto_recipe(replace(TED, **corpus), 30)
+        return recipe.regularization.word_copy, recipe.subwords.size
+
+    assert chosen() == (0, 2000) and chosen(pairs=500) == (0, 1100)
+    assert chosen(copied_words=0.05) == (0.4, 4000) and chosen(copied_words=0.05, pairs=1200) == (0.4, 2500)
 
 
 @pytest.mark.parametrize(
@@ -111,9 +121,15 @@ def test_a_fitted_schedule_takes_its_time_whatever_the_recipe_and_the_pace():
         )
 
 
-@pytest.mark.parametrize("sweep", ["auto_brief", "auto_candidates"])
-def test_rows_that_are_labeled_auto_state_what_the_rule_gives_for_bribri(sweep):
-    corpus = Statistics(7508, 33.0, 26.8, 115, 5.3, 13.0, 0.248, 996, 1.92)
-    rows = [row for row in load_sweep(sweep).sections["table"]["rows"] if row["label"].startswith("auto:")]
+@pytest.mark.parametrize(
+    ("language", "corpus"),
+    [
+        ("bribri", Statistics(7508, 33.0, 26.8, 115, 5.3, 13.0, 0.248, 996, 1.92, 0.073)),
+        ("wixarika", Statistics(8966, 41.2, 41.5, 100, 7.5, 10.4, 0.315, 994, 1.54, 0.056)),
+        ("yoruba", Statistics(6644, 132.2, 123.3, 182, 6.1, 24.0, 0.092, 1544, 1.18, 0.027)),
+    ],
+)
+def test_rows_that_are_labeled_auto_state_what_the_rule_gives(language, corpus):
+    rows = [row for row in load_sweep(f"auto_{language}").sections["table"]["rows"] if row["label"].startswith("auto:")]
     stated = [load_recipe("lowres-5k", row["set"]).flat() for row in rows]
     assert rows and stated == [auto_recipe(corpus, float(row["label"][5:])).flat() for row in rows]
