@@ -65,13 +65,17 @@ def test_word_copy_puts_a_word_of_two_rare_halves_into_the_same_place_on_both_si
     lines = [" ".join(generator.sample(words, 5)) for _ in range(600)] + ["bade", "figo", "huci"]
     bitexts = [Bitext([(line, line.upper()) for line in lines])]
     recipe = load_recipe("tiny", GUIDED | others | {"regularization.word_copy": 0.2})
-    subwords, copied = learn_subwords(bitexts, recipe), []
-    for source, target, _ in TrainingPairs(bitexts, subwords, recipe, 1, PairHooks(recipe)).pool(0):
+    subwords, copied, swapped = learn_subwords(bitexts, recipe), [], 0
+    pools = (TrainingPairs(bitexts, subwords, one, 1, PairHooks(one)).pool(0) for one in (load_recipe("tiny"), recipe))
+    for plain, (source, target, _) in zip(*pools, strict=True):
         pairs = list(zip(subwords.decode(source).split(), subwords.decode(target).split(), strict=True))
         assert all(right in (left, left.upper()) for left, right in pairs)
         copied += [left for left, right in pairs if left == right]
+        before = subwords.decode(plain.source).split()
+        swapped += sum(left not in (old, right) for old, (left, right) in zip(before, pairs, strict=True))
     uncommon = sum(count for _, count in Counter(" ".join(lines).split()).most_common()[100:])
     assert len(copied) / uncommon == pytest.approx(0.2, abs=0.04)
+    assert swapped / uncommon == pytest.approx(0.8 * recipe.regularization.word_swap, abs=0.06)
     assert set(copied) == {first + second for first in ("ba", "fi", "hu") for second in ("de", "go", "ci")}
 
 

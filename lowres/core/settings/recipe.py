@@ -65,6 +65,8 @@ class Recipe(Settings):
             ignored["regularization.subword_dropout"] = "it needs subwords.kind = bpe"
         if self.subwords.kind == "char":
             ignored["subwords.size"] = "a character vocabulary holds every character"
+        if self.subwords.kind == "word":
+            ignored["regularization.word_copy"] = "a word vocabulary cannot spell a made-up word"
         rates, train = self.regularization, self.train
         if not (rates.source_word_dropout or rates.target_word_dropout):
             ignored["regularization.word_dropout_form"] = "both word dropout rates are 0"

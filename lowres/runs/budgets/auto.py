@@ -55,9 +55,9 @@ SPARSE_UNSEEN = 0.15
 STRETCHED = 1.1
 JOINING_EXPONENT = 2
 CHARACTERS_PER_PIECE = 100  # of the training text, at least
+OFTEN_COPIED = 0.03  # between the shares of TED talks and of Bribri
 
-# Chosen on Bribri's validation set, where 7% of the words are copied: sweeps/auto_candidates.toml.
-OFTEN_COPIED = 0.03
+# Chosen on Bribri's validation set, in sweeps/auto_candidates.toml.
 COPY_RATE = 0.4
 COPYING_VOCABULARY = 2  # times the usual one; a word of fewer pieces is easier to copy
 
@@ -97,6 +97,8 @@ def ruled(recipe: Recipe, rule: Recipe, statistics: Statistics, kept: Collection
     left_alone = expanded(kept)
     if recipe.subwords.kind == "char":
         left_alone.add("subwords.size")
+    if recipe.subwords.kind == "word":
+        left_alone.add("regularization.word_copy")
     changes = {key: held for key, held in differences(recipe, rule).items() if key not in left_alone}
     return regularized(recipe.override(changes), statistics, kept)
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from lowres import load_recipe
+from lowres import InputError, load_recipe
 from lowres.experiments.sweep import load_sweep
 from lowres.runs.budgets.auto import auto_recipe, ruled
 from lowres.runs.budgets.changes import differences
@@ -82,6 +82,12 @@ def test_copied_words_bring_word_copy_and_as_much_more_vocabulary_as_the_text_su
 
     assert chosen() == (0, 2000) and chosen(pairs=500) == (0, 1100)
     assert chosen(copied_words=0.05) == (0.4, 4000) and chosen(copied_words=0.05, pairs=1200) == (0.4, 2500)
+    copying = replace(TED, copied_words=0.05)
+    assert not auto_recipe(copying, 30, aligning_minutes=0.1).regularization.word_copy
+    words = {"subwords.kind": "word"}
+    assert not ruled(load_recipe("lowres-5k", words), auto_recipe(copying, 30), copying, words).regularization.word_copy
+    with pytest.raises(InputError, match="cannot spell a made-up word"):
+        auto_recipe(copying, 30).override(words)
 
 
 @pytest.mark.parametrize(
