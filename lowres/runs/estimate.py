@@ -76,10 +76,13 @@ class Estimator:
 
     def __init__(self, workspace: Workspace | None, setup: Setup = ONE_CORE) -> None:
         shipped, finished = shipped_measurements(), _newest_results(workspace) if workspace else []
-        self.setup, self._speeds = setup, shipped.gpu if setup.gpu else shipped.cpu
+        self._speeds = shipped.gpu if setup.gpu else shipped.cpu
         own_stops = [Stop.of(result) for result in finished if has_stopped_early(result)]
         self._stops = own_stops if len(own_stops) >= FEWEST_STOPS else shipped.stops
         self._consulted = _on_one_machine(finished, setup)
+        # A cluster's nodes may have bf16 where the machine that asks has not.
+        ran_in_bf16 = any(result.provenance[-1].precision == "bf16" for result in self._consulted)
+        self.setup = replace(setup, has_bf16=setup.has_bf16 or ran_in_bf16)
         # Runs that overlapped in time shared their GPU, unless each worker is to have its own.
         sharers = mean_at_once(self._consulted) if setup.sharers > 1 else [1.0] * len(self._consulted)
         self._timed = [self._time(*each) for each in zip(self._consulted, sharers, strict=True)]
@@ -152,8 +155,7 @@ class Estimator:
         return Span(min(tokens), max(tokens))
 
     def _time(self, result: RunResult, sharers: float) -> _Timed:
-        # With `auto`, the runs to come will have this one's precision, so its gain belongs in the factor.
-        recipe, setup = result.spec.recipe, replace(Setup.of(result, sharers), precision=self.setup.precision)
+        recipe, setup = result.spec.recipe, Setup.of(result, sharers)
         work, sentences = Workload.of(recipe, result.size), validation_sentences(result)
         batch = self._speeds.batch_seconds(work, setup)
         validation = self._speeds.validation_seconds(work, setup, sentences, recipe.train.validation_beam)

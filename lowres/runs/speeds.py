@@ -28,6 +28,8 @@ class Setup:
     precision: str = "auto"
     sharers: float = 1
     """Runs that take turns on its GPU, itself included. Under 1 for a run on several GPUs."""
+    has_bf16: bool = False
+    """Whether its CPU is known to have instructions for it."""
 
     @classmethod
     def of(cls, result: RunResult, sharers: float = 1) -> Self:
@@ -35,6 +37,9 @@ class Setup:
         if is_gpu(last.hardware):
             return cls(True, last.threads, last.precision, sharers / last.processes)
         return cls(False, last.threads * last.processes, last.precision)
+
+    def uses_bf16(self, work: Workload) -> bool:
+        return self.has_bf16 and work.repays_bf16 if self.precision == "auto" else self.precision == "bf16"
 
 
 class Speeds(BaseModel):
@@ -58,7 +63,7 @@ class Speeds(BaseModel):
 
     def batch_seconds(self, work: Workload, setup: Setup) -> float:
         fixed = self.layer_seconds[work.family] * work.layers
-        products = work.operations / self.operations_per_second / (self.bf16_gain if setup.precision == "bf16" else 1)
+        products = work.operations / self.operations_per_second / (self.bf16_gain if setup.uses_bf16(work) else 1)
         return self._combined(fixed, products + work.activations * self.activation_seconds, setup)
 
     def decoding_seconds(self, work: Workload, setup: Setup, sentences: int, beam: int) -> float:

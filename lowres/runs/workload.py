@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, Self
 
+from lowres.core.settings.bf16 import repays_bf16
 from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import RNNSettings, TransformerSettings
 
@@ -24,6 +25,7 @@ class Workload:
     batch_tokens: int
     decoder_layers: int
     parameters: int
+    repays_bf16: bool
 
     @classmethod
     def of(cls, recipe: Recipe, pairs: int | None = None) -> Self:
@@ -46,6 +48,7 @@ class Workload:
             parameters=encoder_layer * model.encoder_layers
             + decoder_layer * model.decoder_layers
             + embedding * matrices,
+            repays_bf16=repays_bf16(model),
         )
 
     @property

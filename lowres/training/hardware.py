@@ -10,14 +10,11 @@ from pathlib import Path
 import torch
 
 from lowres.core.errors import InputError
+from lowres.core.settings.bf16 import repays_bf16
 from lowres.core.settings.runtime import Runtime
-from lowres.core.settings.sections import NetworkSettings, RNNSettings
+from lowres.core.settings.sections import NetworkSettings
 from lowres.store.run_records import Provenance
 from lowres.training.waiting import yielding_when_crowded
-
-# On a CPU a bf16 product has a fixed cost, which narrow layers do not repay. With AMX, a Transformer trained at 0.7
-# times fp32's speed at width 64 and 1.7 times at 192, and an RNN at 0.6 times with 192 hidden units.
-BF16_FROM_WIDTH, BF16_FROM_HIDDEN = 128, 256
 
 
 @dataclass(frozen=True)
@@ -36,7 +33,7 @@ class Hardware:
         elif begun:
             bf16 = begun[-1].precision == "bf16" and (native or begun[-1].hardware == _name(device))
         else:
-            bf16 = native and (device.type == "cuda" or any(map(_repays_bf16, models)))
+            bf16 = native and (device.type == "cuda" or any(map(repays_bf16, models)))
         shared = max(1, torch.get_num_threads() // runtime.processes)
         return cls(device, bf16, runtime.threads or shared)
 
@@ -67,10 +64,6 @@ def has_native_bf16(device: torch.device) -> bool:
     if device.type == "cuda":
         return torch.cuda.get_device_capability(device)[0] >= 8
     return torch.backends.mkldnn.is_available() and torch.cpu.get_capabilities().get("avx512_bf16", False)
-
-
-def _repays_bf16(model: NetworkSettings) -> bool:
-    return model.hidden >= BF16_FROM_HIDDEN if isinstance(model, RNNSettings) else model.width >= BF16_FROM_WIDTH
 
 
 def _name(device: torch.device) -> str:

@@ -1,11 +1,15 @@
 """Estimates from made-up timings, which a real run's record is given."""
 
+import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+import torch
 
 from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.runtime import Runtime
+from lowres.experiments.workers.resources import planned_resources
 from lowres.models.build import build_network
 from lowres.regularizers.pair_hooks import PairHooks
 from lowres.runs.estimate import Estimator, aligning_seconds
@@ -13,9 +17,11 @@ from lowres.runs.speeds import Setup
 from lowres.runs.workload import Workload
 from lowres.store.run_records import RunResult
 from lowres.store.runs import run_folder
+from lowres.training.hardware import has_native_bf16
 
 STORED = RunResult.read(Path(__file__).parents[1] / "formats/1/workspace/runs/b4f7f3f9e20248f7/result.json")
 SMALL, BASE = load_recipe("small"), load_recipe("transformer-base")
+NARROW, WIDE = load_recipe("tiny"), load_recipe("lowres-5k")
 GPU = Setup(gpu=True)
 
 
@@ -52,6 +58,28 @@ def test_a_finished_runs_recipe_takes_the_time_that_it_took(workspace):
     assert estimator.seconds(SMALL.override({"train.accumulation": 3}), 5000) == pytest.approx(3020, abs=1)
     assert estimator.span(SMALL, 5000, done=1000) == pytest.approx((510, 510), abs=1)
     assert "finished runs on Some CPU" in estimator.basis
+
+
+@pytest.mark.parametrize("has_bf16", [False, True])
+def test_auto_is_priced_at_the_precision_that_a_run_would_get(has_bf16, workspace):
+    def seconds(recipe, precision):
+        return Estimator(workspace, Setup(precision=precision, has_bf16=has_bf16)).seconds(recipe, 5000)
+
+    assert seconds(WIDE, "auto") == seconds(WIDE, "bf16" if has_bf16 else "fp32")
+    assert seconds(NARROW, "auto") == seconds(NARROW, "fp32") != seconds(NARROW, "bf16")
+    finish(workspace, NARROW)
+    assert (seconds(WIDE, "auto") < seconds(WIDE, "fp32") / 1.5) == has_bf16
+
+
+def test_runs_in_bf16_keep_their_time_when_a_machine_without_it_asks(workspace):
+    finish(workspace, WIDE, provenance=[STORED.provenance[-1].model_copy(update={"precision": "bf16"})])
+    setup = Setup(threads=STORED.provenance[-1].threads)
+    assert Estimator(workspace, setup).seconds(WIDE, 5000) == pytest.approx(5000 * 0.5 + 10, abs=2)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+def test_a_dry_run_sees_bf16_where_torch_does(workspace):
+    assert planned_resources(workspace, Runtime(device="cpu")).setup.has_bf16 == has_native_bf16(torch.device("cpu"))
 
 
 def test_a_run_of_a_few_updates_changes_no_estimate(workspace):

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 from dataclasses import dataclass
+from pathlib import Path
 
 from lowres.core.errors import InputError
 from lowres.core.messages import counted, warn
@@ -41,9 +42,15 @@ def _of_this_machine(runtime: Runtime, workers: int) -> Resources:
     cores, chosen = usable_cores(), os.environ.get("OMP_NUM_THREADS", "")
     share = int(chosen) if workers == 1 and chosen.isdecimal() else cores // workers
     threads = runtime.threads * runtime.processes if runtime.threads else max(1, share)
-    setup = Setup(threads=min(threads, cores), precision=runtime.precision)
+    setup = Setup(threads=min(threads, cores), precision=runtime.precision, has_bf16=_cpu_has_bf16())
     description = f"{counted(workers, 'worker')} of {counted(threads, 'thread')} on {counted(cores, 'core')}"
     return Resources(setup, min(workers, cores / setup.threads), description)
+
+
+def _cpu_has_bf16() -> bool:
+    """As Linux tells it, which spares importing torch."""
+    description = Path("/proc/cpuinfo")
+    return description.exists() and "avx512_bf16" in description.read_text()
 
 
 def _of_jobs(workspace: Workspace, runtime: Runtime, launch: Launch) -> Resources:
