@@ -47,7 +47,7 @@ class RunSpec(Settings):
     helper_digest: str = ""
     """Of the helper corpora's pairs as trained on, and of the languages that decide their tags."""
     monolingual_digest: str = Field(default="", exclude_if=operator.not_)
-    """Of the text that the sentences for back-translation are taken from."""
+    """Of the text that the sentences for back-translation are taken from, and of how they are chosen."""
     parent: str = ""
     """The id of the run whose weights this one starts from."""
     scoring: str = ""

@@ -93,6 +93,20 @@ def test_a_run_takes_nested_choices_of_the_sentences_outside_its_subset(corpus):
         chosen_sentences(corpus, [], 5)
 
 
+def test_a_subsets_own_sentences_are_left_out_in_whatever_form_it_has_them(corpus):
+    written = [f"“{line.capitalize()}”" for line in ENGLISH[:30]]
+    assert chosen_sentences(corpus, written, 1000) == chosen_sentences(corpus, ENGLISH[:30], 1000)
+
+
+@pytest.mark.parametrize(
+    ("written", "message"),
+    [("train.max_updates=8,train.max_updates=20", "train.max_updates is set twice"), ("many", "not of the form")],
+)
+def test_unclear_reverse_settings_are_refused_by_name(written, message):
+    with pytest.raises(InputError, match=f"transfer.reverse_settings.*{message}"):
+        api.load_recipe("tiny", BACK | {"transfer.reverse_settings": written})
+
+
 def test_an_id_covers_the_text_only_if_the_run_uses_it(workspace, tmp_path, lowres):
     store(workspace)
     plain = request(workspace).id

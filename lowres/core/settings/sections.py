@@ -232,7 +232,14 @@ class TransferSettings(Settings):
     @field_validator("reverse_settings")
     @classmethod
     def _in_one_spelling(cls, value: str) -> str:
-        return ", ".join(sorted(filter(None, ("".join(part.split()) for part in value.split(",")))))
+        parts = sorted(filter(None, ("".join(part.split()) for part in value.split(","))))
+        keys = [part.partition("=")[0] for part in parts]
+        for key, part in zip(keys, parts, strict=True):
+            if key in ("", part):
+                raise ValueError(f"{part!r} is not of the form KEY=VALUE, such as train.max_updates=800")
+            if keys.count(key) > 1:
+                raise ValueError(f"{key} is set twice")
+        return ", ".join(parts)
 
     @field_validator("helpers", "parent_corpus")
     @classmethod

@@ -8,6 +8,7 @@ from lowres.core.messages import counted
 from lowres.data.corpora import forms
 from lowres.data.corpora.borrowing import held_out_text
 from lowres.data.corpora.leftovers import refuse_leftovers
+from lowres.data.corpora.overlap import SharedText
 from lowres.data.corpora.preparation import listed_lines
 from lowres.data.corpora.processing import in_target_form
 from lowres.data.readers.files import read_text, sentence, split_lines
@@ -19,6 +20,7 @@ from lowres.store.workspace import write_lines
 LEFTOVER_SHARE = 0.3  # of the lines; in a novel, many are quotations
 LINES_COMPARED = 2000
 CLEAR_LEAD = 0.2  # in the share of words that one side of the training pairs knows
+CHOICE = "no overlap with the subset"  # part of a run's id, so it must change with `chosen_sentences`
 
 
 def read_monolingual(path: Path) -> dict[int, str]:
@@ -70,9 +72,9 @@ def add_monolingual(corpus: Corpus, path: Path, lines: dict[int, str]) -> tuple[
 
 
 def chosen_sentences(corpus: Corpus, targets: Sequence[str], count: int) -> list[str]:
-    """At most `count` of those that are not among a subset's `targets`. A smaller choice lies within a larger."""
-    known = set(targets)
-    if not (others := [line for line in corpus.read_monolingual() if line not in known]):
+    """At most `count` of those that overlap none of a subset's `targets`. A smaller choice lies within a larger."""
+    known = SharedText(("", target) for target in targets)  # quotes and tokens may differ from the pairs'
+    if not (others := [line for line in corpus.read_monolingual() if not known.occurs_in(("", line))]):
         raise InputError(
             f"transfer.back_translation: the training pairs hold every monolingual sentence of {corpus.info.name}; "
             "prepare it with other text, or train on a smaller --size"

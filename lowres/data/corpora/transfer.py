@@ -11,7 +11,7 @@ from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import TransferSettings
 from lowres.data.corpora.borrowing import Borrowed, borrow, held_out_text, labels_of
 from lowres.data.corpora.catalog import warn_of_unknown
-from lowres.data.corpora.monolingual import chosen_sentences
+from lowres.data.corpora.monolingual import CHOICE, chosen_sentences
 from lowres.data.corpora.overlap import count_shared
 from lowres.data.corpora.storing import prepared_corpus, stored_corpus
 from lowres.data.corpora.subsets import select_subset
@@ -104,7 +104,7 @@ def monolingual_digest(main: Corpus) -> str:
             f"transfer.back_translation needs text in {main.info.languages[1]}; add it with "
             f"`lowres prepare {main.info.name} --monolingual FILE`"
         )
-    return text.digest
+    return digest_of([text.digest, CHOICE])
 
 
 class Transfer:
