@@ -94,7 +94,8 @@ class Estimator:
             return f"at the speed of {self._speeds.source}, since no run on such a device has finished here"
         last = self._consulted[0].provenance[-1]
         where = f"{last.hardware}, {counted(last.threads, 'thread')}, {last.precision}"
-        return f"at the speed of this workspace's finished runs on {where}"
+        scaled = ", scaled for runs that take bf16" if self.setup.has_bf16 and last.precision != "bf16" else ""
+        return f"at the speed of this workspace's finished runs on {where}{scaled}"
 
     @property
     def stopping_basis(self) -> str:

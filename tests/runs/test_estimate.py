@@ -69,6 +69,7 @@ def test_auto_is_priced_at_the_precision_that_a_run_would_get(has_bf16, workspac
     assert seconds(NARROW, "auto") == seconds(NARROW, "fp32") != seconds(NARROW, "bf16")
     finish(workspace, NARROW)
     assert (seconds(WIDE, "auto") < seconds(WIDE, "fp32") / 1.5) == has_bf16
+    assert ("take bf16" in Estimator(workspace, Setup(has_bf16=has_bf16)).basis) == has_bf16
 
 
 def test_runs_in_bf16_keep_their_time_when_a_machine_without_it_asks(workspace):
