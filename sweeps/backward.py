@@ -1,4 +1,7 @@
-"""An auxiliary task of Sánchez-Cartagena et al. (2021): a tagged share of the pairs has its target's words reversed."""
+"""An auxiliary task of Sánchez-Cartagena et al. (2021): a tagged share of the pairs has its target's words reversed.
+
+The tag is a byte piece, so it needs subwords. Leave source word dropout off, since that could drop it.
+"""
 
 import numpy as np
 
