@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Self
 
 from lowres.api.arguments import Changes, Plugins, RecipeArgument, as_written, open_recipe
+from lowres.core.errors import InputError
 from lowres.core.messages import note
 from lowres.core.settings.auto_name import auto_minutes, check_minutes
 from lowres.core.settings.loading import flatten
@@ -12,8 +13,8 @@ from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.subsets import Subset
 from lowres.experiments.planned_data import PlannedData
 from lowres.experiments.workers.resources import planned_resources
-from lowres.runs.budgets.auto import BASE, named_recipe, ruled
-from lowres.runs.budgets.changes import as_arguments, differences
+from lowres.runs.budgets.auto import BASE, changed_recipe
+from lowres.runs.budgets.changes import as_arguments, differences, expanded
 from lowres.runs.budgets.fitting import Wish, expected_fit, measured_fit
 from lowres.runs.budgets.statistics import Statistics
 from lowres.runs.estimate import Estimator
@@ -36,6 +37,10 @@ class AskedRecipe:
         recipe = open_recipe(BASE if compute else given, settings, plugins)
         recipe.warn_of_idle_plugins()
         if minutes is None:
+            if compute and "train.max_updates" in kept:
+                raise InputError(f"{given} sets train.max_updates by its minutes; change those, as in auto:10")
+            if compute and recipe.model.kind != "transformer":
+                raise InputError(f"{given} knows the cost of Transformers only; time an RNN with auto --minutes")
             return cls(recipe, kept, compute, None)
         check_minutes(minutes, str(given) if compute else "")
         return cls(recipe, kept, compute, Wish(recipe, minutes, now, bool(compute), kept))
@@ -53,10 +58,13 @@ class AskedRecipe:
         return self._ruled(self.compute, data.statistics()) if self.compute else self.recipe
 
     def _ruled(self, compute: float, statistics: Statistics) -> Recipe:
-        return self._announced(ruled(self.recipe, named_recipe(statistics, compute), statistics, self.kept))
+        return self._announced(changed_recipe(self.recipe, statistics, compute, self.kept))
 
     def _announced(self, recipe: Recipe) -> Recipe:
-        note(f"fitted recipe: {f'{BASE} ' if self.compute else ''}{as_arguments(differences(self.recipe, recipe))}")
+        changes = differences(self.recipe, recipe)
+        if self.compute:  # the line then names a recipe, so it must be whole
+            changes |= {key: value for key, value in recipe.flat().items() if key in expanded(self.kept)}
+        note(f"fitted recipe: {f'{BASE} ' if self.compute else ''}{as_arguments(changes)}")
         return recipe
 
 

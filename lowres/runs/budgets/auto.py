@@ -17,7 +17,7 @@ from lowres.runs.budgets.reference import (
     reference_pace,
     tokens_per_pair,
 )
-from lowres.runs.budgets.schedule import FEWEST_UPDATES, Pace, fitted_schedule
+from lowres.runs.budgets.schedule import FEWEST_UPDATES, SCHEDULE_KEYS, Pace, fitted_schedule
 from lowres.runs.budgets.statistics import Statistics
 
 
@@ -84,6 +84,22 @@ def named_recipe(statistics: Statistics, minutes: float) -> Recipe:
     if recipe.train.max_updates < FEWEST_UPDATES:
         raise InputError(f"auto:{minutes:g} is too little: it does not pay for {FEWEST_UPDATES} updates of any network")
     return recipe
+
+
+def changed_recipe(recipe: Recipe, statistics: Statistics, minutes: float, kept: Collection[str]) -> Recipe:
+    """What `auto:MINUTES` stands for with the `kept` settings of `recipe`, whose cost the schedule allows for."""
+    rule = named_recipe(statistics, minutes)
+    recipe = ruled(recipe, rule, statistics, kept)
+    pace = reference_pace(recipe, statistics)
+    if pace == reference_pace(rule, statistics) and SCHEDULE_KEYS.isdisjoint(kept):
+        return recipe
+    seconds = 60 * minutes - bool(rule.regularization.guided_alignment) * aligning_seconds(statistics)
+    schedule = fitted_schedule(recipe.train, pace, seconds, statistics.valid_pairs, kept)
+    if schedule["train.max_updates"] < FEWEST_UPDATES:
+        raise InputError(
+            f"auto:{minutes:g} is too little: it does not pay for {FEWEST_UPDATES} updates of your settings"
+        )
+    return regularized(recipe.override(schedule), statistics, kept)
 
 
 def ruled(recipe: Recipe, rule: Recipe, statistics: Statistics, kept: Collection[str]) -> Recipe:

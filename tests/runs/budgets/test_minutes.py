@@ -97,6 +97,19 @@ def test_auto_with_its_own_minutes_needs_no_timing_and_never_sees_the_test_set(l
     assert lowres("train", run["run"], "--dry-run").out == f"run {run['run']} has finished\n"
 
 
+def test_auto_allows_for_the_cost_of_ones_own_settings_and_prints_a_whole_recipe(lowres, machine):
+    def dry_run(*recipe):
+        return lowres("train", *recipe, "--corpus", "mine", "--dry-run", "--json")
+
+    plain, free = dry_run("auto:3"), dry_run("auto:3", "regularization.dropout=0.35")
+    costly = dry_run("auto:3", "model.layers=12", "regularization.dropout=0.35")
+    assert free.json["settings"] == plain.json["settings"] | {"regularization.dropout": 0.35}
+    assert costly.json["settings"]["train.max_updates"] < plain.json["settings"]["train.max_updates"] / 3
+    assert costly.json["elapsed_seconds"] == pytest.approx(plain.json["elapsed_seconds"], rel=0.4)
+    printed = costly.err.partition("fitted recipe: ")[2].splitlines()[0].split()
+    assert dry_run(*printed).json["run"] == costly.json["run"] is not None
+
+
 @pytest.mark.parametrize("more", [["lowres-5k"], ["auto"], ["auto", "--minutes", 60], ["luong", "--minutes", 60]])
 def test_a_dry_run_needs_no_corpus_and_writes_nothing(lowres, workspace, more):
     before = sorted(workspace.root.rglob("*"))
@@ -113,6 +126,9 @@ def test_a_dry_run_needs_no_corpus_and_writes_nothing(lowres, workspace, more):
         ("train auto --corpus mine --minutes nan", "must be above 0"),
         ("train auto:soon --corpus mine", "as in auto:30"),
         ("train auto:0.001 --corpus mine", "too little"),
+        ("train auto:5 --corpus mine train.max_updates=9", "by its minutes"),
+        ("train auto:5 --corpus mine model.kind=rnn", "time an RNN with auto --minutes"),
+        ("train auto:0.05 --corpus mine model.width=4096", "updates of your settings"),
         ("train auto:5 --corpus mine --minutes 5", "has its own budget"),
         ("train tiny --corpus mine --minutes 5 train.max_updates=9", "leave out one of them"),
         ("train tiny --corpus mine --minutes 5 transfer.parent_corpus=mine", "trains another run first"),
