@@ -121,8 +121,6 @@ def get_or_train(
             reverse_run = partial(train_first, "reverse", request.recipe.of_reverse_model(), turned_around(subset))
             transfer.synthetic, made = synthetic_pairs(folder, subset, count, runtime, reverse_run)
             info = info.model_copy(update={"back_translation": made})
-            if request.recipe.transfer.start_from_reverse:
-                transfer.reverse_start = run_folder(workspace, reverse_run().id)
         runtime = runtime.model_copy(update={"idle_settings": request.recipe.idle_settings()})
         with DeferredStop() as stop:
             result = fit(workspace, info, subset, runtime, should_prune, stop, transfer)

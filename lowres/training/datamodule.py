@@ -64,7 +64,7 @@ class TranslationDataModule(LightningDataModule):
                 warn(f"subwords.size is {recipe.subwords.size:,} but this text yields only {self.vocabulary_size:,}")
         else:
             self._subwords = Subwords(subword_model)
-        parent = _transfer and (_transfer.reverse_start or _transfer.parent_folder())
+        parent = _transfer.parent_folder() if _transfer else None
         if parent and not parent.result.exists():
             raise InputError(f"parent {parent.path.name} has not been trained; `lowres train` does that first")
         texts = [digest_of_pairs(bitext.pairs) for bitext in bitexts]

@@ -5,9 +5,7 @@ import operator
 import stat
 
 import pytest
-import torch
 from run_support import HARMS, PAIRS, SETTINGS, TRAIN, request, store
-from safetensors.torch import load_file
 
 import lowres as api
 from lowres import InputError, TranslationDataModule, Translator, load_recipe
@@ -128,8 +126,6 @@ def test_an_id_covers_the_text_only_if_the_run_uses_it(workspace, tmp_path, lowr
         ({"transfer.reverse_settings": "train.max_update=2"}, "reverse_settings: unknown.*mean train.max_updates"),
         ({"transfer.reverse_settings": "transfer.back_translation=2"}, "not transfer.back_translation"),
         ({"transfer.reverse_settings": "model.kind=rnn"}, "cannot change model.kind"),
-        ({"transfer.start_from_reverse": True, "transfer.reverse_settings": "model.width=8"}, "another model.width"),
-        ({"transfer.start_from_reverse": True, "transfer.parent_corpus": "other"}, "starts from its parent"),
     ],
 )
 def test_bad_reverse_settings_are_refused_with_the_recipe(settings, message):
@@ -244,17 +240,3 @@ def test_dry_runs_price_no_more_sentences_than_the_corpus_has(corpus):
     held = corpus.info.monolingual.sentences
     assert seconds(10**6) == seconds(held)
     assert all(map(operator.lt, seconds(1), seconds(held)))
-
-
-@pytest.mark.parametrize("is_warm", [False, True])
-def test_a_run_can_start_from_its_reverse_models_weights(is_warm, corpus, workspace):
-    frozen = {
-        "train.learning_rate": 1e-12,
-        "transfer.reverse_settings": "train.learning_rate=0.01",
-        "transfer.start_from_reverse": is_warm,
-    }
-    result = get_or_train(workspace, request(workspace, BACK | frozen), FP32).result
-    ours, theirs = (
-        load_file(run_folder(workspace, run).weights) for run in (result.id, result.back_translation.reverse_run)
-    )
-    assert all(torch.allclose(ours[name], theirs[name], atol=1e-6) for name in ours) == is_warm

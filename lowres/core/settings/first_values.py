@@ -57,7 +57,6 @@ _RECIPE: dict[str, Any] = {
     "transfer.back_translation": 0,
     "transfer.reverse_settings": "",
     "regularization.word_copy": 0.0,
-    "transfer.start_from_reverse": False,
 }
 
 _NETWORKS: dict[str, dict[str, Any]] = {

@@ -79,14 +79,11 @@ class Recipe(Settings):
         if train.ema_decay:
             ignored["train.average_last"] = "train.ema_decay already averages the weights"
         if not self.transfer.back_translation:
-            for name in ("reverse_settings", "start_from_reverse"):
-                ignored[f"transfer.{name}"] = "transfer.back_translation is 0"
+            ignored["transfer.reverse_settings"] = "transfer.back_translation is 0"
             if not self.transfer.helpers:
                 ignored["transfer.temperature"] = "transfer.helpers names no corpus"
         if self.transfer.parent:
             ignored["transfer.parent_corpus"] = "transfer.parent already names the parent"
-        if self.transfer.parent or self.transfer.parent_corpus:
-            ignored["transfer.start_from_reverse"] = "the run starts from its parent"
         model = self.model
         if isinstance(model, TransformerSettings):
             for name in ("embedding_dropout", "hidden_dropout"):
@@ -146,12 +143,6 @@ class Recipe(Settings):
         alone = self.model_copy(update={"transfer": TransferSettings()})
         one_way = {"train.output_ratio": 0, "model.gender_tags": False}  # they fit the main direction alone
         reverse = alone.override(one_way | changes, "transfer.reverse_settings")
-        unlike = [f"model.{name}" for name, value in reverse.model if value != getattr(self.model, name)]
-        if unlike and self.transfer.start_from_reverse:
-            raise InputError(
-                f"a run cannot start from a reverse model with another {unlike[0]}; "
-                "set transfer.start_from_reverse=false"
-            )
         if reverse.without_idle_plugins().metrics not in ((), self._deciding_plugin()):
             raise InputError(
                 "transfer.reverse_settings cannot pick checkpoints by a plug-in's metric unless both runs do; "

@@ -219,8 +219,6 @@ class TransferSettings(Settings):
     """Also train on this many of the corpus's monolingual sentences at most, with sources from a reverse model."""
     reverse_settings: str = ""
     """That model has this same recipe, but for these changes: KEY=VALUE, between commas."""
-    start_from_reverse: bool = False
-    """Start from that model's weights."""
 
     @property
     def uses_outside_text(self) -> bool:

@@ -118,8 +118,6 @@ class Transfer:
         self._monolingual = monolingual_digest(main) if settings.back_translation else ""
         self.synthetic: list[Pair] = []
         """The back-translated pairs, once the reverse model has made them."""
-        self.reverse_start: RunFolder | None = None
-        """That model, if the run starts from its weights."""
         self._lengths = main.info.lengths or Lengths()
         if self.parent_data:  # the limits fit both, so that the stored recipe repeats both
             self._lengths = Lengths.of_both(self._lengths, self.parent_data.as_parent.lengths or Lengths())
