@@ -38,9 +38,10 @@ def measured(cell: Cell) -> str:
 
 
 def table() -> str:
-    published = cells("lowres_headline", 1)
+    largest = cells("lowres_40k", 1)
+    published = cells("lowres_headline", 1) | largest
     systems = {
-        "`lowres-5k`, `lowres-10k`, `lowres-20k`": cells("lowres_headline", 2),
+        "`lowres-5k` to `lowres-40k`": cells("lowres_headline", 2) | largest,
         "`lowres-rnn-5k`": cells("lowres_rnn", 2),
         "Our quarter-width replica of Araabi & Monz": cells("araabi_table2_cpu", 10),
     }
