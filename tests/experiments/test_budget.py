@@ -42,10 +42,11 @@ def test_workers_divide_the_time_until_cores_or_runs_run_out(lowres, sweep):
         cost = lowres("table", sweep, "--dry-run", "--json", "--threads", 1, "train.max_updates=40000", *options).json
         return cost["elapsed_seconds"][1], max(run["seconds"] for run in cost["plan"])
 
-    one, longest = elapsed()
+    one, _ = elapsed()
     assert elapsed("--workers", 2)[0] == pytest.approx(one / 2, rel=0.01)
     assert elapsed("--workers", 8)[0] == pytest.approx(one / 4, rel=0.01)
-    assert elapsed("--workers", 100, "--slurm")[0] == pytest.approx(longest, rel=0.01)
+    all_at_once, longest = elapsed("--workers", 100, "--slurm")  # its nodes need not have this machine's bf16
+    assert all_at_once == pytest.approx(longest, rel=0.01)
 
 
 def test_a_gpu_is_budgeted_without_one_and_early_stopping_gives_ranges_by_size(lowres, sweep):
