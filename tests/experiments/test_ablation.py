@@ -175,7 +175,7 @@ def test_a_sweep_saved_on_windows_gives_the_same_rows(sweep):
 
 def test_araabi_table2_climbs_from_the_stock_transformers_to_the_papers_recipe():
     rows = rows_of("araabi_table2")
-    assumed = {"subwords.size": 5000, "train.batch_tokens": 2800, "train.patience": 3000}
+    assumed = {"subwords.size": 5000, "train.batch_tokens": 2800, "train.patience": 1500}
     assert rows[0].recipes["5k"] == (load_recipe("transformer-big", assumed),)
     assert rows[1].recipes["5k"] == (load_recipe("transformer-base", assumed),)
     assert rows[9].recipes["5k"] == (load_recipe("araabi-5k"),)
