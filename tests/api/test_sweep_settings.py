@@ -1,5 +1,7 @@
 """KEY=VALUE on a study and a table."""
 
+import re
+
 import pytest
 from run_support import SETTINGS, TRAIN, store
 
@@ -46,3 +48,25 @@ def test_a_setting_that_the_sweep_would_override_everywhere_is_refused(lowres):
     with pytest.raises(api.InputError, match=r"model\.layers would be ignored: every row sets it"):
         api.table(sweep, corpus="mine", settings={"model.layers": 3}, dry_run=True)
     assert "did you mean train.max_updates" in lowres("table", *MINE, "train.max_update=2").error
+
+
+OWN_VALUES = {
+    "recipe": "tiny",
+    "table": {
+        "mode": "independent",
+        "rows": [{}, {"set": {"model.layers": 1}}, {"set": {"model.decoder_layers": 1}}, {"ensemble": [1, 2]}],
+    },
+}
+
+
+def test_a_setting_that_every_chosen_row_would_override_is_refused():
+    with pytest.raises(api.InputError, match=r"model\.layers would be ignored: every chosen row sets it"):
+        api.table(OWN_VALUES, corpus="mine", settings={"model.layers": 3}, rows=2, dry_run=True)
+
+
+@pytest.mark.parametrize(("rows", "named"), [(None, "rows 2, 3, 4"), ([1, 3], "row 3"), (1, None)])
+def test_the_caption_names_the_rows_for_which_the_title_is_wrong(rows, named):
+    given = {"model.layers": 3, "train.max_updates": 4}
+    table = api.table(OWN_VALUES, corpus="mine", settings=given, rows=rows, no_train=True)
+    for text in (table.to_markdown(), table.to_latex()):
+        assert re.findall(r"The title's (\S+) does not hold for (.*?)\.", text) == [("model.layers", named)] * bool(named)

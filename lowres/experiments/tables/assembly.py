@@ -15,6 +15,7 @@ from lowres.experiments.tables.cells import (
     mark_significance,
 )
 from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
+from lowres.experiments.tables.given_settings import rows_with_their_own
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.experiments.tables.tuned_rows import tuning_note
 from lowres.store.runs import run_folder, run_state
@@ -59,6 +60,7 @@ def _table(plan: TablePlan, metric: MetricInfo, with_published: bool, with_inter
         seeds=settings.seeds,
         lacking_note=lacking_note(plan, metric),
         tuning_note=tuning_note(tunings),
+        own_settings=rows_with_their_own(plan),
     )
 
 

@@ -2,7 +2,7 @@
 
 import statistics
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
 
@@ -152,6 +152,8 @@ class Table:
     """Why some finished runs have no score of this metric, and how to get it."""
     tuning_note: str = ""
     """Each row's budget, if one comes from a study."""
+    own_settings: Mapping[str, list[int]] = field(default_factory=dict)
+    """By a key in the title, the rows that have another value."""
     label: str = ""
     """The key of LaTeX's \\label."""
     seed: int | None = None

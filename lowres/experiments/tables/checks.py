@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from lowres.core.errors import InputError
 from lowres.core.messages import warn
-from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.core.settings.recipe import Recipe
 from lowres.core.settings.sections import Regularization
 from lowres.data.corpora.subsets import select_subset
 from lowres.data.corpora.transfer import Transfer, monolingual_digest
 from lowres.experiments.tables.ablation import Ablation
+from lowres.experiments.tables.given_settings import check_given_settings
 from lowres.experiments.tables.mismatch import report_mismatch
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.runs.earlier_defaults import warn_of_earlier
@@ -33,13 +34,6 @@ def check_published(ablation: Ablation) -> None:
         )
 
 
-def _check_settings_count(ablation: Ablation) -> None:
-    recipes = [recipe.flat() for row in ablation.rows for cell in row.recipes.values() for recipe in cell]
-    for key, value in ablation.sweep.settings.items():
-        if not any(recipe.get(part) == value for recipe in recipes for part in SHORTHANDS.get(key, (key,))):
-            raise InputError(f"{key} would be ignored: every row sets it; change the rows in a copy of the sweep")
-
-
 def _check_winners(plan: TablePlan, training: bool) -> None:
     settings, corpus = plan.ablation.settings, plan.ablation.sweep.corpus
     for entry in plan.entries:
@@ -62,7 +56,7 @@ def _check_winners(plan: TablePlan, training: bool) -> None:
 
 def check_plan(plan: TablePlan, training: bool) -> None:
     _check_winners(plan, training)
-    _check_settings_count(plan.ablation)
+    check_given_settings(plan)
     if plan.info and (sizes := plan.oversized()):
         message = (
             f"corpus {plan.info.name} has {plan.info.pairs['train']:,} training pairs, too few for "

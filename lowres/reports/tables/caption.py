@@ -191,6 +191,8 @@ def _gaps(table: Table) -> Iterator[str]:
 
 
 def _conditions(table: Table) -> Iterator[str]:
+    for key, numbers in table.own_settings.items():
+        yield f"The title's {key} does not hold for {_rows(numbers)}."
     if table.tuning_note:
         yield table.tuning_note
     for row in (row for row in table.rows if row.beam is None):
