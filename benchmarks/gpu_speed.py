@@ -9,7 +9,7 @@ import torch
 from bench_corpus import store_bench_corpus
 from measure import print_table
 
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.catalog import open_corpus
 from lowres.data.corpora.subsets import select_subset

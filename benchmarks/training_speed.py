@@ -22,7 +22,8 @@ from measure import TUNED_ALLOCATOR, Figures, alternate, median, print_table, ru
 from revision import AGAINST_HELP, Revision, revisions
 from torch.utils.flop_counter import FlopCounterMode
 
-from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.batching.batches import Batch
 from lowres.data.batching.subwords import Subwords

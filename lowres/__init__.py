@@ -27,7 +27,8 @@ if TYPE_CHECKING:
     from lowres.api.train_cost import RunCost
     from lowres.api.verdict import VerdictResult, verdict
     from lowres.core.errors import InputError, LowresError
-    from lowres.core.settings.recipe import Recipe, load_recipe
+    from lowres.core.settings.recipe import Recipe
+    from lowres.core.settings.recipe_files import load_recipe
     from lowres.core.settings.sections import Amount, Rate
     from lowres.data.batching.examples import Example
     from lowres.metrics.base import Metric
@@ -104,7 +105,8 @@ _HOMES = {
     "api.verdict": ("VerdictResult", "verdict"),
     "data.batching.examples": ("Example",),
     "core.errors": ("InputError", "LowresError"),
-    "core.settings.recipe": ("Recipe", "load_recipe"),
+    "core.settings.recipe": ("Recipe",),
+    "core.settings.recipe_files": ("load_recipe",),
     "core.settings.sections": ("Amount", "Rate"),
     "metrics.base": ("Metric",),
     "regularizers.base": ("Regularizer",),

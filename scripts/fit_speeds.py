@@ -14,7 +14,7 @@ import numpy as np
 from scipy.optimize import least_squares
 
 from lowres.core.settings.loading import shipped_folder
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.experiments.shipped import shipped_record_folders
 from lowres.experiments.tables.result_records import ResultRecord, read_records
 from lowres.runs import speeds as measured

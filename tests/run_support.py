@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from lowres.core.errors import RunPruned
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.storing import prepared_corpus, store_corpus
 from lowres.data.corpora.subsets import select_subset

@@ -10,7 +10,8 @@ from lowres.api.verb import checked
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named, Plugin
 from lowres.core.settings.loading import MAX_TOML_DEPTH, validate
-from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.core.settings.runtime import Precision, Runtime
 from lowres.experiments.sweep import Sweep, load_sweep
 from lowres.experiments.workers.launch import Launch

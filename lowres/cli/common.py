@@ -9,7 +9,7 @@ from cyclopts import Parameter
 
 from lowres.api.arguments import make_runtime
 from lowres.core.errors import InputError
-from lowres.core.settings.recipe import parse_overrides
+from lowres.core.settings.overrides import parse_overrides
 from lowres.core.settings.runtime import Precision, Runtime
 
 JsonFlag = Annotated[bool, Parameter(name="--json", help="Print one JSON object.")]

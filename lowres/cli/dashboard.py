@@ -8,7 +8,7 @@ from cyclopts import Parameter
 from lowres.api.arguments import choice_words, open_sweep
 from lowres.api.dashboard import save_to_wandb, serve_studies
 from lowres.core.errors import InputError
-from lowres.core.settings.recipe import parse_overrides
+from lowres.core.settings.overrides import parse_overrides
 from lowres.store.workspace import Workspace
 
 DEFAULT_PORT = 8080

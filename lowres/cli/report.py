@@ -11,7 +11,7 @@ from cyclopts import Parameter
 import lowres
 from lowres.cli.common import JsonFlag, print_json
 from lowres.core.errors import until_stopped
-from lowres.core.settings.recipe import parse_overrides
+from lowres.core.settings.overrides import parse_overrides
 
 Section = Literal["table", "study"]
 

@@ -8,7 +8,7 @@ from lowres.cli.status import run_json
 from lowres.core.errors import InputError
 from lowres.core.messages import format_bytes, format_duration
 from lowres.core.settings.loading import read_toml
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.experiments.lookup import RecipeFile, RecordFile, SweepFile, look_up
 from lowres.experiments.shipped import explained_toml, opening_comment
 from lowres.runs.listing import NEAR, changed_keys, describe_decoding, read_runs

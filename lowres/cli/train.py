@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 import lowres
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_json
-from lowres.core.settings.recipe import parse_overrides
+from lowres.core.settings.overrides import parse_overrides
 
 
 def train(

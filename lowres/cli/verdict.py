@@ -8,7 +8,7 @@ from cyclopts import Parameter
 import lowres
 from lowres.cli.common import AUTOMATIC, HardwareOptions, JsonFlag, print_columns, print_json
 from lowres.cli.workers import ONE_WORKER, Workers
-from lowres.core.settings.recipe import parse_overrides
+from lowres.core.settings.overrides import parse_overrides
 
 
 def verdict(

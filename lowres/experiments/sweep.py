@@ -13,7 +13,8 @@ from lowres.core.plugins.sources import Named
 from lowres.core.settings.auto_name import auto_minutes
 from lowres.core.settings.loaded_plugins import Loaded, plugin_paths, plugin_sections
 from lowres.core.settings.loading import Settings, SettingsT, find_toml, flatten, read_toml, validate
-from lowres.core.settings.recipe import SHORTHANDS, Recipe, load_recipe
+from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.experiments.auto_subset import subset_for_auto
 from lowres.experiments.stored_plugins import stored_plugins
 from lowres.runs.budgets.auto import named_recipe

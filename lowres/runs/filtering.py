@@ -10,7 +10,8 @@ from typing import Any, Self, get_args
 
 from lowres.core.errors import InputError, did_you_mean
 from lowres.core.messages import counted, warn
-from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, recipe_keys, suggest_key
+from lowres.core.settings.overrides import suggest_key
+from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, recipe_keys
 from lowres.data.corpora.subsets import parse_size
 from lowres.runs.listing import FACTS, NEAR, ListedRun
 from lowres.store.run_records import RunState

@@ -11,7 +11,8 @@ from typing import Any
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import shipped_folder, shipped_names
 from lowres.core.settings.metric_info import MetricInfo
-from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.data.corpora.storing import stored_corpus
 from lowres.metrics.catalog import LOSS, STANDARD
 from lowres.runs.evaluate import belongs_to, stored_evaluations

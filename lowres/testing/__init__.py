@@ -14,7 +14,8 @@ from pytorch_lightning import Callback, LightningModule, Trainer
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import Named
 from lowres.core.settings.loaded_plugins import plugin_sections
-from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.data.batching.batches import Batch
 from lowres.data.corpora import generated
 from lowres.models.build import build_network

@@ -69,4 +69,6 @@ def test_the_caption_names_the_rows_for_which_the_title_is_wrong(rows, named):
     given = {"model.layers": 3, "train.max_updates": 4}
     table = api.table(OWN_VALUES, corpus="mine", settings=given, rows=rows, no_train=True)
     for text in (table.to_markdown(), table.to_latex()):
-        assert re.findall(r"The title's (\S+) does not hold for (.*?)\.", text) == [("model.layers", named)] * bool(named)
+        assert re.findall(r"The title's (\S+) does not hold for (.*?)\.", text) == [("model.layers", named)] * bool(
+            named
+        )

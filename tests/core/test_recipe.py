@@ -6,7 +6,7 @@ import pytest
 from lowres import InputError, Recipe, load_recipe
 from lowres.core.settings.first_values import FIRST_DECODING, added_settings, first_recipe_values
 from lowres.core.settings.loading import shipped_names
-from lowres.core.settings.recipe import parse_overrides
+from lowres.core.settings.overrides import parse_overrides
 from lowres.store.identity import Decoding, EvaluationSpec, RunSpec, digest_of
 
 

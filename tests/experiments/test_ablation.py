@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowres.core.settings.labels import describe_changes
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.experiments.sweep import load_sweep
 from lowres.experiments.tables.ablation import load_ablation
 

@@ -11,7 +11,7 @@ import pytest
 from study_support import DROPOUT, RATE, SMOOTHING, in_process, peak_at_dropout_03, sweep, training
 
 import lowres as api
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.experiments.studies.design import load_design
 from lowres.experiments.studies.ladder import rungs
 from lowres.experiments.sweep import load_sweep

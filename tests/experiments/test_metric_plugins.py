@@ -18,7 +18,7 @@ import lowres as api
 from lowres import cli
 from lowres.core.errors import RunPruned
 from lowres.core.settings.loading import flatten
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.batching.subwords import UNKNOWN, Subwords
 from lowres.data.corpora.storing import store_corpus

@@ -13,7 +13,7 @@ from study_support import DROPOUT, RATE, sweep
 
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import shipped_names
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.experiments.studies.design import load_design
 from lowres.experiments.studies.samplers import SamplerSettings, propose
 from lowres.experiments.studies.space import parse_space

@@ -12,7 +12,7 @@ import pytest
 from lowres.core.errors import InputError
 from lowres.core.plugins.sources import PluginFailed
 from lowres.core.settings.metric_info import MetricInfo, shipped_metric_names
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.data.corpora.forms import fitting_bleu_tokenizer
 from lowres.metrics.catalog import chosen_metrics, find_metric
 from lowres.metrics.scoring import Scorer

@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from lowres.core.settings.loading import shipped_names
-from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.data.batching.batches import Batch
 from lowres.models.build import build_network
 

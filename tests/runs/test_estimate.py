@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 import torch
 
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.experiments.workers.resources import planned_resources
 from lowres.models.build import build_network

@@ -8,7 +8,7 @@ from corpus_support import numbered, write_aligned
 
 from lowres import Translator, cli
 from lowres.core.errors import RunPruned
-from lowres.core.settings.recipe import load_recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.data.corpora.storing import prepared_corpus
 from lowres.data.corpora.subsets import select_subset

@@ -1,10 +1,7 @@
-"""A recipe as a whole: which settings go together, and loading and overriding them."""
+"""A recipe as a whole, and validated changes to it."""
 
 import difflib
-import re
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from os import PathLike
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -15,9 +12,11 @@ from lowres.core.errors import InputError
 from lowres.core.messages import warn
 from lowres.core.plugins.sources import Named, Source
 from lowres.core.settings.first_values import first_recipe_values
-from lowres.core.settings.loaded_plugins import Loaded, joined, plugin_paths, plugin_sections
-from lowres.core.settings.loading import Settings, find_toml, flatten, read_toml, validate
+from lowres.core.settings.ignored import ignored_settings
+from lowres.core.settings.loaded_plugins import Loaded, joined, plugin_sections
+from lowres.core.settings.loading import Settings, flatten, validate
 from lowres.core.settings.metric_info import MetricInfo, shipped_metric_names, unknown_metric
+from lowres.core.settings.overrides import parse_overrides, suggest_key
 from lowres.core.settings.plugin_settings import DIGEST_KEY, PluginSettings
 from lowres.core.settings.sections import (
     NetworkSettings,
@@ -54,58 +53,11 @@ class Recipe(Settings):
     @model_validator(mode="after")
     def _refuse_ignored_settings(self) -> Self:
         changed = flatten(self.model_dump(exclude_defaults=True, exclude=LOADED))
-        for key, reason in self._ignored_settings().items():
+        ignored = ignored_settings(self.subwords, self.model, self.regularization, self.train, self.transfer)
+        for key, reason in ignored.items():
             if key in changed:
                 raise ValueError(f"{key} would be ignored: {reason}")
         return self
-
-    def _ignored_settings(self) -> dict[str, str]:
-        ignored = {}
-        if self.subwords.kind != "bpe":
-            ignored["regularization.subword_dropout"] = "it needs subwords.kind = bpe"
-        if self.subwords.kind == "char":
-            ignored["subwords.size"] = "a character vocabulary holds every character"
-        if self.subwords.kind == "word":
-            ignored["regularization.word_copy"] = "a word vocabulary cannot spell a made-up word"
-        rates, train = self.regularization, self.train
-        if not (rates.source_word_dropout or rates.target_word_dropout):
-            ignored["regularization.word_dropout_form"] = "both word dropout rates are 0"
-        if not rates.simcut:
-            ignored["regularization.simcut_rate"] = "regularization.simcut is 0"
-        if train.optimizer != "muon":
-            ignored["train.muon_learning_rate"] = "train.optimizer is not muon"
-        if train.schedule != "wsd":
-            ignored["train.decay_share"] = "train.schedule is not wsd"
-        if train.ema_decay:
-            ignored["train.average_last"] = "train.ema_decay already averages the weights"
-        if not self.transfer.back_translation:
-            ignored["transfer.reverse_settings"] = "transfer.back_translation is 0"
-            if not self.transfer.helpers:
-                ignored["transfer.temperature"] = "transfer.helpers names no corpus"
-        if self.transfer.parent:
-            ignored["transfer.parent_corpus"] = "transfer.parent already names the parent"
-        model = self.model
-        if isinstance(model, TransformerSettings):
-            for name in ("embedding_dropout", "hidden_dropout"):
-                ignored[f"regularization.{name}"] = "only an RNN has it; use regularization.dropout"
-            return ignored
-        ignored["regularization.activation_dropout"] = "an RNN has no feed-forward blocks"
-        for stack, layers in (("encoder", model.encoder_layers), ("decoder", model.decoder_layers)):
-            if not model.residual or layers == 1:
-                ignored[f"regularization.{stack}_layerdrop"] = (
-                    f"an RNN can skip layers only with model.residual = true and two or more {stack} layers"
-                )
-        if model.encoder_layers == model.decoder_layers == 1:
-            ignored["model.residual"] = "it joins layers, and each stack has only one"
-        if model.window == "global":
-            ignored["model.window_radius"] = "model.window is global"
-        if model.arrangement == "bahdanau":
-            ignored["model.input_feeding"] = "Bahdanau's arrangement feeds the context instead"
-        if model.attention == "none":
-            keys = ["model.window", "model.arrangement", "model.input_feeding", "model.lexical_shortcut"]
-            keys += ["regularization.attention_dropout", "regularization.guided_alignment"]
-            ignored |= dict.fromkeys(keys, "model.attention is none")
-        return ignored
 
     def flat(self) -> dict[str, Any]:
         """Every setting under its dotted key, and the digest of each plug-in that can change a run."""
@@ -222,16 +174,6 @@ StoredRecipe = Annotated[Recipe, BeforeValidator(_with_first_values)]
 """A recipe in a record. A setting that was added since it was written had its first value, not today's default."""
 
 
-def load_recipe(
-    name: str | Path, overrides: Mapping[str, Any] | None = None, plugins: Iterable[Named | Loaded] = ()
-) -> Recipe:
-    """The recipe in a TOML file, or the shipped one of that name, with `plugins` loaded and `overrides` applied."""
-    if not isinstance(name, str | PathLike):
-        raise InputError(f"load_recipe takes a recipe's name or file, not {type(name).__name__}; changes come second")
-    recipe = _load(find_toml(name, "recipes"), (), plugin_sections(plugins))
-    return recipe.override(overrides) if overrides else recipe
-
-
 def checked_recipe(recipe: object) -> Recipe:
     """For the classes of the public API, which take no recipe's name."""
     if not isinstance(recipe, Recipe):
@@ -239,41 +181,9 @@ def checked_recipe(recipe: object) -> Recipe:
     return recipe
 
 
-def parse_overrides(arguments: Iterable[str]) -> dict[str, Any]:
-    """KEY=VALUE arguments. A value is read as TOML, or else taken as text, so words need no quotes."""
-    overrides = {}
-    for argument in arguments:
-        key, equals, text = (part.strip() for part in argument.partition("="))
-        if not (key and equals):
-            raise InputError(f"{argument!r} is not of the form KEY=VALUE, such as regularization.dropout=0.3")
-        try:
-            overrides[key] = tomllib.loads(f"value = {'0' if text.startswith('.') else ''}{text}")["value"]
-        except tomllib.TOMLDecodeError:
-            overrides[key] = text
-        if key == "transfer.parent" and not isinstance(overrides[key], str):  # an id may look like a number
-            overrides[key] = text
-    return overrides
-
-
 def recipe_keys(kind: str) -> list[str]:
     """Every key that a recipe for this kind of network takes."""
     return [*Recipe.model_validate({"model": {"kind": kind}}).flat(), *SHORTHANDS]
-
-
-def _load(path: Path, extended_by: tuple[Path, ...], plugins: Sequence[Loaded]) -> Recipe:
-    if path.resolve() in extended_by:
-        raise InputError(f"{path} extends itself")
-    values = read_toml(path)
-    if not flatten(values):
-        raise InputError(f'{path} holds no settings; to start from a shipped recipe, write extends = "small"')
-    plugins = [*plugins, *plugin_sections(plugin_paths(values.pop("plugins", []), path))]
-    if "extends" not in values:
-        return Recipe().with_plugins(plugins).override(values, path)
-    try:
-        parent = find_toml(str(values.pop("extends")), "recipes", path.parent)
-    except InputError as error:
-        raise InputError(f"{path}: extends: {error}") from None
-    return _load(parent, (*extended_by, path.resolve()), plugins).override(values, path)
 
 
 def _merge(stated: dict[str, Any], changes: Mapping[str, Any]) -> dict[str, Any]:
@@ -338,15 +248,3 @@ def _explain_unknown(key: str, kind: str, known: list[str]) -> str:
     if dot and not difflib.get_close_matches(section, {one.partition(".")[0] for one in known}):
         hint += f"{' If' if hint else '; if'} {section} is a plug-in, name its file with --plugin"
     return f"unknown setting {key}{hint}"
-
-
-def suggest_key(wrong: str, known: Iterable[str]) -> str:
-    """As `did_you_mean`. A method with a setting for each side is known by its own name too, not taken for another."""
-    by_name: dict[str, list[str]] = {}
-    for key in known:
-        name = key.rpartition(".")[2]
-        by_name.setdefault(name, []).append(key)
-        if sideless := re.fullmatch("(?:source|target|encoder|decoder)_(.*drop.*)", name):
-            by_name.setdefault(sideless[1], []).append(key)
-    nearest = difflib.get_close_matches(wrong.rpartition(".")[2], by_name, n=1)
-    return f"; did you mean {' or '.join(by_name[nearest[0]])}?" if nearest else ""

@@ -14,8 +14,8 @@ from lowres.experiments.tables.cells import (
     mark_best,
     mark_significance,
 )
-from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.tables.given_settings import rows_with_their_own
+from lowres.experiments.tables.metrics import LOSS_PER_CHARACTER
 from lowres.experiments.tables.plan import Entry, TablePlan
 from lowres.experiments.tables.tuned_rows import tuning_note
 from lowres.store.runs import run_folder, run_state

@@ -8,7 +8,8 @@ from collections.abc import Collection
 from typing import Any, NamedTuple
 
 from lowres.core.errors import InputError
-from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.runs.budgets.changes import differences, expanded
 from lowres.runs.budgets.reference import (
     RESERVED_PIECES,

@@ -9,7 +9,8 @@ from pathlib import Path
 
 from lowres.core.errors import InputError
 from lowres.core.messages import counted, format_duration, note
-from lowres.core.settings.recipe import Recipe, load_recipe
+from lowres.core.settings.recipe import Recipe
+from lowres.core.settings.recipe_files import load_recipe
 from lowres.core.settings.runtime import Runtime
 from lowres.core.settings.sections import TransferSettings
 from lowres.data.corpora.subsets import Subset
