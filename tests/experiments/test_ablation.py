@@ -1,4 +1,5 @@
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -6,6 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lowres.core.settings.labels import describe_changes
+from lowres.core.settings.loading import shipped_folder
 from lowres.core.settings.recipe_files import load_recipe
 from lowres.experiments.sweep import load_sweep
 from lowres.experiments.tables.ablation import load_ablation
@@ -231,3 +233,16 @@ def test_the_manuals_example_has_the_labels_that_the_manual_gives(tmp_path):
     (tmp_path / "ladder.toml").write_text(manual.split("```toml")[1].split("```")[0])
     labels = re.findall("`(.*?)`", re.search("The rows are labeled (.*)", manual)[1])
     assert [row.label for row in rows_of(tmp_path / "ladder.toml")] == labels
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_records_with_and_without_the_corpus_lengths_fill_one_table_in_any_order(lowres, tmp_path, order):
+    folders = [tmp_path / "with", tmp_path / "without"]
+    for path in (shipped_folder("sweeps") / "records" / "lowres_headline").glob("*.json"):
+        folder = folders['"longest"' not in path.read_text(encoding="utf-8")]
+        folder.mkdir(exist_ok=True)
+        shutil.copy(path, folder)
+    options = [word for folder in folders[::order] for word in ("--records", folder)]
+    part = ("--corpus", "iwslt14", "--sizes", "5k", "--samples", 1)
+    table = lowres("table", "lowres_headline", "--no-train", "--json", *part, *options).json
+    assert [row["cells"][0]["state"] for row in table["rows"]] == ["complete", "complete"]

@@ -199,6 +199,7 @@ class TablePlan:
         name = self.ablation.sweep.corpus
         corpora = [record.evaluation.corpus for record in self.imported.values()]
         corpora += recorded_corpora(self.results.folders)
+        corpora.sort(key=lambda info: info.lengths is not None)  # ids need them, and earlier records have none
         named = {info.digest: info for info in corpora if info.name == name}
         if len(named) > 1:
             raise InputError(
