@@ -6,8 +6,13 @@ import re
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import Any
+
+from lowres.reports.charts.layout import render_charts
+from lowres.reports.charts.size import Score, System, size_chart
 
 ROOT = Path(__file__).resolve().parents[1]
 README = ROOT / "README.md"
@@ -15,10 +20,13 @@ PLOT = ROOT / "docs/figures/size.png"
 TABLE_IN_README = re.compile(r"^\| Test BLEU .*\n(?:\|.*\n)+", re.MULTILINE)
 # Published for their system 8 on 100,000 words, about 5,000 pairs. We have it from a text that quotes the paper.
 SENNRICH_ZHANG = {"5k": 16.57}
+PAIRS = {"5k": 5_000, "10k": 10_000, "20k": 20_000, "40k": 40_000}
+NOT_ALIKE = "The paper used other samples, and its casing and scoring are not known to be the same as ours."
 
 Cell = dict[str, Any]
 
 
+@cache
 def lowres(*arguments: str) -> str:
     """In an empty workspace, whose own results would otherwise come before the records."""
     with tempfile.TemporaryDirectory() as workspace:
@@ -37,27 +45,53 @@ def measured(cell: Cell) -> str:
     return f"{cell['mean']:.1f}" + ("" if cell["deviation"] is None else f" ± {cell['deviation']:.1f}")
 
 
+def our_recipes() -> dict[str, Cell]:
+    return cells("lowres_headline", 2) | cells("lowres_40k", 1)
+
+
+def published_by_araabi_monz() -> dict[str, float]:
+    return {size: cell["published"] for size, cell in (cells("lowres_headline", 1) | cells("lowres_40k", 1)).items()}
+
+
+def their_recipe() -> dict[str, Cell]:
+    """It has run at one size."""
+    return {"5k": cells("lowres_headline", 1)["5k"]}
+
+
 def table() -> str:
-    largest = cells("lowres_40k", 1)
-    published = cells("lowres_headline", 1) | largest
+    published = published_by_araabi_monz()
     systems = {
-        "`lowres-5k` to `lowres-40k`": cells("lowres_headline", 2) | largest,
+        "`lowres-5k` to `lowres-40k`": our_recipes(),
         "`lowres-rnn-5k`": cells("lowres_rnn", 2),
-        "Our quarter-width replica of Araabi & Monz": cells("araabi_table2_cpu", 10),
+        "`araabi-5k`, the tuned Transformer of Araabi & Monz": their_recipe(),
     }
     lines = [["Test BLEU by training pairs", *published], ["---"] * (1 + len(published))]
     for label, row in systems.items():
         lines.append([label, *(measured(row[size]) if size in row else "" for size in published)])
-    papers = {
-        "Araabi & Monz, tuned at 5k": {size: cell["published"] for size, cell in published.items()},
-        "Sennrich & Zhang (2019), an RNN": SENNRICH_ZHANG,
-    }
+    papers = {"Araabi & Monz, tuned at 5k": published, "Sennrich & Zhang (2019), an RNN": SENNRICH_ZHANG}
     for label, row in papers.items():
         lines.append([f"*Published: {label}*", *(f"*{row[size]:.1f}*" if size in row else "" for size in published)])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def plot() -> bytes:
+    """`lowres plot size` draws one sweep, and these scores come from two."""
+
+    def scores(row: dict[str, Cell]) -> dict[int, Score]:
+        return {PAIRS[size]: Score(cell["mean"], cell["deviation"]) for size, cell in row.items()}
+
+    published = {PAIRS[size]: figure for size, figure in published_by_araabi_monz().items()}
+    systems = [
+        System("lowres-5k to lowres-40k", 1, scores(our_recipes())),
+        System("the paper's recipe", 0, scores(their_recipe()), published),
+    ]
+    chart = size_chart(
+        "IWSLT14 German-English (tokenized, lower-cased text)", "test BLEU", systems, "Araabi & Monz (2020)"
+    )
+    return render_charts([replace(chart, footnote=NOT_ALIKE)], "png")
+
+
 if __name__ == "__main__":
     before, after = TABLE_IN_README.split(README.read_text(encoding="utf-8"))
     README.write_text(before + table() + after, encoding="utf-8")
-    lowres("plot", "size", "lowres_headline", "--output", str(PLOT))
+    PLOT.write_bytes(plot())
