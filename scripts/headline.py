@@ -11,6 +11,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+from lowres.data.corpora.subsets import parse_size
 from lowres.reports.charts.layout import render_charts
 from lowres.reports.charts.size import Score, System, size_chart
 
@@ -20,7 +21,6 @@ PLOT = ROOT / "docs/figures/size.png"
 TABLE_IN_README = re.compile(r"^\| Test BLEU .*\n(?:\|.*\n)+", re.MULTILINE)
 # Published for their system 8 on 100,000 words, about 5,000 pairs. We have it from a text that quotes the paper.
 SENNRICH_ZHANG = {"5k": 16.57}
-PAIRS = {"5k": 5_000, "10k": 10_000, "20k": 20_000, "40k": 40_000}
 NOT_ALIKE = "The paper used other samples, and its casing and scoring are not known to be the same as ours."
 
 Cell = dict[str, Any]
@@ -74,13 +74,17 @@ def table() -> str:
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
+def by_pairs(by_size: dict[str, Any]) -> dict[int, Any]:
+    return {pairs: value for size, value in by_size.items() if (pairs := parse_size(size))}
+
+
 def plot() -> bytes:
     """`lowres plot size` draws one sweep, and these scores come from two."""
 
     def scores(row: dict[str, Cell]) -> dict[int, Score]:
-        return {PAIRS[size]: Score(cell["mean"], cell["deviation"]) for size, cell in row.items()}
+        return by_pairs({size: Score(cell["mean"], cell["deviation"]) for size, cell in row.items()})
 
-    published = {PAIRS[size]: figure for size, figure in published_by_araabi_monz().items()}
+    published = by_pairs(published_by_araabi_monz())
     systems = [
         System("lowres-5k to lowres-40k", 1, scores(our_recipes())),
         System("the paper's recipe", 0, scores(their_recipe()), published),
