@@ -13,7 +13,7 @@ from lowres.core.plugins.sources import Named
 from lowres.core.settings.auto_name import auto_minutes
 from lowres.core.settings.loaded_plugins import Loaded, plugin_paths, plugin_sections
 from lowres.core.settings.loading import Settings, SettingsT, find_toml, flatten, read_toml, validate
-from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.core.settings.recipe import SHORTHANDS, Recipe, full_keys
 from lowres.core.settings.recipe_files import load_recipe
 from lowres.experiments.auto_subset import subset_for_auto
 from lowres.experiments.stored_plugins import stored_plugins
@@ -137,7 +137,7 @@ def load_sweep(
     replaced = {part for key in given for part in SHORTHANDS.get(key, ())}
     changes = {key: value for key, value in flatten(file.set or {}).items() if key not in replaced} | given
     recipe = recipe.override(changes, f"{path} with {as_arguments(given)}" if given else path)
-    given = {key: recipe.flat()[SHORTHANDS.get(key, (key,))[0]] for key in given}
+    given = {key: recipe.flat()[full_keys(key)[0]] for key in given}
     sections = {key: values for key, values in (("study", file.study), ("table", file.table)) if values is not None}
     _warn_of_idle_plugins(recipe, sections)
     title = (file.title or path.stem) + (f" ({as_arguments(given)})" if given else "")

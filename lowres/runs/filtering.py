@@ -11,7 +11,7 @@ from typing import Any, Self, get_args
 from lowres.core.errors import InputError, did_you_mean
 from lowres.core.messages import counted, warn
 from lowres.core.settings.overrides import suggest_key
-from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, recipe_keys
+from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, full_keys, recipe_keys
 from lowres.data.corpora.subsets import parse_size
 from lowres.runs.listing import FACTS, NEAR, ListedRun
 from lowres.store.run_records import RunState
@@ -106,7 +106,7 @@ def select_runs(
         newest = kept[-limit:] if limit else kept
         return newest[::-1] if reverse else newest
     key = full_key(sort, keys)
-    key = SHORTHANDS.get(key, (key,))[0]
+    key = full_keys(key)[0]
     having = [run for run in kept if value_of(run, key) not in (None, "")]
     lacking = [run for run in kept if value_of(run, key) in (None, "")]
     metrics = {name: metric for run in having for name, (metric, _) in run.scores().items()}

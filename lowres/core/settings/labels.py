@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.core.settings.recipe import Recipe, full_keys
 
 NAMES = {
     "subwords.kind": "segmentation",
@@ -61,5 +61,5 @@ def split_name(split: str) -> str:
 
 def _value(settings: Mapping[str, Any], key: str) -> str:
     """Empty where the setting is empty or absent, and "6/3" where the two sides of a shorthand differ."""
-    parts = [format_value(settings[part]) for part in SHORTHANDS.get(key, (key,)) if settings.get(part, "") != ""]
+    parts = [format_value(settings[part]) for part in full_keys(key) if settings.get(part, "") != ""]
     return "/".join(dict.fromkeys(parts))

@@ -181,6 +181,11 @@ def checked_recipe(recipe: object) -> Recipe:
     return recipe
 
 
+def full_keys(key: str) -> tuple[str, ...]:
+    """The settings that a shorthand stands for, or else the key itself."""
+    return SHORTHANDS.get(key, (key,))
+
+
 def recipe_keys(kind: str) -> list[str]:
     """Every key that a recipe for this kind of network takes."""
     return [*Recipe.model_validate({"model": {"kind": kind}}).flat(), *SHORTHANDS]

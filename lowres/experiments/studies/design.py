@@ -8,7 +8,7 @@ from pydantic import Field, field_validator, model_validator
 
 from lowres.core.errors import InputError
 from lowres.core.settings.loading import Settings, flatten
-from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, Recipe
+from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, Recipe, full_keys
 from lowres.core.settings.sections import Count, TransferSettings
 from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.studies.pruners import PrunerSettings
@@ -122,7 +122,7 @@ class Design:
     def searched_settings(self, point: Point) -> Point:
         """With the base recipe's value where a greedy step has kept it."""
         flat = self.recipe(point).flat() if self.steps else {}
-        values = {key: {flat.get(part) for part in SHORTHANDS.get(key, (key,))} for key in self.space.distributions}
+        values = {key: {flat.get(part) for part in full_keys(key)} for key in self.space.distributions}
         kept = {key: held.pop() for key, held in values.items() if len(held) == 1 and None not in held}
         return {key: (kept | point)[key] for key in values if key in kept | point}
 
@@ -177,9 +177,9 @@ def load_design(sweep: Sweep) -> Design:
     design = _read_design(sweep)
     # A greedy search begins with the recipe's value, and a conditional setting keeps it where it is not drawn.
     always = [one.key for one in design.space.dimensions if not (design.steps or one.when)]
-    searched = {part for key in always for part in SHORTHANDS.get(key, (key,))}
+    searched = {part for key in always for part in full_keys(key)}
     for key in sweep.settings:
-        if searched.issuperset(SHORTHANDS.get(key, (key,))):
+        if searched.issuperset(full_keys(key)):
             raise InputError(
                 f"{key} would be ignored: the study searches it; change [study.space] in a copy of the sweep"
             )
@@ -235,7 +235,7 @@ def _enqueued_point(sweep: Sweep, space: Space, entry: dict[str, Any], origin: s
     wanted = start.override(changes, origin).flat()
 
     def value_of(dimension: Dimension) -> Any:
-        value = changes.get(dimension.key, wanted.get(SHORTHANDS.get(dimension.key, (dimension.key,))[0]))
+        value = changes.get(dimension.key, wanted.get(full_keys(dimension.key)[0]))
         if not dimension.holds(value):
             raise InputError(f"{origin}: {dimension.key} is {value}, outside the space ({dimension})")
         return value

@@ -9,7 +9,7 @@ from typing import Any
 import tomli_w
 
 from lowres.core.errors import InputError
-from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.core.settings.recipe import SHORTHANDS, Recipe, full_keys
 from lowres.experiments.studies.design import Design
 from lowres.experiments.studies.files import note_if_kept, recipe_text, write_unless_edited
 from lowres.experiments.studies.space import NETWORK, Point
@@ -88,9 +88,7 @@ def _steps(design: Design, winner: Winner) -> list[Point]:
 def _lacking(recipe: Recipe, step: Point, target: Point) -> Point:
     now = recipe.flat()
     return {
-        key: value
-        for key, value in step.items()
-        if any(now.get(part) != target.get(part) for part in SHORTHANDS.get(key, (key,)))
+        key: value for key, value in step.items() if any(now.get(part) != target.get(part) for part in full_keys(key))
     }
 
 

@@ -13,7 +13,7 @@ from pydantic import Field, model_validator
 
 from lowres.core.errors import InputError, did_you_mean
 from lowres.core.settings.loading import Settings, flatten, validate
-from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, Recipe
+from lowres.core.settings.recipe import NETWORKS, SHORTHANDS, Recipe, full_keys
 
 Point = dict[str, Any]
 """A value for each setting of a space whose condition holds, under its dotted key."""
@@ -239,7 +239,7 @@ def _dimension(key: str, written: Any, origin: str, base: Recipe | None) -> Dime
 
 def _type_of(key: str, base: Recipe | None) -> type | None:
     """None for an unknown key, which `Space.check` reports with the recipe's own message."""
-    key = SHORTHANDS.get(key, (key,))[0]
+    key = full_keys(key)[0]
     defaults = [Recipe.model_validate({"model": {"kind": kind}}).flat() for kind in NETWORKS]
     defaults += [base.flat()] if base else []
     return next((type(flat[key]) for flat in defaults if key in flat), None)

@@ -1,7 +1,7 @@
 """Which rows a caller's KEY=VALUE reaches. It joins the sweep's `[set]`, so a row's own setting wins over it."""
 
 from lowres.core.errors import InputError
-from lowres.core.settings.recipe import SHORTHANDS
+from lowres.core.settings.recipe import full_keys
 from lowres.experiments.tables.plan import TablePlan
 
 
@@ -32,7 +32,7 @@ def _holds_by_row(plan: TablePlan, key: str) -> dict[int, list[bool]]:
             recipe.flat().get(part) == value
             for size in plan.selection.sizes
             for recipe in row.recipes[size]
-            for part in SHORTHANDS.get(key, (key,))
+            for part in full_keys(key)
         ]
         for row in plan.ablation.rows
         if row.number in plan.selection.rows

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from lowres.core.settings.labels import describe_changes, setting_name
-from lowres.core.settings.recipe import SHORTHANDS
+from lowres.core.settings.recipe import full_keys
 from lowres.experiments.effects.observations import study_groups
 from lowres.experiments.studies.adjustment import adjusted_scores
 from lowres.experiments.studies.answer import importances, judged, trials_for_importances
@@ -116,7 +116,7 @@ def _adjusted_slices(topic: Topic, study: StoredStudy) -> list[Slice]:
 
 
 def _slice(study: StoredStudy, key: str, trials: Sequence[TrialRecord]) -> Slice:
-    kept = study.info.recipe.flat().get(SHORTHANDS.get(key, (key,))[0])
+    kept = study.info.recipe.flat().get(full_keys(key)[0])
     by_run = {trial.run: (trial.params.get(key, kept), trial.values[0]) for trial in trials if trial.values}
     return Slice(
         setting_name(key), [point for point in by_run.values() if point[0] is not None], _is_logarithmic(study, key)

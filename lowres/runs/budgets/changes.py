@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from lowres.core.settings.recipe import SHORTHANDS, Recipe
+from lowres.core.settings.recipe import Recipe, full_keys
 
 Changes = dict[str, Any]
 
@@ -18,4 +18,4 @@ def as_arguments(changes: Mapping[str, Any]) -> str:
 
 
 def expanded(keys: Iterable[str]) -> set[str]:
-    return {part for key in keys for part in SHORTHANDS.get(key, (key,))}
+    return {part for key in keys for part in full_keys(key)}

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lowres.core.settings.metric_info import MetricInfo
-from lowres.core.settings.recipe import SHORTHANDS
+from lowres.core.settings.recipe import full_keys
 from lowres.core.settings.runtime import Runtime
 from lowres.core.settings.sections import Regularization
 from lowres.data.corpora.subsets import parse_size
@@ -91,7 +91,7 @@ def workspace_contents(
         metrics += [metric for metric in design.measured if metric != LOSS]
         studies, absent = find_studies(workspace, design, sizes, name)
         groups += [*(study.info.name for study in studies), *absent]
-        keys += [part for key in design.space.distributions for part in SHORTHANDS.get(key, (key,))]
+        keys += [part for key in design.space.distributions for part in full_keys(key)]
     if "table" in sweep.sections:
         groups.append(sweep.variant)
         cells = (cell for row in load_ablation(sweep, workspace=workspace).rows for cell in row.recipes.values())
