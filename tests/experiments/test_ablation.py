@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from lowres.core.settings.labels import describe_changes
 from lowres.core.settings.loading import shipped_folder
 from lowres.core.settings.recipe_files import load_recipe
+from lowres.data.corpora.subsets import parse_size
 from lowres.experiments.sweep import load_sweep
 from lowres.experiments.tables.ablation import load_ablation
 
@@ -177,13 +178,21 @@ def test_a_sweep_saved_on_windows_gives_the_same_rows(sweep):
 
 def test_araabi_table2_climbs_from_the_stock_transformers_to_the_papers_recipe():
     rows = rows_of("araabi_table2")
-    assumed = {"subwords.size": 5000, "train.batch_tokens": 2800, "train.patience": 1500}
+    assumed = {"subwords.size": 5000, "train.batch_tokens": 2800}
     assert rows[0].recipes["5k"] == (load_recipe("transformer-big", assumed),)
-    assert rows[1].recipes["5k"] == (load_recipe("transformer-base", assumed),)
+    assert rows[1].recipes["165k"] == (load_recipe("transformer-base", assumed),)
+    assert rows[1].recipes["5k"] == (load_recipe("transformer-base", assumed | {"train.patience": 1500}),)
     assert rows[9].recipes["5k"] == (load_recipe("araabi-5k"),)
     assert rows[4].label == "4 + dropout (0.1 → 0.3)"
     gains = [round(rows[9].published[size] - figure, 1) for size, figure in rows[1].published.items()]
     assert gains == [6.0, 6.4, 6.8, 4.2, 2.4, 0.5]
+
+
+def test_no_cell_of_araabi_table2_gives_up_within_three_passes_through_its_data():
+    tokens_a_pair = 25  # about IWSLT14's English, in subwords
+    for row in rows_of("araabi_table2"):
+        for size, (recipe,) in row.recipes.items():
+            assert recipe.train.patience * recipe.train.batch_tokens > 3 * parse_size(size) * tokens_a_pair
 
 
 def test_the_cpu_replica_is_the_same_ladder_at_a_quarter_of_the_width():
