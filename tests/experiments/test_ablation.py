@@ -188,11 +188,11 @@ def test_araabi_table2_climbs_from_the_stock_transformers_to_the_papers_recipe()
     assert gains == [6.0, 6.4, 6.8, 4.2, 2.4, 0.5]
 
 
-def test_no_cell_of_araabi_table2_gives_up_within_three_passes_through_its_data():
+def test_no_sweep_that_reaches_165k_gives_up_within_three_passes_through_its_data():
     tokens_a_pair = 25  # about IWSLT14's English, in subwords
-    for row in rows_of("araabi_table2"):
-        for size, (recipe,) in row.recipes.items():
-            assert recipe.train.patience * recipe.train.batch_tokens > 3 * parse_size(size) * tokens_a_pair
+    cells = [(size, recipe) for row in rows_of("araabi_table2") for size, (recipe,) in row.recipes.items()]
+    for size, recipe in [*cells, ("165k", load_sweep("transformer_regularizers").recipe)]:
+        assert recipe.train.patience * recipe.train.batch_tokens > 3 * parse_size(size) * tokens_a_pair
 
 
 def test_the_cpu_replica_is_the_same_ladder_at_a_quarter_of_the_width():
