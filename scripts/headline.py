@@ -34,8 +34,8 @@ def lowres(*arguments: str) -> str:
         return subprocess.check_output(command, env=os.environ | {"LOWRES_HOME": workspace}, cwd=ROOT, encoding="utf-8")
 
 
-def cells(sweep: str, row: int) -> dict[str, Cell]:
-    table = json.loads(lowres("table", sweep, "--no-train", "--json"))
+def cells(sweep: str, row: int, *options: str) -> dict[str, Cell]:
+    table = json.loads(lowres("table", sweep, "--no-train", "--json", *options))
     return {cell["size"]: cell for cell in table["rows"][row - 1]["cells"]}
 
 
@@ -60,15 +60,21 @@ def their_recipe() -> dict[str, Cell]:
 
 def table() -> str:
     published = published_by_araabi_monz()
+    baseline = cells("araabi_table2", 2, "--sizes", ",".join(published), "--samples", "1")
     systems = {
         "`lowres-5k` to `lowres-40k`": our_recipes(),
         "`lowres-rnn-5k`": cells("lowres_rnn", 2),
         "`araabi-5k`, the tuned Transformer of Araabi & Monz": their_recipe(),
+        "`araabi-base`, their Transformer-base": {"5k": baseline["5k"]},
     }
     lines = [["Test BLEU by training pairs", *published], ["---"] * (1 + len(published))]
     for label, row in systems.items():
         lines.append([label, *(measured(row[size]) if size in row else "" for size in published)])
-    papers = {"Araabi & Monz, tuned at 5k": published, "Sennrich & Zhang (2019), an RNN": SENNRICH_ZHANG}
+    papers = {
+        "Araabi & Monz, tuned at 5k": published,
+        "Araabi & Monz, Transformer-base": {size: cell["published"] for size, cell in baseline.items()},
+        "Sennrich & Zhang (2019), an RNN": SENNRICH_ZHANG,
+    }
     for label, row in papers.items():
         lines.append([f"*Published: {label}*", *(f"*{row[size]:.1f}*" if size in row else "" for size in published)])
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
